@@ -1,0 +1,27 @@
+"""The errors that a user can cause. Each message is one line: the file, the place and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DseError(Exception):
+    """Base of every error that dse raises on purpose."""
+
+    exit_status = 2
+
+
+class InputError(DseError):
+    """A file, name or value is wrong."""
+
+
+class InfeasibleError(DseError):
+    """The input is sound, but nothing meets the request."""
+
+    exit_status = 1
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Return a sentence offering the nearest known word, or all of them if none is near."""
+    choices = sorted(known)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(choices)}."

@@ -1,0 +1,68 @@
+"""Write files atomically, and never over a user's edits."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from dse.errors import InputError
+
+# One line for each file that dse wrote in a folder: its SHA-256 and its name.
+LEDGER_NAME = ".dse-written"
+
+
+def write_files(
+    folder: Path, contents: Mapping[str, str | bytes], force: bool = False
+) -> list[Path]:
+    """Write every file, or none if one would replace something that dse did not write."""
+    data = {
+        folder / name: content.encode() if isinstance(content, str) else content
+        for name, content in contents.items()
+    }
+    try:
+        for path, new in data.items():
+            if not force and path.exists() and _is_users(path, new):
+                raise InputError(
+                    f"{path}: edited, or not written by dse, so nothing was written. "
+                    "Choose another --out, or pass --force to replace it."
+                )
+        for path, new in data.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # The ledger knows both versions during the swap, so a kill leaves neither a stranger.
+            others = {line for line in _ledger(path) if line.partition("  ")[2] != path.name}
+            _write_ledger(path, _ledger(path) | {_entry(path, new)})
+            write_atomically(path, new)
+            _write_ledger(path, others | {_entry(path, new)})
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or folder}: {error.strerror}. Choose a folder that you can write to."
+        ) from error
+    return list(data)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace `path` in one step, so that a reader never sees half a file."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_users(path: Path, new: bytes) -> bool:
+    old = path.read_bytes()
+    return old != new and _entry(path, old) not in _ledger(path)
+
+
+def _entry(path: Path, data: bytes) -> str:
+    return f"{hashlib.sha256(data).hexdigest()}  {path.name}"
+
+
+def _ledger(path: Path) -> set[str]:
+    ledger = path.with_name(LEDGER_NAME)
+    return set(os.fsdecode(ledger.read_bytes()).splitlines()) if ledger.exists() else set()
+
+
+def _write_ledger(path: Path, entries: set[str]) -> None:
+    write_atomically(path.with_name(LEDGER_NAME), os.fsencode("\n".join(sorted(entries)) + "\n"))

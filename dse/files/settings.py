@@ -1,0 +1,121 @@
+"""Validated TOML: platforms, designs, pipelines and studies are all read through here."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dse.errors import InputError, suggest
+from dse.files.text import read_text
+
+FORMAT_VERSION = 1
+
+
+class Settings(BaseModel):
+    """A TOML table: frozen, finite, and with no unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return a file's tables with keys in lower case, once its format version is checked."""
+    try:
+        table: dict[str, Any] = _lower_keys(tomllib.loads(read_text(path)), path)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}: {error}. Write each line as key = value, with text in quotes "
+            "and # before a title or comment."
+        ) from error
+    if not table:
+        raise InputError(f"{path}: the file has no settings. Start from a copy of a bundled one.")
+    if (version := table.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format is {version!r}, but this dse reads format {FORMAT_VERSION}. "
+            "Upgrade dse."
+        )
+    return table
+
+
+def to_toml(table: Mapping[str, Any]) -> str:
+    """Return the text of a file that `read_toml` reads back."""
+    import tomlkit
+
+    return tomlkit.dumps({"format": FORMAT_VERSION, **table})
+
+
+def validate(schema: type[SettingsT], table: Mapping[str, Any], source: object) -> SettingsT:
+    """Check a table against its schema; `source` is the file or option that errors name."""
+    try:
+        return schema.model_validate(table)
+    except ValidationError as error:
+        # A misspelt key also shows up as a missing one; the misspelling is the cause.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            hint = suggest(str(fault["loc"][-1]), _keys_at(schema, fault["loc"][:-1]))
+            problem = f"unknown key '{key}'. {hint}"
+        elif fault["type"] == "missing":
+            problem = f"'{key}' is missing. Add it."
+        else:
+            rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
+            subject = "" if isinstance(fault["input"], dict) else f" cannot be {fault['input']!r}"
+            problem = f"'{key}'{subject}. {rule}." if key else f"{rule}."
+        raise InputError(f"{source}: {problem}") from error
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `base` with `changes` laid over it; a dotted key reaches into a table."""
+    result = dict(base)
+    for dotted_key, value in changes.items():
+        key, dot, rest = dotted_key.partition(".")
+        change = {rest: value} if dot else value
+        if isinstance(change, Mapping):
+            inner = result.get(key)
+            change = merged(inner if isinstance(inner, Mapping) else {}, change)
+        result[key] = change
+    return result
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn `KEY=VALUE` texts into a dictionary; a value is TOML, or else a bare word."""
+    changes = {}
+    for assignment in assignments:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not key or not text:
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as tn=8.")
+        try:
+            changes[key.lower()] = tomllib.loads(f"value = {text}")["value"]
+        except ValueError:
+            changes[key.lower()] = text
+    return changes
+
+
+def _lower_keys(value: Any, path: Path) -> Any:
+    if isinstance(value, list):
+        return [_lower_keys(item, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    lowered = {}
+    for key, item in value.items():
+        if key.lower() in lowered:
+            raise InputError(f"{path}: '{key}' is given twice, in different case. Remove one.")
+        lowered[key.lower()] = _lower_keys(item, path)
+    return lowered
+
+
+def _keys_at(schema: type[BaseModel], location: Iterable[str | int]) -> list[str]:
+    for part in location:
+        if part in schema.model_fields:
+            schema = _schema_within(schema.model_fields[str(part)].annotation) or schema
+    return list(schema.model_fields)
+
+
+def _schema_within(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_schema_within, get_args(annotation))), None)

@@ -1,0 +1,87 @@
+"""Layers in the order in which they can run."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+from dse.graph.layer import Layer, Op, Shape
+from dse.graph.precision import Precision
+
+
+@dataclass(frozen=True)
+class Task:
+    """One pass over memory: a layer, and the chain of layers fused into it."""
+
+    layer: Layer
+    fused: tuple[Layer, ...] = ()
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return (self.layer, *self.fused)
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.layers[-1].output_shape
+
+    def find(self, *ops: Op) -> Layer | None:
+        """Return the first fused layer with one of these operators."""
+        return next((layer for layer in self.fused if layer.op in ops), None)
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """Equal for tasks that cost the same."""
+        return tuple(layer.signature for layer in self.layers)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A network or filter. Every layer, `Op.INPUT` ones included, comes after those it reads."""
+
+    name: str
+    layers: tuple[Layer, ...]
+    outputs: tuple[str, ...]
+    # What the file is quantised to, rounded up; None for a float model.
+    precision: Precision | None = None
+
+    def __getitem__(self, name: str) -> Layer:
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Layer]:
+        return {layer.name: layer for layer in self.layers}
+
+    @cached_property
+    def readers(self) -> dict[str, list[Layer]]:
+        """The layers that read each layer's output."""
+        readers: dict[str, list[Layer]] = {layer.name: [] for layer in self.layers}
+        for layer in self.layers:
+            for name in layer.inputs:
+                readers[name].append(layer)
+        return readers
+
+    @cached_property
+    def tasks(self) -> tuple[Task, ...]:
+        """The work in order. A task runs where its last layer stood, when every input is ready."""
+        chains: dict[str, list[Layer]] = defaultdict(list)
+        for layer in self.layers:
+            if layer.op is not Op.INPUT:
+                head = layer.fused_into or layer.name
+                chains[head] = [*chains.pop(head, []), layer]
+        return tuple(Task(head, tuple(fused)) for head, *fused in chains.values())
+
+    @property
+    def input_shape(self) -> Shape:
+        return next(layer.output_shape for layer in self.layers if layer.op is Op.INPUT)
+
+    @property
+    def output_shapes(self) -> list[Shape]:
+        return [self[name].output_shape for name in self.outputs]
+
+    @cached_property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @cached_property
+    def weights(self) -> int:
+        return sum(layer.weights for layer in self.layers)

@@ -1,0 +1,131 @@
+"""One layer: its operator, its shapes and its counts."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Parameters: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Shape(NamedTuple):
+    """A tensor of one frame. A vector is N x 1 x 1, and a 1-D signal C x 1 x L."""
+
+    channels: int
+    height: int = 1
+    width: int = 1
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def size(self) -> int:
+        return self.channels * self.pixels
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self))
+
+
+class Op(StrEnum):
+    """What a layer does. The comments name the `Layer` fields and parameters that each uses."""
+
+    INPUT = "input"
+    CONV = "conv"  # window, groups; weights (out, in / groups, rows, columns), bias
+    CONV_TRANSPOSE = "conv_transpose"  # as CONV, weights in the same order and not flipped
+    DENSE = "dense"  # weights (out, in), bias; takes the flattened input, or each pixel's channels
+    MATMUL = "matmul"  # of two computed tensors: (batch, M, K) by (batch, K, N)
+    MAX_POOL = "maxpool"  # window
+    AVG_POOL = "avgpool"  # window, the whole map if global; function "count_padding" or ""
+    RESIZE = "resize"  # function "nearest" or "linear"; the shapes give the scale
+    ADD = "add"  # two inputs, which broadcast
+    MULTIPLY = "multiply"  # two inputs, which broadcast
+    ELEMENTWISE = "elementwise"  # other functions of two inputs, or of one and `constant`
+    ACTIVATION = "activation"  # function of one value, with coefficients such as a slope
+    BATCH_NORM = "batch_norm"  # scale, bias: any constant affine map per channel
+    NORMALIZE = "normalize"  # function "softmax", "lrn", "instance", "layer", "l2"...
+    REDUCE = "reduce"  # function "sum", "mean", "max", "argmax"... over some axes
+    CONCAT = "concat"  # along channels
+    SLICE = "slice"  # a range of channels, from first_channel
+    REARRANGE = "rearrange"  # function "reshape", "shuffle", "reorg", "pad"...: values only move
+    QUANTIZE = "quantize"
+    DEQUANTIZE = "dequantize"
+    DETECT = "detect"  # function "yolo", "region"...: a detection head's decoding
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sliding window. Pairs are (rows, columns)."""
+
+    kernel: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    # Top and left; the output shape settles the bottom and the right.
+    padding: tuple[int, int] = (0, 0)
+
+    @property
+    def taps(self) -> int:
+        return self.kernel[0] * self.kernel[1]
+
+    def span(self, axis: int, outputs: Any = 1) -> Any:
+        """Return how many inputs lie under that many neighbouring outputs along one axis."""
+        return (outputs - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One operator with one output, which other layers read by the layer's name."""
+
+    name: str
+    op: Op
+    inputs: tuple[str, ...]
+    input_shapes: tuple[Shape, ...]
+    output_shape: Shape
+    window: Window = Window()
+    groups: int = 1
+    function: str = ""
+    coefficients: tuple[float, ...] = ()
+    first_channel: int = 0
+    # Loads the trained values when asked; None if the file has none.
+    parameters: Callable[[], Parameters] | None = field(default=None, compare=False, repr=False)
+    # Set by passes: the layer whose pass over memory also does this one's work.
+    fused_into: str = ""
+    # Set by passes: a choice of addresses does the work, and no value moves.
+    in_place: bool = False
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.input_shapes[0]
+
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether this is a convolution of each channel with a kernel of its own."""
+        return (
+            self.op is Op.CONV
+            and self.groups == self.input_shape.channels == self.output_shape.channels > 1
+        )
+
+    @property
+    def weights(self) -> int:
+        """Kernel elements, without bias or batch norm."""
+        outputs = self.output_shape
+        if self.op in (Op.CONV, Op.CONV_TRANSPOSE):
+            return outputs.channels * self.input_shape.channels // self.groups * self.window.taps
+        if self.op is Op.DENSE:
+            return outputs.channels * self.input_shape.size // outputs.pixels
+        return 0
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates of the direct algorithm."""
+        if self.op is Op.MATMUL:
+            return self.output_shape.size * self.input_shape.width
+        swept = self.input_shape if self.op is Op.CONV_TRANSPOSE else self.output_shape
+        return self.weights * swept.pixels
+
+    @property
+    def signature(self) -> Hashable:
+        """Equal for layers that differ only in names and trained values, so cost the same."""
+        return replace(self, name="", inputs=(), fused_into="")

@@ -1,0 +1,1 @@
+"""Published designs, their measurements, frame loops and studies."""
