@@ -94,6 +94,8 @@ class Layer:
     fused_into: str = ""
     # Set by passes: a choice of addresses does the work, and no value moves.
     in_place: bool = False
+    # Set by passes: a RESIZE that reads each value once and writes it a whole number of times.
+    fast_upscale: bool = False
 
     @property
     def input_shape(self) -> Shape:

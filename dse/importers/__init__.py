@@ -1,0 +1,56 @@
+"""Read a model file of any supported format into a graph."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+from dse.errors import InputError
+from dse.files.bundled import locate
+from dse.graph import Graph, Op, Shape
+from dse.graph.limits import check_layer, check_layer_count
+from dse.importers.place import located
+
+# Each module has `read(path, input_shape)`, and is imported only when a file needs it.
+READERS = {
+    ".cfg": "darknet",
+    ".csv": "scalesim",
+    ".net": "net",
+    ".onnx": "onnx",
+    ".tflite": "tflite",
+    ".tsv": "scalesim",
+}
+
+
+def load_model(model: str | Path, input_shape: Shape | str | None = None) -> Graph:
+    """Return a bundled model or a file as it is described, before any pass."""
+    path = locate("models", model)
+    if path.suffix.lower() not in READERS:
+        raise InputError(
+            f"{path}: not a kind of model that dse reads. Use one of: {', '.join(READERS)}."
+        )
+    shape = None if input_shape is None else parse_shape(str(input_shape))
+    reader = import_module(f"{__name__}.{READERS[path.suffix.lower()]}")
+    graph: Graph = reader.read(path, shape)
+    with located(path):
+        _check(graph)
+    return graph
+
+
+def parse_shape(text: str) -> Shape:
+    """Read `CxHxW`; `CxL` is a 1-D signal and `N` a vector."""
+    sizes = re.split(r"\s*[x,*\N{MULTIPLICATION SIGN}]\s*", text.strip().lower())
+    if len(sizes) > 3 or not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
+        raise InputError(
+            f"input shape '{text}' is not CxHxW. "
+            "Give positive channels, height and width, without the batch, such as 3x416x416."
+        )
+    channels, *rest = map(int, sizes)
+    return Shape(channels, 1, *rest) if len(rest) == 1 else Shape(channels, *rest)
+
+
+def _check(graph: Graph) -> None:
+    check_layer_count(len(graph.layers))
+    if all(layer.op is Op.INPUT for layer in graph.layers):
+        raise InputError("the model has no layers. Check that the file is complete.")
+    for layer in graph.layers:
+        check_layer(layer)

@@ -1,0 +1,146 @@
+"""Sections with weights or a sliding window. Sizes and defaults follow Darknet's parser.c."""
+
+from functools import partial
+
+import numpy as np
+
+from dse.errors import InputError
+from dse.graph import Layer, Op, Parameters, Shape, Window
+from dse.importers.darknet.network import Network
+from dse.importers.darknet.sections import Section
+from dse.importers.darknet.weights import Array, ConvArrays
+
+
+def convolutional(network: Network, section: Section) -> Layer:
+    source, size = network.last, section.size("size", 1)
+    filters, groups = section.size("filters"), section.size("groups", 1)
+    padding = _padding(section, size)
+    dilation = section.size("dilation", 1) if size > 1 else 1
+    stride = (1, 1) if section.integer("antialiasing", 0) else _strides(section)
+    # Darknet dilates the padding with the kernel, so dilation leaves the size alone.
+    window = Window((size, size), stride, (dilation, dilation), (padding * dilation,) * 2)
+    shape = _swept(source.output_shape, filters, window, 2 * padding)
+    kernel_shape = (filters, source.output_shape.channels // groups, size, size)
+    bias, statistics, kernel = _conv_arrays(network, section, kernel_shape)
+    loader = network.weights.kernel(kernel, None if statistics else bias)
+    layer = network.builder.convolve(
+        network.name("conv"), Op.CONV, source, shape, groups, window=window, parameters=loader
+    )
+    return _blur(network, section, _finish(network, section, layer, bias, statistics))
+
+
+def deconvolutional(network: Network, section: Section) -> Layer:
+    channels, *sizes = network.last.output_shape
+    filters, size = section.size("filters"), section.size("size", 1)
+    stride, padding = section.size("stride", 1), _padding(section, size)
+    window = Window((size, size), (stride, stride), padding=(padding, padding))
+    shape = Shape(filters, *(window.span(0, extent) - 2 * padding for extent in sizes))
+    bias, statistics = network.weights.take(filters), _statistics(network, section, filters)
+    kernel = network.weights.take(channels, filters, size, size, axes=(1, 0, 2, 3))
+    loader = network.weights.kernel(kernel, None if statistics else bias)
+    layer = network.add(
+        "deconv", Op.CONV_TRANSPOSE, network.last, shape, window=window, parameters=loader
+    )
+    return _finish(network, section, layer, bias, statistics)
+
+
+def connected(network: Network, section: Section) -> Layer:
+    outputs = section.size("output")
+    bias = network.weights.take(outputs)
+    kernel = network.weights.take(outputs, network.last.output_shape.size)
+    statistics = _statistics(network, section, outputs)
+    loader = network.weights.kernel(kernel, None if statistics else bias)
+    layer = network.add("connected", Op.DENSE, network.last, Shape(outputs), parameters=loader)
+    return _finish(network, section, layer, bias, statistics)
+
+
+def batchnorm(network: Network, section: Section) -> Layer:
+    channels = network.last.output_shape.channels
+    bias, statistics = network.weights.take(channels), network.weights.take(3, channels)
+    return _normalize(network, network.last, bias, statistics)
+
+
+def pool(op: Op, network: Network, section: Section) -> Layer:
+    source = network.last
+    if section.integer("maxpool_depth", 0):
+        shape = source.output_shape._replace(channels=section.size("out_channels", 1))
+        return network.add("maxpool", Op.REDUCE, source, shape, function="max")
+    size = section.size("size", section.size("stride", 1))
+    both_sides = _pixels(section, size - 1)
+    stride = (1, 1) if section.integer("antialiasing", 0) else _strides(section)
+    window = Window((size, size), stride, padding=(both_sides // 2,) * 2)
+    shape = _swept(source.output_shape, source.output_shape.channels, window, both_sides)
+    return _blur(network, section, network.add(op.value, op, source, shape, window=window))
+
+
+def _swept(source: Shape, channels: int, window: Window, both_sides: int) -> Shape:
+    height, width = (
+        (extent + both_sides - kernel) // stride + 1
+        for extent, kernel, stride in zip(source[1:], window.kernel, window.stride, strict=True)
+    )
+    return Shape(channels, height, width)
+
+
+def _strides(section: Section) -> tuple[int, int]:
+    stride = section.size("stride", 1)
+    return section.size("stride_y", stride), section.size("stride_x", stride)
+
+
+def _padding(section: Section, size: int) -> int:
+    pixels = _pixels(section, 0)
+    return size // 2 if section.integer("pad", 0) else pixels
+
+
+def _pixels(section: Section, default: int) -> int:
+    if (pixels := section.integer("padding", default)) < 0:
+        raise InputError(f"'padding' cannot be {pixels}. Give 0 or more.")
+    return pixels
+
+
+def _conv_arrays(network: Network, section: Section, shape: tuple[int, ...]) -> ConvArrays:
+    """Take a convolution's bias, statistics and kernel, or borrow those of `share_index`."""
+    if "share_index" in section.options:
+        arrays = network.conv_arrays.get(network.indices(section, "share_index")[0])
+        if arrays is None or arrays[2].shape != shape:
+            raise InputError("'share_index' names no convolution of this size. Correct it.")
+    else:
+        bias, statistics = network.weights.take(shape[0]), _statistics(network, section, shape[0])
+        arrays = bias, statistics, network.weights.take(*shape)
+    network.conv_arrays[len(network.results)] = arrays
+    return arrays
+
+
+def _statistics(network: Network, section: Section, channels: int) -> Array | None:
+    return network.weights.take(3, channels) if section.integer("batch_normalize", 0) else None
+
+
+def _normalize(network: Network, source: Layer, bias: Array, statistics: Array) -> Layer:
+    loader = network.weights.batch_norm(bias, statistics)
+    return network.add("bn", Op.BATCH_NORM, source, parameters=loader)
+
+
+def _finish(
+    network: Network, section: Section, layer: Layer, bias: Array, statistics: Array | None
+) -> Layer:
+    if statistics:
+        layer = _normalize(network, layer, bias, statistics)
+    return network.activate(section, layer, "logistic")
+
+
+def _blur(network: Network, section: Section, source: Layer) -> Layer:
+    """With antialiasing, a fixed low-pass filter takes the section's stride."""
+    if not (mode := section.integer("antialiasing", 0)):
+        return source
+    taps, padding = ((1, 1), 0) if mode == 2 else ((1, 2, 1), 1)
+    channels = source.output_shape.channels
+    window = Window((len(taps),) * 2, _strides(section), padding=(padding, padding))
+    shape = _swept(source.output_shape, channels, window, 2 * padding)
+    loader = partial(_blur_kernel, taps, channels)
+    return network.add(
+        "blur", Op.CONV, source, shape, window=window, groups=channels, parameters=loader
+    )
+
+
+def _blur_kernel(taps: tuple[int, ...], channels: int) -> Parameters:
+    kernel = np.outer(taps, taps).astype("f4") / sum(taps) ** 2
+    return {"weights": np.tile(kernel, (channels, 1, 1, 1)), "bias": np.zeros(channels, "f4")}

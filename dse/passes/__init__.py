@@ -1,0 +1,31 @@
+"""Graph passes. Each only marks layers, so names, shapes and counts stay the file's."""
+
+from collections.abc import Callable, Collection
+
+from dse.errors import InputError, suggest
+from dse.graph import Graph
+from dse.passes import fusion, movement
+
+PASSES: dict[str, Callable[[Graph, int], Graph]] = {
+    "quantize_pairs": movement.cancel_quantize_pairs,
+    "batch_norm": fusion.fold_batch_norms,
+    "activation": fusion.fuse_activations,
+    "residual": fusion.fuse_residuals,
+    "pooling": fusion.fuse_pools,
+    "concat": movement.concatenate_in_place,
+    "upscale": movement.mark_fast_upscales,
+}
+
+
+def apply_passes(graph: Graph, names: Collection[str], channel_multiple: int = 1) -> Graph:
+    """Run the named passes, in the order of `PASSES`.
+
+    Memory holds a map as planes of `channel_multiple` interleaved channels.
+    """
+    for name in names:
+        if name not in PASSES:
+            raise InputError(f"unknown pass '{name}'. {suggest(name, PASSES)}")
+    for name, run in PASSES.items():
+        if name in names:
+            graph = run(graph, channel_multiple)
+    return graph

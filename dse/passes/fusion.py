@@ -1,0 +1,80 @@
+"""Passes that do a layer's work on the way out of the layer before it."""
+
+import re
+from collections.abc import Sequence
+
+from dse.graph import Graph, Layer, Op, Window
+from dse.passes.marks import marked
+
+QUANTIZERS = (Op.QUANTIZE, Op.DEQUANTIZE)
+
+# The chains that one pass over memory can do, spelt with the letters of `_letter`.
+_CHAINS = re.compile(r"CB*A?(RA?|P)?|[BRPH]A?")
+_LETTERS = {
+    **dict.fromkeys((Op.CONV, Op.CONV_TRANSPOSE, Op.DENSE), "C"),
+    **dict.fromkeys((Op.ADD, Op.MULTIPLY, Op.MAX_POOL, Op.AVG_POOL), "H"),
+    **dict.fromkeys(QUANTIZERS, ""),
+    Op.BATCH_NORM: "B",
+    Op.ACTIVATION: "A",
+}
+
+
+def fold_batch_norms(graph: Graph, channel_multiple: int = 1) -> Graph:
+    return _fuse(graph, Op.BATCH_NORM)
+
+
+def fuse_activations(graph: Graph, channel_multiple: int = 1) -> Graph:
+    """A quantiser that did not cancel is a function of one value too."""
+    return _fuse(graph, Op.ACTIVATION, *QUANTIZERS)
+
+
+def fuse_residuals(graph: Graph, channel_multiple: int = 1) -> Graph:
+    return _fuse(graph, Op.ADD)
+
+
+def fuse_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
+    return _fuse(graph, Op.MAX_POOL)
+
+
+def _letter(layer: Layer) -> str:
+    """R is a residual add, P a halving max pool, and H any other layer that can only lead."""
+    if layer.op is Op.ADD and layer.input_shapes == (layer.output_shape,) * 2:
+        return "R"
+    channels, height, width = layer.output_shape
+    halves = layer.input_shape == (channels, 2 * height, 2 * width)
+    if layer.op is Op.MAX_POOL and halves and layer.window == Window((2, 2), (2, 2)):
+        return "P"
+    return _LETTERS.get(layer.op, "?")
+
+
+def _fuse(graph: Graph, *ops: Op) -> Graph:
+    """Append each task led by one of `ops` to the task that feeds it, where the chain allows."""
+    position = {layer.name: index for index, layer in enumerate(graph.layers)}
+    chains: dict[str, Sequence[Layer]] = {}  # by the name of the last layer
+    for task in graph.tasks:
+        chain = task.layers
+        if task.layer.op in ops and not task.layer.in_place:
+            # Of two branches, the later takes the add, so that the other is not kept waiting.
+            for source in sorted(task.layer.inputs, key=position.__getitem__, reverse=True):
+                feeders = _feeders(graph, chains, source)
+                joined = (*(layer for end in feeders for layer in chains[end]), *chain)
+                if feeders and _CHAINS.fullmatch("".join(map(_letter, joined))):
+                    chain = joined
+                    for end in feeders:
+                        del chains[end]
+                    break
+        chains[chain[-1].name] = chain
+    heads = {layer.name: head.name for head, *fused in chains.values() for layer in fused}
+    return marked(graph, "fused_into", heads)
+
+
+def _feeders(graph: Graph, chains: dict[str, Sequence[Layer]], name: str) -> list[str]:
+    """Return the ends of the task behind `name` and of the quantisers between, if private."""
+    ends = []
+    while name in chains and len(graph.readers[name]) == 1 and name not in graph.outputs:
+        ends.append(name)
+        head = chains[name][0]
+        if head.op not in QUANTIZERS:
+            return ends[::-1]
+        name = head.inputs[0]
+    return []

@@ -1,0 +1,16 @@
+"""What every pass ends with: a copy of the graph with some layers marked."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from dse.graph import Graph
+
+
+def marked(graph: Graph, field: str, values: Mapping[str, Any]) -> Graph:
+    """Set one field of the layers that `values` names."""
+    layers = tuple(
+        replace(layer, **{field: values[layer.name]}) if layer.name in values else layer
+        for layer in graph.layers
+    )
+    return replace(graph, layers=layers)
