@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from dse.errors import InputError
 from dse.graph.graph import Graph
-from dse.graph.layer import Layer, Op, Shape, Window
+from dse.graph.layer import Layer, Op, Parameters, Shape, Window
 from dse.graph.limits import check_layer, check_layer_count
 
 
@@ -16,6 +19,9 @@ class GraphBuilder:
     def __init__(self) -> None:
         self._layers: dict[str, Layer] = {}
         self._repeats: Counter[str] = Counter()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._layers
 
     def add(
         self, name: str, op: Op, inputs: Sequence[Layer], shape: Shape | None = None, **fields: Any
@@ -68,15 +74,51 @@ class GraphBuilder:
         shape = source.output_shape._replace(channels=channels)
         return self.add(name, Op.SLICE, [source], shape, first_channel=index * channels)
 
-    def multiply(self, name: str, features: Layer, factors: Layer) -> Layer:
-        """Add a product in which `factors` may be one value a channel, or one a pixel."""
-        shape, other = features.output_shape, factors.output_shape
+    def combine(self, name: str, op: Op, first: Layer, second: Layer, **fields: Any) -> Layer:
+        """Add a function of two maps. The second may be one value a channel, or one a pixel."""
+        shape, other = first.output_shape, second.output_shape
         if any(size not in (1, full) for size, full in zip(other, shape, strict=True)):
             raise InputError(
-                f"cannot scale '{features.name}' ({shape}) by '{factors.name}' ({other}). "
+                f"cannot combine '{first.name}' ({shape}) with '{second.name}' ({other}). "
                 "Each size of the second must match the first, or be 1."
             )
-        return self.add(name, Op.MULTIPLY, [features, factors])
+        return self.add(name, op, [first, second], **fields)
+
+    def scale(self, name: str, source: Layer, factor: float, offset: float = 0) -> Layer:
+        loader = partial(_uniform_affine, source.output_shape.channels, factor, offset)
+        return self.add(name, Op.BATCH_NORM, [source], parameters=loader)
+
+    def crop(
+        self, name: str, source: Layer, shape: Shape, corner: tuple[int, int] = (0, 0)
+    ) -> Layer:
+        full = source.output_shape
+        if shape.height > full.height or shape.width > full.width:
+            raise InputError(f"cannot cut {shape} out of {full}. Crop less, or enlarge the input.")
+        window = Window(padding=(-corner[0], -corner[1]))
+        return self.add(name, Op.REARRANGE, [source], shape, function="crop", window=window)
+
+    def reorg(self, name: str, source: Layer, stride: int, reverse: bool = False) -> Layer:
+        """Add a move of blocks of pixels into channels, or back."""
+        channels, height, width = full = source.output_shape
+        if reverse:
+            shape = Shape(channels // stride**2, height * stride, width * stride)
+        else:
+            shape = Shape(channels * stride**2, height // stride, width // stride)
+        if shape.size != full.size:
+            raise InputError(f"stride {stride} does not divide the input, {full}. Change either.")
+        return self.add(name, Op.REARRANGE, [source], shape, function="reorg")
+
+    def detect(
+        self, name: str, source: Layer, kind: str, values: int, head: tuple[int, int, float]
+    ) -> Layer:
+        """Add a head of (anchors a cell, classes, scale_x_y) that reads `values` an anchor."""
+        anchors, classes, _ = head
+        if (channels := source.output_shape.channels) != anchors * values:
+            raise InputError(
+                f"{anchors} anchors of {classes} classes need {anchors * values} channels, but "
+                f"the layer before gives {channels}. Correct its filters, or classes."
+            )
+        return self.add(name, Op.DETECT, [source], function=kind, coefficients=head)
 
     def global_pool(self, name: str, op: Op, source: Layer) -> Layer:
         channels, height, width = source.output_shape
@@ -84,7 +126,11 @@ class GraphBuilder:
 
     def finish(self, name: str, outputs: Sequence[Layer] = ()) -> Graph:
         """Return the graph. Its outputs are those given and every result that nothing reads."""
-        read = {source for layer in self._layers.values() for source in layer.inputs}
-        results = (read - {layer.name for layer in outputs}).symmetric_difference(self._layers)
-        ends = tuple(layer for layer in self._layers if layer in results)
+        inner = {source for layer in self._layers.values() for source in layer.inputs}
+        inner -= {layer.name for layer in outputs}
+        ends = tuple(layer for layer in self._layers if layer not in inner)
         return Graph(name, tuple(self._layers.values()), ends)
+
+
+def _uniform_affine(channels: int, factor: float, offset: float) -> Parameters:
+    return {"scale": np.full(channels, factor), "bias": np.full(channels, offset)}

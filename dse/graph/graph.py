@@ -43,6 +43,8 @@ class Graph:
     outputs: tuple[str, ...]
     # What the file is quantised to, rounded up; None for a float model.
     precision: Precision | None = None
+    # The first input as the file writes it, where the layers hold its axes in another order.
+    written_input: Shape | None = None
 
     def __getitem__(self, name: str) -> Layer:
         return self._by_name[name]

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from dse.errors import InputError, suggest
-from dse.graph import Layer, Op, Parameters, Shape, Window
+from dse.graph import Layer, Op, Shape
 from dse.importers.darknet import windows
 from dse.importers.darknet.network import Network
 from dse.importers.darknet.sections import Section
@@ -47,7 +45,8 @@ def _shortcut(network: Network, section: Section) -> Layer:
 
 def _scale(network: Network, section: Section) -> Layer:
     features = network.sources(section, "from")[0]
-    product = network.builder.multiply(network.name(section.kind), features, network.last)
+    name = network.name(section.kind)
+    product = network.builder.combine(name, Op.MULTIPLY, features, network.last)
     return network.activate(section, product)
 
 
@@ -56,52 +55,31 @@ def _upsample(network: Network, section: Section) -> Layer:
     stride, scale = section.size("stride", 2), section.real("scale", 1.0)
     shape = Shape(channels, height * stride, width * stride)
     layer = network.add("upsample", Op.RESIZE, network.last, shape, function="nearest")
-    if scale == 1:
-        return layer
-    loader = partial(_uniform_scale, scale, channels)
-    return network.add("scale", Op.BATCH_NORM, layer, parameters=loader)
-
-
-def _uniform_scale(scale: float, channels: int) -> Parameters:
-    return {"scale": np.full(channels, scale, "f4"), "bias": np.zeros(channels, "f4")}
+    return layer if scale == 1 else network.builder.scale(network.name("scale"), layer, scale)
 
 
 def _reorg(network: Network, section: Section) -> Layer:
-    source, stride = network.last.output_shape, section.size("stride", 1)
-    channels, height, width = source
-    if section.integer("reverse", 0):
-        shape = Shape(channels // stride**2, height * stride, width * stride)
-    else:
-        shape = Shape(channels * stride**2, height // stride, width // stride)
-    if shape.size != source.size:
-        raise InputError(f"stride {stride} does not divide the input, {source}. Change either.")
-    return network.add("reorg", Op.REARRANGE, network.last, shape, function="reorg")
+    stride, reverse = section.size("stride", 1), bool(section.integer("reverse", 0))
+    return network.builder.reorg(network.name("reorg"), network.last, stride, reverse)
 
 
 def _crop(network: Network, section: Section) -> Layer:
-    source = network.last.output_shape
-    shape = Shape(source.channels, section.size("crop_height"), section.size("crop_width"))
-    if shape.height > source.height or shape.width > source.width:
-        raise InputError(f"cannot cut {shape} out of {source}. Crop less, or enlarge the input.")
-    # Darknet crops the centre at inference.
-    corner = (-((source.height - shape.height) // 2), -((source.width - shape.width) // 2))
-    window = Window(padding=corner)
-    return network.add("crop", Op.REARRANGE, network.last, shape, function="crop", window=window)
+    """Darknet crops the centre at inference."""
+    channels, height, width = network.last.output_shape
+    shape = Shape(channels, section.size("crop_height"), section.size("crop_width"))
+    corner = ((height - shape.height) // 2, (width - shape.width) // 2)
+    return network.builder.crop(network.name("crop"), network.last, shape, corner)
 
 
 def _detect(box_values: int, network: Network, section: Section) -> Layer:
-    has_mask = section.text("mask", "") and section.kind != "region"
-    anchors = len(section.integers("mask")) if has_mask else section.size("num", 1)
-    classes = section.integer("classes", 20)
-    needed = anchors * (section.size("coords", box_values) + 1 + classes)
-    if (channels := network.last.output_shape.channels) != needed:
-        raise InputError(
-            f"{anchors} anchors of {classes} classes need {needed} channels, but the layer before "
-            f"gives {channels}. Set its filters={needed}, or correct classes."
-        )
-    coefficients = (anchors, classes, section.real("scale_x_y", 1.0))
-    kind = section.kind
-    return network.add(kind, Op.DETECT, network.last, function=kind, coefficients=coefficients)
+    kind, classes = section.kind, section.size("classes", 20)
+    values = section.size("coords", box_values) + 1 + classes
+    if "mask" in section.options and kind != "region":
+        anchors = len(section.integers("mask"))
+    else:
+        anchors = section.size("num", max(network.last.output_shape.channels // values, 1))
+    head = (anchors, classes, section.real("scale_x_y", 1.0))
+    return network.builder.detect(network.name(kind), network.last, kind, values, head)
 
 
 def _plain(op: Op, function: str, network: Network, section: Section) -> Layer:

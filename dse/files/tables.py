@@ -1,0 +1,53 @@
+"""Read a CSV file as people save it."""
+
+import csv
+import io
+from itertools import dropwhile
+from pathlib import Path
+from typing import NamedTuple
+
+from dse.errors import InputError
+from dse.files.text import read_text
+
+SEPARATORS = ",;\t|"
+_SAMPLE_LINES = 50
+
+
+class Row(NamedTuple):
+    line: int
+    # Stripped of spaces. Empty cells at the end of the row are left out.
+    cells: list[str]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Return the header and the rows below it, without blank rows, # comments and titles above."""
+    text = read_text(path)
+    sample = [line for line in text.split("\n") if line.strip()][:_SAMPLE_LINES]
+    separator = max(SEPARATORS, key=lambda separator: _evidence(sample, separator))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [Row(reader.line_num, _trimmed(cells)) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{path}: line {reader.line_num}: {error}. Save it as CSV.") from error
+    rows = [row for row in rows if row.cells and not row.cells[0].startswith("#")]
+    if not rows:
+        raise InputError(f"{path}: the file has no rows. Check that it is the right file.")
+    widest = max(map(_filled, rows[:_SAMPLE_LINES]))
+    return list(dropwhile(lambda row: 2 * _filled(row) <= widest, rows))
+
+
+def _evidence(lines: list[str], separator: str) -> tuple[int, int]:
+    """The true separator splits the most lines into columns, which a decimal comma does not."""
+    counts = [line.strip().count(separator) for line in lines]
+    return sum(count > 1 for count in counts), sum(counts)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))

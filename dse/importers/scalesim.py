@@ -1,0 +1,109 @@
+"""SCALE-Sim topology files. Rows are independent, so each has an input of its own."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from dse.errors import InputError
+from dse.files.tables import Row, read_rows
+from dse.graph import Graph, Op, Shape, Window
+from dse.graph.builder import GraphBuilder
+from dse.importers.place import located
+
+CONV_COLUMNS = (
+    *("IFMAP Height", "IFMAP Width", "Filter Height", "Filter Width"),
+    *("Channels", "Num Filter", "Strides"),
+)
+GEMM_COLUMNS = ("M", "N", "K")
+
+# Spreadsheets may write 224 as 224.0 or 224,0, and a comment may follow.
+_SIZE = re.compile(r"\+?0*([1-9][0-9]{0,17})([.,]00?)?\s*(#.*)?")
+
+
+def read(path: Path, input_shape: Shape | None = None) -> Graph:
+    header, rows = _table(path)
+    is_gemm = "m" in header if header else len(rows[0].cells) < len(CONV_COLUMNS)
+    builder = GraphBuilder()
+    for line, (name, *cells) in rows:
+        with located(f"{path}: line {line}"):
+            (_add_gemm if is_gemm else _add_conv)(builder, name or f"line_{line}", cells, header)
+    graph = builder.finish(path.stem)
+    channels, _, width = first = graph.input_shape
+    written = Shape(width, 1, channels) if is_gemm else first
+    if input_shape not in (None, written):
+        raise InputError(f"{path}: each row fixes its own input size. Leave out --input-shape.")
+    return replace(graph, written_input=written)
+
+
+def _table(path: Path) -> tuple[list[str], list[Row]]:
+    """Return the titles of the columns of sizes, if there are any, and the layers' rows."""
+    rows = read_rows(path)
+    if not any(row.cells[0] for row in rows):
+        rows = [Row(line, cells[1:]) for line, cells in rows]
+    titles = rows[0].cells[1:]
+    has_header = not any(map(_SIZE.fullmatch, titles))
+    # A lone cell is a heading, unless it is all that is left of the last row.
+    layers = [
+        row
+        for row in rows[has_header:]
+        if row.cells[1:] != titles or not has_header
+        if row.cells[1:] or (row is rows[-1] and " " not in row.cells[0])
+    ]
+    if not layers:
+        raise InputError(
+            f"{path}: no layers found. Give a row for each, with a name and then "
+            f"{', '.join(CONV_COLUMNS)}; or a name and then {', '.join(GEMM_COLUMNS)}."
+        )
+    return [title.lower() for title in titles] if has_header else [], layers
+
+
+def _add_conv(builder: GraphBuilder, name: str, cells: list[str], header: list[str]) -> None:
+    _check_order(header)
+    height, width, rows, columns, channels, filters, stride = _sizes(cells, CONV_COLUMNS)
+    # The ninth column may instead hold a sparsity ratio or a batch size.
+    has_two_strides = "stride" in "".join(header[7:8]) and "".join(cells[7:8]).partition("#")[0]
+    stride_width = _sizes(cells[7:], ("Stride width",))[0] if has_two_strides else stride
+    if rows > height or columns > width:
+        raise InputError(
+            f"the {rows}x{columns} filter is larger than the {height}x{width} input. "
+            "Give the input's size with its padding."
+        )
+    # SCALE-Sim runs a row named ...DP... once for each channel, and rounds output sizes up.
+    groups = channels if "DP" in name else 1
+    shape = Shape(
+        filters * groups, 1 - (rows - height) // stride, 1 - (columns - width) // stride_width
+    )
+    source = builder.add(f"{name}.input", Op.INPUT, [], Shape(channels, height, width))
+    window = Window((rows, columns), (stride, stride_width))
+    builder.convolve(name, Op.CONV, source, shape, groups, window=window)
+
+
+def _add_gemm(builder: GraphBuilder, name: str, cells: list[str], header: list[str]) -> None:
+    """An M x K matrix is M pixels of K channels."""
+    titles = tuple(title.upper() for title in header[:3])
+    columns = titles if set(titles) == set(GEMM_COLUMNS) else GEMM_COLUMNS
+    size = dict(zip(columns, _sizes(cells, columns), strict=True))
+    source = builder.add(f"{name}.input", Op.INPUT, [], Shape(size["K"], 1, size["M"]))
+    builder.add(name, Op.DENSE, [source], Shape(size["N"], 1, size["M"]))
+
+
+def _check_order(header: list[str]) -> None:
+    """Columns count by position, as in SCALE-Sim, since real headers are often misnamed."""
+    for word, positions in (("ifmap", (0, 1)), ("channel", (4, 5)), ("stride", (6, 7))):
+        found = [index for index, title in enumerate(header) if word in title]
+        if found and found[0] not in positions:
+            raise InputError(
+                f"the header has '{header[found[0]]}' in column {found[0] + 2}. "
+                f"Order the columns: Layer name, {', '.join(CONV_COLUMNS)}."
+            )
+
+
+def _sizes(cells: list[str], columns: tuple[str, ...]) -> list[int]:
+    if len(cells) < len(columns):
+        raise InputError(f"the row ends before {columns[len(cells)]}. Complete it.")
+    sizes = []
+    for column, cell in zip(columns, cells, strict=False):
+        if not (match := _SIZE.fullmatch(cell)):
+            raise InputError(f"{column} cannot be '{cell[:40]}'. Give a whole number above 0.")
+        sizes.append(int(match[1]))
+    return sizes
