@@ -7,6 +7,8 @@ from pathlib import Path
 
 from dse.errors import InputError
 from dse.files.text import read_text
+from dse.graph.limits import check_layer_count
+from dse.importers.place import located
 
 _WHOLE = r"[+-]?[0-9]{1,18}"
 _REAL = r"[+-]?([0-9]{1,18}\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,2})?"
@@ -63,6 +65,8 @@ def read_sections(path: Path) -> list[Section]:
         key, equals, value = text.partition("=")
         if text.startswith("[") and text.endswith("]"):
             sections.append(Section(text[1:-1], number))
+            with located(path):
+                check_layer_count(len(sections))
         elif sections and equals:
             # As in Darknet, the first of two equal keys counts.
             sections[-1].options.setdefault(key, value)

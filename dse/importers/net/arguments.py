@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeAlias
 from dse.errors import InputError, suggest
 from dse.graph import Layer
 
+MAX_KERNEL_SIDE = 255
+
 
 def _is_whole(value: Any, least: int) -> bool:
     return isinstance(value, int | float) and value == int(value) and value >= least
@@ -43,8 +45,8 @@ def _instance(kind: Any, wanted: str) -> Callable[[Any], Any]:
 def _kernel(value: Any) -> Any:
     rows = value if isinstance(value, tuple) else ()
     lengths = {len(row) if isinstance(row, tuple) else 0 for row in rows}
-    if len(lengths) != 1 or 0 in lengths:
-        raise ValueError("rows of equal length, such as [[1, 2], [3, 4]]")
+    if len(lengths) != 1 or 0 in lengths or max(len(rows), *lengths) > MAX_KERNEL_SIDE:
+        raise ValueError(f"up to {MAX_KERNEL_SIDE} rows of equal length, such as [[1, 2], [3, 4]]")
     return value
 
 

@@ -9,7 +9,9 @@ from dse.errors import InputError, suggest
 from dse.graph import Layer, Shape
 
 MAX_NUMBER = 2**53
-MAX_LIST_VALUES = 2**16
+
+Variable = int | float | tuple
+_MOST_HINTS = 80
 
 _OPERATIONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -74,7 +76,9 @@ def _look_up(node: ast.Name | ast.Attribute, names: Mapping[str, Any]) -> Any:
     owner, _, axis = name.rpartition(".")
     if axis in Shape._fields and isinstance(layer := names.get(owner), Layer):
         return getattr(layer.output_shape, axis)
-    raise InputError(f"'{name}' is not defined above this line. {suggest(name, names)}")
+    known = [key for key in names if key.rpartition(".")[0] == owner] or list(names)
+    hint = suggest(name, known[:_MOST_HINTS] + known[_MOST_HINTS:][-_MOST_HINTS:])
+    raise InputError(f"'{name}' is not defined above this line. {hint}")
 
 
 def _bounded(value: float) -> float:
@@ -84,10 +88,8 @@ def _bounded(value: float) -> float:
 
 
 def _table(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    rows = [item if isinstance(item, tuple) else (item,) for item in items]
-    if sum(map(len, rows)) > MAX_LIST_VALUES:
-        raise InputError(f"a list has over {MAX_LIST_VALUES:,} values, the limit. Shorten it.")
-    if not all(isinstance(value, int | float) for row in rows for value in row):
+    are_rows = all(isinstance(item, tuple) and item for item in items)
+    if not all(isinstance(item[0] if are_rows else item, int | float) for item in items):
         raise InputError("a list holds only numbers, or rows of numbers. Correct it.")
     return items
 

@@ -1,51 +1,27 @@
 """Run a .net file's statements, expanding blocks and includes into layers."""
 
 import ast
-import os
 from collections import ChainMap
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sized
+from dataclasses import replace
 from functools import cache
-from inspect import Parameter, Signature, signature
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Any
 
 from dse.errors import InputError, suggest
-from dse.files.bundled import data_folder
 from dse.graph import Graph, Layer, Op, Precision, Shape
 from dse.graph.builder import GraphBuilder
 from dse.importers.net.arguments import Count, bind
-from dse.importers.net.expressions import evaluate, number, quote
+from dse.importers.net.expressions import Variable, evaluate, number, quote
 from dse.importers.net.operators import OPERATORS, Site
-from dse.importers.net.syntax import Statement, read_statements
+from dse.importers.net.scope import MAX_NESTING, Block, Scope
+from dse.importers.net.syntax import Statement, find_included, read_statements
 from dse.importers.place import located
 
-MAX_NESTING = 16
 # Characters of statements, counted each time that a block or a repeat runs them.
-MAX_EXPANDED_CHARACTERS = 2_000_000
-
-
-@dataclass(frozen=True)
-class Block:
-    signature: Signature
-    body: list[Statement]
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What names mean here, and the labels that lead here, such as `stage1.expand`."""
-
-    names: ChainMap[str, Any]
-    label: str = ""
-    depth: int = 0
-
-    def within(self, label: str) -> "Scope":
-        return Scope(self.names, ".".join(filter(None, (self.label, label))), self.depth)
-
-    def nested(self, names: ChainMap[str, Any]) -> "Scope":
-        if self.depth == MAX_NESTING:
-            raise RecursionError
-        return Scope(names, self.label, self.depth + 1)
+MAX_EXPANDED_CHARACTERS = 1_500_000
+_LEAST_CHARACTERS = 20
 
 
 class Interpreter:
@@ -55,10 +31,11 @@ class Interpreter:
         self._last: Layer | None = None
         self._precision: Precision | None = None
         self._outputs: list[Layer] = []
-        self._globals = ChainMap[str, Any]({}, {**OPERATORS, "input": _input, "output": _output})
+        self._globals = ChainMap[str, Any]({}, _BUILT_IN)
         # Values from `include ... with`, until a `let` takes them.
         self._overrides: dict[str, Any] = {}
         self._expanded_characters = 0
+        self._read = cache(read_statements)
 
     def read(self, path: Path) -> Graph:
         try:
@@ -73,11 +50,11 @@ class Interpreter:
     def _run(self, statements: list[Statement], scope: Scope) -> None:
         for statement in statements:
             with located(statement.place):
-                self._spend(statement)
+                self._spend(statement.code)
                 self._execute(statement, scope)
 
-    def _spend(self, statement: Statement) -> None:
-        self._expanded_characters += len(statement.code) + 20
+    def _spend(self, text: Sized) -> None:
+        self._expanded_characters += len(text) + _LEAST_CHARACTERS
         if self._expanded_characters > MAX_EXPANDED_CHARACTERS:
             raise InputError(
                 f"the model expands to over {MAX_EXPANDED_CHARACTERS:,} characters, the limit. "
@@ -90,9 +67,9 @@ class Interpreter:
             case "let":
                 is_overridden = name in self._overrides and scope.names is self._globals
                 value = self._overrides.pop(name) if is_overridden else evaluate(tree, scope.names)
-                _define(scope, name, value)
+                scope.define(name, value)
             case "block":
-                _define(scope, name, Block(_block_signature(tree, scope), statement.body))
+                scope.define(name, Block(scope.signature(tree), statement.body))
             case "precision":
                 self._precision = _precision(name)
             case "include":
@@ -100,41 +77,45 @@ class Interpreter:
             case "if" | "repeat":
                 count = number(tree, scope.names)
                 for _ in range(bool(count) if statement.kind == "if" else _times(count)):
-                    self._spend(statement.body[0])
+                    self._spend(statement.body[0].code)
                     self._execute(statement.body[0], scope)
             case _:
                 inner = self._chain(tree, scope.within(name))
                 if name:
-                    _label(scope, name, self._source(), inner)
+                    scope.label_layer(name, self._source(), inner)
 
     def _include(self, statement: Statement, scope: Scope) -> None:
-        values, changes = _arguments(statement.tree, scope)
+        values, changes = scope.arguments(statement.tree)
         if values:
             raise InputError("write what follows 'with' as name=value, name=value.")
         self._overrides = changes | self._overrides
-        self._run(read_statements(_find(statement)), scope.nested(scope.names))
+        self._run(self._read(find_included(statement)), scope.nested(scope.names))
         for name in changes.keys() & self._overrides.keys():
-            known = [key for key, value in scope.names.items() if isinstance(value, _VARIABLES)]
+            known = [key for key, value in scope.names.items() if isinstance(value, Variable)]
             raise InputError(f"{statement.name} has no variable '{name}'. {suggest(name, known)}")
 
-    def _chain(self, node: ast.expr, scope: Scope) -> dict[str, Any]:
+    def _chain(self, node: ast.expr, scope: Scope, leads: bool = False) -> dict[str, Any]:
         """Add the steps of `a | b | c`; return the labels inside any blocks among them."""
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-            return self._chain(node.left, scope) | self._chain(node.right, scope)
+            return self._chain(node.left, scope, leads=True) | self._chain(node.right, scope)
         callee = node.func if isinstance(node, ast.Call) else node
         step, name = evaluate(callee, scope.names), quote(callee)
-        if isinstance(step, Layer) and callee is node:
+        if isinstance(step, Layer) and not (leads and callee is node):
+            # A label may share an operator's name, as in `relu = relu`.
+            step = _BUILT_IN.get(name)
+        if isinstance(step, Layer):
             self._last = step
         elif isinstance(step, Block):
-            arguments = bind(name, step.signature, *_arguments(node, scope))
+            arguments = bind(name, step.signature, *scope.arguments(node))
+            self._spend(arguments)
             names = self._globals.new_child({"source": self._last, **arguments})
             self._run(step.body, scope.nested(names))
             return dict(names.maps[0])
         elif callable(step):
-            arguments = bind(name, _signature(step), *_arguments(node, scope))
+            arguments = bind(name, _signature(step), *scope.arguments(node))
             self._last = self._apply(step, self._layer_name(scope, name), arguments)
         else:
-            raise InputError(f"'{name}' is not an operator or a block. Rename it, or use one.")
+            raise InputError(f"'{name}' is not an operator or a block. Use one here.")
         return {}
 
     def _apply(self, operator: Callable[..., Any], name: str, arguments: dict[str, Any]) -> Layer:
@@ -159,9 +140,6 @@ class Interpreter:
         return self._last
 
 
-_VARIABLES = (int, float, tuple)
-
-
 def _input(at: None, channels: Count, height: Count = 1, width: Count = 1) -> Shape:
     return Shape(channels, height, width)
 
@@ -170,43 +148,13 @@ def _output(at: None) -> None:
     """Marks the last layer as a result, even if other layers read it."""
 
 
+_BUILT_IN: dict[str, Any] = {**OPERATORS, "input": _input, "output": _output}
+
+
 @cache
 def _signature(operator: Callable[..., Any]) -> Signature:
     _, *parameters = signature(operator).parameters.values()
     return Signature(parameters)
-
-
-def _arguments(node: ast.expr, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
-    if not isinstance(node, ast.Call):
-        return [], {}
-    values = [evaluate(value, scope.names) for value in node.args]
-    return values, {str(item.arg): evaluate(item.value, scope.names) for item in node.keywords}
-
-
-def _block_signature(node: ast.expr, scope: Scope) -> Signature:
-    values, keywords = (node.args, node.keywords) if isinstance(node, ast.Call) else ([], [])
-    defaults = [(quote(value), Parameter.empty) for value in values]
-    defaults += [(str(item.arg), evaluate(item.value, scope.names)) for item in keywords]
-    kind = Parameter.POSITIONAL_OR_KEYWORD
-    try:
-        return Signature([Parameter(name, kind, default=value) for name, value in defaults])
-    except ValueError as error:
-        raise InputError(f"{error}. Write it as block name(first, second=1).") from error
-
-
-def _define(scope: Scope, name: str, value: Any) -> None:
-    if name in scope.names.maps[0]:
-        raise InputError(f"'{name}' is already defined. Choose another name.")
-    scope.names[name] = value
-
-
-def _label(scope: Scope, name: str, layer: Layer, inner: dict[str, Any]) -> None:
-    """A label may move to a later layer. It may not hide a variable or a block."""
-    if isinstance(scope.names.get(name), Layer):
-        scope.names[name] = layer
-    else:
-        _define(scope, name, layer)
-    scope.names.update({f"{name}.{key}": value for key, value in inner.items()})
 
 
 def _precision(name: str) -> Precision:
@@ -219,14 +167,3 @@ def _times(count: float) -> int:
     if count < 0 or count != int(count):
         raise InputError(f"cannot repeat {count} times. Give a whole number, 0 or more.")
     return int(count)
-
-
-def _find(statement: Statement) -> Path:
-    """Look beside the including file, then among the bundled models."""
-    name = statement.name.strip("\"'")
-    for folder in (statement.path.parent, data_folder("models")):
-        path = folder / (name if name.endswith(".net") else f"{name}.net")
-        # Unlike Path.is_file, this does not raise for an impossible name.
-        if os.path.isfile(path) and not path.samefile(statement.path):  # noqa: PTH113
-            return path
-    raise InputError(f"no file '{name}' beside this one or among the bundled models. Check it.")

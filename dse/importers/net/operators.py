@@ -156,11 +156,25 @@ def scale(at: Site, factor: Real, offset: Real = 0) -> Layer:
     return at.builder.scale(at.name, at.source, factor, offset)
 
 
-def detect(function: str, at: Site, anchors: Count, classes: Count, scale_x_y: Real = 1) -> Layer:
-    """SSD has a background class where YOLO has an objectness score."""
-    values = classes + (4 if function == "ssd" else 5)
-    coefficients = (anchors, classes, scale_x_y)
-    return at.builder.detect(at.name, at.source, function, values, coefficients)
+def yolo(function: str, at: Site, anchors: Count, classes: Count, scale_x_y: Real = 1) -> Layer:
+    head = (anchors, classes, scale_x_y)
+    return at.builder.detect(at.name, at.source, function, classes + 5, head)
+
+
+def ssd(at: Site, boxes: Source, scores: Source) -> Layer:
+    """Each anchor has four box values, and a score for each class and the background."""
+    first, second = boxes.output_shape, scores.output_shape
+    anchors, rest = divmod(first.channels, 4)
+    if rest or second.channels % anchors or first[1:] != second[1:]:
+        raise InputError(
+            f"ssd: boxes of {first} do not go with scores of {second}. "
+            "Give maps of one size, with 4 x anchors and classes x anchors channels."
+        )
+    shape = first._replace(channels=first.channels + second.channels)
+    head = (anchors, second.channels // anchors, 1)
+    return at.builder.add(
+        at.name, Op.DETECT, [boxes, scores], shape, function="ssd", coefficients=head
+    )
 
 
 _ACTIVATIONS = "relu sigmoid tanh swish hard_swish hard_sigmoid mish gelu abs sqrt"
@@ -168,10 +182,10 @@ _OF_TWO_PIXELS = "magnitude direction subtract min max"
 
 OPERATORS: dict[str, Callable[..., Layer]] = {
     **{f.__name__: f for f in (conv, depthwise, stencil, deconv, dense, crop, split, reorg)},
-    **{f.__name__: f for f in (concat, leaky_relu, clip, threshold, scale)},
+    **{f.__name__: f for f in (concat, leaky_relu, clip, threshold, scale, ssd)},
     **{name: partial(plain, Op.ACTIVATION, name) for name in _ACTIVATIONS.split()},
     **{name: partial(combine, Op.ELEMENTWISE, name) for name in _OF_TWO_PIXELS.split()},
-    **{name: partial(detect, name) for name in ("yolo", "region", "ssd")},
+    **{name: partial(yolo, name) for name in ("yolo", "region")},
     "relu6": lambda at: clip(at, 0, 6),
     "batch_norm": partial(plain, Op.BATCH_NORM, ""),
     "softmax": partial(plain, Op.NORMALIZE, "softmax"),

@@ -1,15 +1,20 @@
 """Split a .net file into statements. Python's parser reads expressions; nothing is executed."""
 
 import ast
+import os
 import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from dse.errors import InputError
+from dse.files.bundled import data_folder
 from dse.files.text import read_text
+from dse.graph.limits import MAX_LAYERS, check_layer_count
+from dse.importers.place import located
 
 FORMAT_VERSION = 1
 MAX_STATEMENT_CHARACTERS = 20_000
@@ -63,7 +68,10 @@ def read_statements(path: Path) -> list[Statement]:
     """Return the statements at the top of a file. A block holds its own."""
     top: list[Statement] = []
     block = None
-    for line, text in _logical_lines(path):
+    lines = list(islice(_logical_lines(path), MAX_LAYERS + 1))
+    with located(path):
+        check_layer_count(len(lines))
+    for line, text in lines:
         statement = _parse(path, line, text)
         if statement.kind == "format":
             _check_format(statement)
@@ -79,6 +87,17 @@ def read_statements(path: Path) -> list[Statement]:
     if block:
         raise InputError(f"{block.place}: block '{block.name}' is not closed. Add a line 'end'.")
     return top
+
+
+def find_included(statement: Statement) -> Path:
+    """Look beside the including file, then among the bundled models."""
+    name = statement.name.strip("\"'")
+    for folder in (statement.path.parent, data_folder("models")):
+        path = folder / (name if name.lower().endswith(".net") else f"{name}.net")
+        # Unlike Path.is_file, this does not raise for an impossible name.
+        if os.path.isfile(path) and not path.samefile(statement.path):  # noqa: PTH113
+            return path
+    raise InputError(f"no file '{name}' beside this one or among the bundled models. Check it.")
 
 
 def _logical_lines(path: Path) -> Iterator[tuple[int, str]]:
