@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -17,6 +17,10 @@ class Settings(BaseModel):
     """A TOML table: frozen, finite, and with no unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any], source: object) -> Self:
+        return validate(cls, table, source)
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

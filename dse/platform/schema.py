@@ -1,0 +1,118 @@
+"""The tables of a platform file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dse.files.settings import Settings
+
+# The ceilings are far above any real board, and keep every product of them finite.
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+Rate = Annotated[float, Field(ge=1e-3, le=1e9)]
+ClockMhz = Annotated[float, Field(ge=1, le=2000)]
+
+
+class Chip(Settings):
+    """What the whole chip holds. On Intel parts a LUT is an ALUT, two to an ALM."""
+
+    vendor: Literal["amd", "intel", "kendryte"]
+    part: str = Field(pattern=r"^[\w .-]*$")
+    lut: Count
+    ff: Count
+    dsp: Count
+    dsp_type: Literal["dsp48e1", "dsp48e2", "intel", "intel_fp32", "none"]
+    ram_blocks: Count
+    ram_block_kbit: Literal[10, 20, 36] = 36
+    uram: Count = 0
+    clock_mhz: ClockMhz
+    # The fastest clock that published HLS builds reach on this family.
+    proven_clock_mhz: ClockMhz
+
+
+class Shell(Settings):
+    """What the vendor's fixed logic takes before any design is added."""
+
+    lut: Count = 0
+    ff: Count = 0
+    dsp: Count = 0
+    ram_blocks: Count = 0
+    uram: Count = 0
+
+
+class Memory(Settings):
+    """External memory and the ports to it. A latency is its cycles plus its nanoseconds."""
+
+    # In the order in which a design should take them.
+    ports: tuple[Annotated[str, Field(pattern=r"^[\w.-]+$")], ...] = Field(
+        min_length=1, max_length=64
+    )
+    port_bits: Literal[32, 64, 128, 256, 512, 1024]
+    max_burst_beats: int = Field(ge=1, le=256)
+    max_outstanding: int = Field(ge=1, le=1024)
+    read_latency_cycles: Amount = 0
+    write_latency_cycles: Amount = 0
+    read_latency_ns: Amount = 0
+    write_latency_ns: Amount = 0
+    sustained_gb_s: Rate
+    shared_paths: tuple[tuple[str, ...], ...] = ()
+    path_gb_s: Rate = 1e9
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if unknown := {port for path in self.shared_paths for port in path} - set(self.ports):
+            raise ValueError(f"shared_paths names {min(unknown)}, which is not in ports")
+        return self
+
+
+class Host(Settings):
+    """The processor that starts the accelerator and runs the layers it cannot."""
+
+    cpu: str = ""
+    cores: int = Field(default=1, ge=1, le=1024)
+    # Writing the registers, starting the core and seeing it finish.
+    call_us: Amount
+    # One scalar arithmetic operation with its share of loads, stores and loop control.
+    operation_ns: Amount
+    # Flushing or invalidating the cache, or crossing the link to a card.
+    handover_ns_per_byte: Amount
+
+
+class Power(Settings):
+    """Energies are for each resource used, in each clock cycle."""
+
+    # The whole board with the fabric empty; includes static_w and processor_w.
+    board_idle_w: Amount
+    board_idle_is_assumed: bool = True
+    static_w: Amount
+    processor_w: Amount = 0
+    dsp_pj: Amount
+    ram_block_pj: Amount
+    lut_pj: Amount
+    dram_pj_per_byte: Amount
+
+
+class Logic(Settings):
+    """What the vendor's tools make of HLS code, as implemented counts."""
+
+    control_lut: Amount = 6000  # assumed
+    control_dsp: Amount = 12  # assumed: address arithmetic
+    mac_lut_per_bit: Amount = 2.5  # assumed: one multiplier's share of adders and multiplexers
+    accumulator_lut_per_bit: Amount = 3  # assumed
+    master_lut: Amount = 900  # assumed: one AXI master and its share of the interconnect
+    master_lut_per_bit: Amount = 6  # assumed
+    ff_per_lut: Amount = 1.15  # assumed
+
+
+class Platform(Settings):
+    """One board."""
+
+    name: str
+    title: str = ""
+    family: str = ""
+    chip: Chip
+    shell: Shell = Shell()
+    memory: Memory
+    host: Host
+    power: Power
+    logic: Logic = Logic()
