@@ -1,0 +1,93 @@
+"""Fold a schedule into cycles, for one design or an array of them.
+
+The result equals the simulation's where nothing contends, and is a lower bound on it elsewhere.
+"""
+
+from collections import Counter
+from functools import reduce
+
+from dse.schedule import (
+    Loop,
+    Node,
+    Number,
+    Overlap,
+    Repeat,
+    Transfer,
+    Wait,
+    maximum,
+    minimum,
+    total,
+)
+from dse.timing import Link, Timing
+
+
+class Formula:
+    """Folds the nodes of one schedule, each of them once."""
+
+    def __init__(self, timing: Timing) -> None:
+        self.timing = timing
+        self._cycles: dict[Node, Number] = {}
+        self._rates: dict[Node, dict[Link, Number]] = {}
+        self._busy: dict[tuple[Node, Link], Number] = {}
+
+    def cycles(self, node: Node) -> Number:
+        if node not in self._cycles:
+            self._cycles[node] = self._fold(node)
+        return self._cycles[node]
+
+    def critical_cycles(self, node: Node) -> Counter[str]:
+        """Split one design's cycles among the units that the layer is waiting for."""
+        if isinstance(node, Wait | Loop | Transfer):
+            return Counter({node.unit: self.cycles(node)})
+        if isinstance(node, Overlap) and node.children:
+            split = self.critical_cycles(max(node.children, key=self.cycles))
+            return split + Counter({"contention": self.cycles(node) - split.total()})
+        split = Counter()
+        for count, child in node.counted_children():
+            if count:
+                for unit, cycles in self.critical_cycles(child).items():
+                    split[unit] += count * cycles
+        return split
+
+    def _fold(self, node: Node) -> Number:
+        match node:
+            case Wait() | Loop():
+                return node.cycles
+            case Transfer():
+                return self.timing.transfer_cycles(node, self._links(node))
+            case Repeat():
+                return node.count * self.cycles(node.body)
+            case Overlap() if node.children:
+                return self._overlap_cycles(node)
+        return total(map(self.cycles, node.children))
+
+    def _overlap_cycles(self, node: Overlap) -> Number:
+        """The slowest stage, or the busiest link that several stages share."""
+        slowest = reduce(maximum, map(self.cycles, node.children))
+        users = Counter(link for stage in node.children for link in self._links(stage))
+        shared = [self._busy_cycles(node, link) for link, count in users.items() if count > 1]
+        if not shared:
+            return slowest
+        busiest = reduce(maximum, shared)
+        first_word_cycles = reduce(minimum, self.timing.latency_cycles.values())
+        return maximum(slowest, busiest + first_word_cycles * (busiest > 0))
+
+    def _links(self, node: Node) -> dict[Link, Number]:
+        """The links that a node uses; for a transfer, with its cycles a byte on each."""
+        if node not in self._rates:
+            self._rates[node] = (
+                self.timing.cycles_per_byte(node)
+                if isinstance(node, Transfer)
+                else {link: None for child in node.children for link in self._links(child)}
+            )
+        return self._rates[node]
+
+    def _busy_cycles(self, node: Node, link: Link) -> Number:
+        if isinstance(node, Transfer):
+            return node.bytes * self._links(node)[link]
+        if isinstance(node, Repeat):
+            return node.count * self._busy_cycles(node.body, link)
+        if (node, link) not in self._busy:
+            users = [child for child in node.children if link in self._links(child)]
+            self._busy[node, link] = total(self._busy_cycles(child, link) for child in users)
+        return self._busy[node, link]

@@ -1,0 +1,38 @@
+"""What hardware does for a layer, as a small tree that the formula and the simulation both read."""
+
+from dse.schedule.arithmetic import Number, ceil_div, maximum, minimum, total, where
+from dse.schedule.nodes import (
+    NOTHING,
+    Direction,
+    Loop,
+    Node,
+    Overlap,
+    Repeat,
+    Serial,
+    Transfer,
+    Wait,
+)
+from dse.schedule.totals import leaves, moved_bytes
+from dse.schedule.work import Place, Work
+
+__all__ = [
+    "NOTHING",
+    "Direction",
+    "Loop",
+    "Node",
+    "Number",
+    "Overlap",
+    "Place",
+    "Repeat",
+    "Serial",
+    "Transfer",
+    "Wait",
+    "Work",
+    "ceil_div",
+    "leaves",
+    "maximum",
+    "minimum",
+    "moved_bytes",
+    "total",
+    "where",
+]

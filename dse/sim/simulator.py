@@ -1,0 +1,98 @@
+"""The event simulation of one schedule."""
+
+from collections import defaultdict
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeAlias
+
+import simpy
+
+from dse.schedule import Loop, Node, Overlap, Repeat, Transfer, Wait
+from dse.sim.link import SharedLink
+from dse.timing import Link, Timing
+
+Process: TypeAlias = Generator[simpy.Event, Any, None]
+
+
+class Span(NamedTuple):
+    """A time during which one unit was at work."""
+
+    unit: str
+    start_cycle: float
+    end_cycle: float
+
+
+class Simulator:
+    """Runs one design's schedule.
+
+    Work that nothing can disturb takes the same time whenever it runs, so it is walked once and
+    then skipped over. That is exact. The first `max_spans` spans are walked and recorded anyway.
+    """
+
+    def __init__(self, timing: Timing, max_spans: int = 0) -> None:
+        self.spans: list[Span] = []
+        self._timing = timing
+        self._max_spans = max_spans
+        self._env = simpy.Environment()
+        self._links: dict[Link, SharedLink] = defaultdict(lambda: SharedLink(self._env))
+        self._undisturbed_cycles: dict[Node, float] = {}
+        self._masters = 1  # Branches now running that use the memory.
+
+    def cycles(self, schedule: Node) -> float:
+        start = self._env.now
+        self._env.run(self._env.process(self._run(schedule)))
+        return self._env.now - start
+
+    def _run(self, node: Node, count: int = 1) -> Process:
+        for done in range(count):
+            undisturbed = self._masters == 1 or not node.uses_memory
+            if undisturbed and node in self._undisturbed_cycles and not self._is_recording:
+                yield self._env.timeout((count - done) * self._undisturbed_cycles[node])
+                return
+            start = self._env.now
+            yield from self._walk(node)
+            if undisturbed:
+                self._undisturbed_cycles[node] = self._env.now - start
+            if self._is_recording and isinstance(node, Loop | Transfer):
+                self.spans.append(Span(node.unit, start, self._env.now))
+
+    @property
+    def _is_recording(self) -> bool:
+        return len(self.spans) < self._max_spans
+
+    def _walk(self, node: Node) -> Process:
+        match node:
+            case Wait() | Loop():
+                yield self._env.timeout(node.cycles)
+            case Transfer():
+                yield from self._transfer(node)
+            case Repeat():
+                yield from self._run(node.body, int(node.count))
+            case Overlap():
+                yield from self._overlap(node)
+            case _:
+                for step in node.children:
+                    yield from self._run(step)
+
+    def _transfer(self, transfer: Transfer) -> Process:
+        rates = self._timing.cycles_per_byte(transfer)
+        if self._masters == 1:
+            yield self._env.timeout(self._timing.transfer_cycles(transfer, rates))
+            return
+        master_done = self._env.timeout(self._timing.master_cycles(transfer))
+        yield self._env.timeout(self._timing.latency_cycles[transfer.direction])
+        served = [self._links[link].serve(transfer.bytes * rate) for link, rate in rates.items()]
+        yield self._env.all_of([master_done, *served])
+
+    def _overlap(self, overlap: Overlap) -> Process:
+        # The branch that forks is one master already, and the last stage to end hands that back.
+        extra_masters = max(0, sum(stage.uses_memory for stage in overlap.children) - 1)
+        self._masters += extra_masters
+
+        def run_stage(stage: Node) -> Process:
+            nonlocal extra_masters
+            yield from self._run(stage)
+            if stage.uses_memory and extra_masters:
+                extra_masters -= 1
+                self._masters -= 1
+
+        yield self._env.all_of([self._env.process(run_stage(s)) for s in overlap.children])

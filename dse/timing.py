@@ -1,0 +1,75 @@
+"""What a transfer costs on one memory system at one clock: the rules that both readers share."""
+
+from collections.abc import Hashable
+from functools import reduce
+
+import numpy as np
+
+from dse.errors import InputError
+from dse.platform import Memory
+from dse.schedule import Direction, Number, Transfer, ceil_div, maximum, total
+
+# A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
+Link = Hashable
+
+
+class Timing:
+    """A board's memory, in cycles of the accelerator's clock."""
+
+    def __init__(self, memory: Memory, clock_mhz: Number, background_mb_s: float = 0) -> None:
+        spare_mb_s = 1000 * memory.sustained_gb_s - background_mb_s
+        if spare_mb_s <= 0:
+            raise InputError(
+                f"background_mb_s is {background_mb_s:g}, which leaves no bandwidth. "
+                f"Keep it below the board's {1000 * memory.sustained_gb_s:g}."
+            )
+        self.memory = memory
+        self.clock_mhz = clock_mhz
+        self.latency_cycles: dict[Direction, Number] = {
+            "read": memory.read_latency_cycles + memory.read_latency_ns * clock_mhz / 1000,
+            "write": memory.write_latency_cycles + memory.write_latency_ns * clock_mhz / 1000,
+        }
+        self.dram_cycles_per_byte = clock_mhz / spare_mb_s
+        self._path_of_port = {
+            memory.ports.index(port): path for path in memory.shared_paths for port in path
+        }
+
+    def milliseconds(self, cycles: Number) -> Number:
+        return cycles / (1000 * self.clock_mhz)
+
+    def master_cycles(self, transfer: Transfer) -> Number:
+        """Return the time that the busiest master needs if no link holds it up."""
+        latency = self.latency_cycles[transfer.direction]
+        word_cycles = maximum(transfer.cycles_per_word, self._beats_per_word(transfer))
+        run_cycles = transfer.words * word_cycles + (latency + transfer.setup_cycles)
+        # With too few words in flight to cover a round trip, each refill of them stalls.
+        burst = min(transfer.burst_words, self.memory.max_burst_beats)
+        in_flight = burst * min(transfer.outstanding, self.memory.max_outstanding)
+        stall_cycles = maximum(0, latency - (in_flight - burst) * word_cycles)
+        if np.count_nonzero(stall_cycles):
+            run_cycles = run_cycles + (ceil_div(transfer.words, in_flight) - 1) * stall_cycles
+        return ceil_div(transfer.blocks, transfer.ports) * transfer.runs * run_cycles
+
+    def cycles_per_byte(self, transfer: Transfer) -> dict[Link, Number]:
+        """Return how long each link on its way is busy for one byte of this transfer."""
+        most_ports = int(max(np.ravel(transfer.ports)))
+        port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
+        path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
+        parts: dict[Link, list[Number]] = {"dram": [self.dram_cycles_per_byte]}
+        for index in range(most_ports):
+            share = (index < transfer.ports) / transfer.ports
+            port = (transfer.port + index) % len(self.memory.ports)
+            parts.setdefault((port, transfer.direction), []).append(share * port_cycles)
+            if port in self._path_of_port:
+                parts.setdefault(self._path_of_port[port], []).append(share * path_cycles)
+        return {link: total(cycles) for link, cycles in parts.items()}
+
+    def transfer_cycles(self, transfer: Transfer, rates: dict[Link, Number]) -> Number:
+        """Return the time of a transfer that has the memory to itself, given its link rates."""
+        slowest_link = transfer.bytes * reduce(maximum, rates.values())
+        return maximum(
+            self.master_cycles(transfer), self.latency_cycles[transfer.direction] + slowest_link
+        )
+
+    def _beats_per_word(self, transfer: Transfer) -> Number:
+        return ceil_div(8 * transfer.word_bytes, self.memory.port_bits)
