@@ -1,0 +1,61 @@
+"""Design files: read one into its engine's class, and write one back."""
+
+import inspect
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dse.engines import ENGINES, Design, engine_class
+from dse.errors import InputError, suggest
+from dse.files.bundled import locate
+from dse.files.settings import merged, read_toml, to_toml, validate
+
+
+def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None = None) -> Design:
+    """Return a bundled or user's design, with `changes` such as {"tn": 8} applied."""
+    source = "design"
+    if not isinstance(design, Design):
+        path = locate("designs", design)
+        table, source = read_toml(path), str(design)
+        name, design_class = find_engine(str(table.get("engine", "tiled")), path.parent, source)
+        design = validate(design_class, {**table, "engine": name}, source)
+    if not changes:
+        return design
+    table = merged(design.model_dump(exclude_unset=True), changes)
+    if table["engine"] != design.engine:
+        raise InputError(f"{source}: --set cannot change the engine. Start from a design of it.")
+    return validate(type(design), table, f"{source} with --set")
+
+
+def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]]:
+    """Return the full name and class of a built-in engine, or of the one in a user's file."""
+    if name.lower() in ENGINES:
+        return name.lower(), engine_class(name.lower())
+    if not name.endswith(".py"):
+        raise InputError(f"{source}: unknown engine '{name}'. {suggest(name, ENGINES)}")
+    path = (folder / name).resolve()
+    try:
+        found = runpy.run_path(str(path), run_name=path.stem).values()
+    except Exception as error:
+        raise InputError(f"{path}: the engine does not load: {error}. Fix the file.") from error
+    classes = [
+        item
+        for item in found
+        if inspect.isclass(item) and issubclass(item, Design) and item.__module__ == path.stem
+    ]
+    if len(classes) != 1 or inspect.isabstract(classes[0]):
+        raise InputError(
+            f"{path}: define one subclass of dse.Design, with work, resources and multipliers."
+        )
+    return str(path), classes[0]
+
+
+def design_table(design: Design) -> dict[str, Any]:
+    """Return the design's keys as plain values."""
+    table = design.model_dump(mode="json", exclude_none=True)
+    return {key: value for key, value in table.items() if value != ""}
+
+
+def design_toml(design: Design) -> str:
+    return to_toml(design_table(design))

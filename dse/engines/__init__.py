@@ -1,0 +1,18 @@
+"""Accelerator architectures. Each is a subclass of `Design`, imported only when it is needed."""
+
+from importlib import import_module
+
+from dse.engines.base import Design, Mapping, Space
+
+ENGINES = {
+    "tiled": "dse.engines.tiled:TiledDesign",
+}
+
+
+def engine_class(name: str) -> type[Design]:
+    module, _, attribute = ENGINES[name].partition(":")
+    design_class: type[Design] = getattr(import_module(module), attribute)
+    return design_class
+
+
+__all__ = ["ENGINES", "Design", "Mapping", "Space", "engine_class"]

@@ -1,0 +1,49 @@
+"""The cost of layers that run on the host processor."""
+
+from dse.graph import Layer, Op, Precision, Task
+from dse.platform import Platform
+from dse.schedule import Work
+
+# Scalar operations for each output value, loads and stores included. All assumed.
+_MOVE_OPERATIONS = 2
+_EXPONENTIAL_OPERATIONS = 24
+_OPERATIONS = {
+    Op.NORMALIZE: _EXPONENTIAL_OPERATIONS,
+    Op.DETECT: _EXPONENTIAL_OPERATIONS,
+    Op.QUANTIZE: 4,
+    Op.DEQUANTIZE: 3,
+    Op.REARRANGE: 3,
+}
+_PIECEWISE_LINEAR = {"relu", "leaky_relu", "clip", "hard_sigmoid", "hard_swish"}
+# The general resize works out its source position and weights for every value.
+_RESIZE_OPERATIONS = {"nearest": 8, "linear": 20}
+
+
+def host_work(task: Task, platform: Platform, precision: Precision) -> Work:
+    """Return the cost of a task on one host core, with its data handed over and back."""
+    read_bytes = precision.bytes * sum(shape.size for shape in task.layer.input_shapes)
+    write_bytes = precision.bytes * task.output_shape.size
+    compute_ns = platform.host.operation_ns * sum(map(_operations, task.layers))
+    handover_ns = platform.host.handover_ns_per_byte * (read_bytes + write_bytes)
+    return Work(
+        "host",
+        host_ms=(compute_ns + handover_ns) * 1e-6,
+        host_read_bytes=read_bytes,
+        host_write_bytes=write_bytes,
+    )
+
+
+def _operations(layer: Layer) -> int:
+    outputs = layer.output_shape.size
+    if layer.macs:
+        return 2 * layer.macs
+    match layer.op:
+        case Op.MAX_POOL | Op.AVG_POOL:
+            return outputs * layer.window.taps * _MOVE_OPERATIONS
+        case Op.REDUCE:
+            return layer.input_shape.size * _MOVE_OPERATIONS
+        case Op.RESIZE:
+            return outputs * _RESIZE_OPERATIONS.get(layer.function, _RESIZE_OPERATIONS["linear"])
+        case Op.ACTIVATION if layer.function not in _PIECEWISE_LINEAR:
+            return outputs * _EXPONENTIAL_OPERATIONS
+    return outputs * _OPERATIONS.get(layer.op, _MOVE_OPERATIONS)

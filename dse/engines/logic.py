@@ -1,0 +1,50 @@
+"""The size of the parts that engines share: multipliers, accumulators, AXI masters, control."""
+
+from dse.graph import Precision
+from dse.platform import Platform
+from dse.resources import Resources
+from dse.schedule import Number, ceil_div
+
+# DSP blocks for one multiply-accumulate a cycle. AMD: two int8 products that share an operand
+# pack into one block (WP486), and a float multiply takes 3 and its add 2. Intel: device overviews.
+_AMD_DSP_PER_MAC = {Precision.INT8: 1 / 2, Precision.INT16: 1.0, Precision.FP32: 5.0}
+DSP_PER_MAC = {
+    "dsp48e1": _AMD_DSP_PER_MAC,
+    "dsp48e2": _AMD_DSP_PER_MAC,
+    "intel": {Precision.INT8: 1 / 3, Precision.INT16: 1 / 2, Precision.FP32: 1.0},
+    "intel_fp32": {Precision.INT8: 1 / 2, Precision.INT16: 1 / 2, Precision.FP32: 1.0},
+    "none": _AMD_DSP_PER_MAC,
+}
+# HLS reports on 7-series give 134 + 203 LUTs for a float multiply and add.
+_FLOAT_MAC_LUT = 337
+# An m_axi adapter takes two 18 Kb blocks at 32 bits and thirty at 512 (HLS reports).
+_MASTER_BITS_PER_RAM_BLOCK = 36
+
+
+def logic(platform: Platform, lut: Number, dsp: Number = 0) -> Resources:
+    """Return LUTs of logic with the flip-flops that go with them."""
+    return Resources(dsp=dsp, lut=lut, ff=lut * platform.logic.ff_per_lut)
+
+
+def control(platform: Platform) -> Resources:
+    """Return the registers, state machines and address arithmetic of one core."""
+    return logic(platform, platform.logic.control_lut, platform.logic.control_dsp)
+
+
+def mac_array(platform: Platform, macs: Number, precision: Precision) -> Resources:
+    """Return an array that starts `macs` multiply-accumulates in every cycle."""
+    dsp = ceil_div(macs * DSP_PER_MAC[platform.chip.dsp_type][precision], 1)
+    is_soft_float = precision is Precision.FP32 and platform.chip.dsp_type != "intel_fp32"
+    lut = _FLOAT_MAC_LUT if is_soft_float else platform.logic.mac_lut_per_bit * precision.bits
+    return logic(platform, macs * lut, dsp)
+
+
+def accumulators(platform: Platform, lanes: Number, bits: Number) -> Resources:
+    """Return the adders and multiplexers between the array and its output buffers."""
+    return logic(platform, lanes * bits * platform.logic.accumulator_lut_per_bit)
+
+
+def axi_master(platform: Platform, bits: Number) -> Resources:
+    """Return one memory master with its FIFOs and its share of the interconnect."""
+    lut = platform.logic.master_lut + platform.logic.master_lut_per_bit * bits
+    return logic(platform, lut) + Resources(ram_blocks=ceil_div(bits, _MASTER_BITS_PER_RAM_BLOCK))

@@ -1,0 +1,94 @@
+"""The tiled engine, put together."""
+
+from functools import reduce
+from typing import Any, Self
+
+from dse.engines.base import Mapping, Space
+from dse.engines.host import host_work
+from dse.engines.tiled.candidates import candidates, fixed_tile, needs
+from dse.engines.tiled.floor import floor_schedule
+from dse.engines.tiled.hardware import TiledHardware
+from dse.engines.tiled.job import Job, job_for
+from dse.engines.tiled.schedule import layer_schedule
+from dse.engines.tiled.size import kernel_resources
+from dse.engines.tiled.space import tiled_spaces
+from dse.engines.tiled.tiling import tiling
+from dse.graph import Graph, Task
+from dse.passes import apply_passes
+from dse.platform import Platform
+from dse.resources import Resources
+from dse.schedule import Node, Number, Work, ceil_div, maximum
+
+
+class TiledDesign(TiledHardware):
+    """A tiled accelerator that runs one layer a call."""
+
+    @property
+    def summary(self) -> str:
+        ports = f"{self.ports} x {8 * self.word_bytes}-bit port{'s' * (self.ports > 1)}"
+        return f"tiled {self.tn} x {self.tm} array, {self.tr} x {self.tc} tiles, {ports}"
+
+    def prepare(self, graph: Graph) -> Graph:
+        return apply_passes(graph, self.passes, self.lanes)
+
+    def jobs(self, graph: Graph) -> list[Job]:
+        """Return the different jobs that the kernel does for a prepared graph."""
+        tasks = {task.signature: task for task in graph.tasks if not task.layer.in_place}
+        return [job for task in tasks.values() if (job := job_for(task, self.lanes))]
+
+    def sized_for(self, graph: Graph, platform: Platform) -> Self:
+        """Buffers grow if they cannot hold some layer's smallest tile."""
+        tile = (self.tr, self.tc) if self.tiles == "fixed" else (1, 1)
+        least = [needs(job, fixed_tile(job, *tile)) for job in self.jobs(graph)]
+        return self.replace(
+            input_depth=reduce(maximum, (need.inputs for need in least), self.input_depth),
+            weight_depth=reduce(maximum, (need.weights for need in least), self.weight_depth),
+            tr=reduce(maximum, (ceil_div(need.sums, self.tc) for need in least), self.tr),
+        )
+
+    def mappings(self, task: Task) -> Mapping:
+        job = job_for(task, self.lanes)
+        return candidates(job) if job and self.tiles == "best" else {}
+
+    def holds(self, task: Task, mapping: Mapping) -> Number:
+        job = job_for(task, self.lanes)
+        assert job, "only the kernel's jobs have mappings"
+        need = needs(job, mapping)
+        return (
+            (need.inputs <= self.input_depth)
+            & (need.weights <= self.weight_depth)
+            & (need.sums <= self.tr * self.tc)
+        )
+
+    def describe(self, task: Task, mapping: Mapping) -> str:
+        job = job_for(task, self.lanes)
+        assert job, "only the kernel's jobs have mappings"
+        cut = tiling(self, job, mapping or fixed_tile(job, self.tr, self.tc))
+        return f"{cut.rows} x {cut.columns} tiles"
+
+    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+        if not (job := job_for(task, self.lanes)):
+            return host_work(task, platform, self.precision)
+        cut = tiling(self, job, mapping or fixed_tile(job, self.tr, self.tc))
+        return _call(platform, layer_schedule(self, job, cut))
+
+    def floor(self, task: Task, platform: Platform) -> Work:
+        if not (job := job_for(task, self.lanes)):
+            return host_work(task, platform, self.precision)
+        return _call(platform, floor_schedule(self, job))
+
+    def resources(self, graph: Graph, platform: Platform) -> Resources:
+        return kernel_resources(self, self.jobs(graph), platform)
+
+    @classmethod
+    def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
+        return tiled_spaces(graph, platform, pinned)
+
+    def is_buildable(self) -> Number:
+        """The array's sides are whole words, and every port is used."""
+        is_whole = (self.tn % self.lanes == 0) & (self.tm % self.lanes == 0)
+        return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)
+
+
+def _call(platform: Platform, schedule: Node) -> Work:
+    return Work("fabric", schedule, host_ms=platform.host.call_us / 1000)

@@ -1,0 +1,80 @@
+"""The keys of a tiled design, and the quantities that follow from them."""
+
+from functools import reduce
+from math import gcd
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from dse.engines.base import Design
+from dse.graph import Precision
+from dse.schedule import Number, where
+
+Size = Annotated[int, Field(ge=1, le=4096)]
+
+
+class TiledHardware(Design):
+    """Maps lie in memory as planes: all pixels of `lanes` channels, one pixel to a word."""
+
+    engine: str = "tiled"
+    # Input and output channels that the array takes in one cycle.
+    tn: Size
+    tm: Size
+    # The output buffer holds tr x tc sums for each of the tm columns.
+    tr: Size = 16
+    tc: Size = 32
+    # Words in each input bank, and weights beside each multiplier.
+    input_depth: int = Field(default=2048, ge=1, le=2**24)
+    weight_depth: Size = 64
+    input_in_uram: bool = False
+    # Which buffers are doubled, so that filling or draining one overlaps computing on the other.
+    ping_pong: Literal["all", "inputs", "none"] = "all"
+    ports: int = Field(default=2, ge=1, le=64)
+    port_bits: Literal[8, 16, 32, 64, 128, 256, 512, 1024] = 64
+    # "best": each layer takes its fastest tile that fits. "fixed": every tile is tr x tc.
+    tiles: Literal["best", "fixed"] = "best"
+
+    @property
+    def lanes(self) -> int:
+        """Channels in one word: as many as the port carries, if that divides the array's sides."""
+        lanes = max(1, self.port_bits // self.precision.bits)
+        is_array = isinstance(self.tn, np.ndarray) or isinstance(self.tm, np.ndarray)
+        return lanes if is_array else gcd(lanes, self.tn, self.tm)
+
+    @property
+    def word_bytes(self) -> int:
+        return self.lanes * self.precision.bytes
+
+    @property
+    def input_banks(self) -> Number:
+        return self.tn // self.lanes
+
+    @property
+    def output_banks(self) -> Number:
+        return self.tm // self.lanes
+
+    @property
+    def input_ports(self) -> Number:
+        return self._ports_for(self.input_banks)
+
+    @property
+    def output_ports(self) -> Number:
+        """The ports that write outputs, and read the weights of the same columns."""
+        return self._ports_for(self.output_banks)
+
+    @property
+    def multipliers(self) -> Number:
+        return self.tn * self.tm
+
+    @property
+    def is_float(self) -> bool:
+        return self.precision is Precision.FP32
+
+    def _ports_for(self, banks: Number) -> Number:
+        """Each port is wired to an equal share of the banks, so their number must divide."""
+        return reduce(
+            lambda found, ports: where((banks % ports == 0) & (ports <= self.ports), ports, found),
+            range(2, int(max(np.ravel(self.ports))) + 1),
+            1,
+        )

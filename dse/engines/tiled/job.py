@@ -1,0 +1,149 @@
+"""What the kernel is asked to do for a task, whatever its size."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import lru_cache
+from math import gcd, lcm
+
+from dse.graph import Layer, Op, Shape, Task, Window
+from dse.schedule import Number, ceil_div, minimum
+
+# A window with more taps than this would not leave the weight and input buffers a sane size.
+MAX_TAPS = 1024
+MAX_WINDOW_WORDS = 8192
+# The store does these with one multiplier and a clamp; any other needs its table loaded.
+PIECEWISE_LINEAR = ("relu", "leaky_relu", "clip")
+
+
+class Mode(StrEnum):
+    MIX = "mix"  # every output channel sums over the input channels of its group
+    DEPTHWISE = "depthwise"  # each channel is weighted alone; also averages, scales and copies
+    MAX = "max"
+
+
+@dataclass(frozen=True)
+class Job:
+    mode: Mode
+    # For one group. The channels are counted in planes, and the output is the one before pooling.
+    source: Shape
+    target: Shape
+    window: Window
+    groups: int = 1
+    # The window's stride spreads the input over the output, as in a transposed convolution.
+    spreads: bool = False
+    # The window is the whole map, which arrives in pieces.
+    is_global: bool = False
+    # The store takes the maximum of each pool x pool square, or adds a second map.
+    pool: int = 1
+    has_residual: bool = False
+    has_table: bool = False
+
+    @property
+    def weight_taps(self) -> int:
+        """Weights for one pair of channels."""
+        if self.mode is Mode.MAX:
+            return 0
+        return 1 if self.is_global else self.window.taps
+
+    @property
+    def taps_per_output(self) -> int:
+        """A spread input has only one tap in `stride` that is not zero; the rest are skipped."""
+        (rows, columns), stride = self.window.kernel, self.window.stride
+        if self.spreads:
+            return int(ceil_div(rows, stride[0]) * ceil_div(columns, stride[1]))
+        return 1 if self.is_global else self.window.taps
+
+    def inputs_under(self, axis: int, outputs: Number) -> Number:
+        """Return the rows (axis 0) or columns (axis 1) of input that a tile loads."""
+        if self.is_global:
+            return outputs
+        size, stride = self.source[1 + axis], self.window.stride[axis]
+        if self.spreads:
+            return minimum(size, ceil_div(outputs + self.window.kernel[axis] - 1, stride))
+        span = self.window.span(axis, outputs)
+        # A window that all but covers the map takes all of it, so that its rows join into one run.
+        return minimum(size, span + (span + stride > size) * stride)
+
+
+@lru_cache(maxsize=2**14)
+def job_for(task: Task, lanes: int) -> Job | None:
+    """Return the kernel's job, or None for a task that the host must run."""
+    job = _bare_job(task.layer, lanes)
+    if job is None or (not job.is_global and _is_oversized(job.window)):
+        return None
+    return replace(
+        job,
+        pool=2 if task.find(Op.MAX_POOL) else 1,
+        has_residual=any(layer.op is Op.ADD for layer in task.layers),
+        has_table=any(
+            layer.op is Op.ACTIVATION and layer.function not in PIECEWISE_LINEAR
+            for layer in task.layers
+        ),
+    )
+
+
+def _bare_job(layer: Layer, lanes: int) -> Job | None:
+    source, target = (_planes(shape, lanes) for shape in (layer.input_shape, layer.output_shape))
+    per_channel = Job(Mode.DEPTHWISE, source, target, layer.window)
+    match layer.op:
+        case Op.CONV if layer.is_depthwise:
+            return per_channel
+        case Op.CONV:
+            return _grouped(layer, lanes)
+        case Op.CONV_TRANSPOSE if layer.window.dilation == (1, 1):
+            return replace(_grouped(layer, lanes), spreads=True)
+        case Op.DENSE:
+            # A flattened map is read as it lies: each of its words is one plane of a vector.
+            return Job(
+                Mode.MIX, Shape(source.size) if target.pixels == 1 else source, target, Window()
+            )
+        case Op.MAX_POOL | Op.AVG_POOL:
+            return _pool(layer, per_channel)
+        case Op.RESIZE if layer.fast_upscale:
+            factor = (target.height // source.height, target.width // source.width)
+            return replace(per_channel, window=Window(factor, factor), spreads=True)
+        case Op.ADD if layer.input_shapes == (layer.output_shape,) * 2:
+            return per_channel
+        case Op.MULTIPLY if {*layer.input_shapes} == {
+            layer.output_shape,
+            Shape(layer.output_shape.channels),
+        }:
+            return replace(per_channel, source=target)
+        case Op.ACTIVATION | Op.BATCH_NORM:
+            return per_channel
+        case Op.REARRANGE if layer.function == "crop":
+            return per_channel
+    return None
+
+
+def _grouped(layer: Layer, lanes: int) -> Job:
+    """Groups that do not fill whole planes are joined, with zero weights between them."""
+    inputs, outputs = layer.input_shape, layer.output_shape
+    channels = (inputs.channels // layer.groups, outputs.channels // layer.groups)
+    joined = lcm(*(lanes // gcd(lanes, count) for count in channels))
+    groups = 1 if layer.groups % joined else layer.groups // joined
+    source, target = (
+        _planes(shape._replace(channels=shape.channels // groups), lanes)
+        for shape in (inputs, outputs)
+    )
+    return Job(Mode.MIX, source, target, layer.window, groups)
+
+
+def _pool(layer: Layer, job: Job) -> Job | None:
+    window, (_, *size) = layer.window, layer.input_shape
+    is_inside = window.padding == (0, 0) and all(
+        window.span(axis, layer.output_shape[1 + axis]) <= size[axis] for axis in (0, 1)
+    )
+    if layer.op is Op.MAX_POOL:
+        job = replace(job, mode=Mode.MAX)
+    elif not is_inside and layer.function != "count_padding":
+        return None  # Its divisor changes along the edges.
+    return replace(job, is_global=is_inside and window.kernel == tuple(size))
+
+
+def _is_oversized(window: Window) -> bool:
+    return bool(window.taps > MAX_TAPS or window.span(0) * window.span(1) > MAX_WINDOW_WORDS)
+
+
+def _planes(shape: Shape, lanes: int) -> Shape:
+    return shape._replace(channels=ceil_div(shape.channels, lanes))

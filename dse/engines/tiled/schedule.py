@@ -1,0 +1,163 @@
+"""The schedule of the kernel that dse emits: one flat pipeline of load, compute and store."""
+
+from dse.engines.tiled.hardware import TiledHardware
+from dse.engines.tiled.job import Job, Mode
+from dse.engines.tiled.tiling import Share, Tiling
+from dse.graph import Shape
+from dse.schedule import (
+    NOTHING,
+    Direction,
+    Loop,
+    Node,
+    Number,
+    Overlap,
+    Repeat,
+    Serial,
+    Transfer,
+    Wait,
+    ceil_div,
+    maximum,
+    minimum,
+    where,
+)
+
+# Cycles that Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
+RUN_SETUP_CYCLES = 17
+STEP_CYCLES = 4
+# Assumed pipeline depths, and the trips that must pass before a sum is read again.
+DEPTH_CYCLES = {False: 12, True: 48}  # by is_float
+SUM_DISTANCE = {False: 4, True: 12}
+# A depthwise layer slides a window of this side over its input, through two line buffers.
+WINDOW_SIDE = 3
+LINE_WORDS = 256
+TABLE_BYTES = 1024
+
+
+def layer_schedule(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+    load = Serial(_load_inputs(design, job, cut), _load_weights(design, job, cut))
+    pipeline = _pipeline(design, cut, load, _compute(design, job, cut), _store(design, job, cut))
+    if not job.has_table:
+        return pipeline
+    words = TABLE_BYTES // design.word_bytes
+    table = Transfer("weights", "read", words, design.word_bytes, setup_cycles=RUN_SETUP_CYCLES)
+    return Serial(table, pipeline)
+
+
+def _pipeline(design: TiledHardware, cut: Tiling, load: Node, compute: Node, store: Node) -> Node:
+    """Step i loads piece i, computes on piece i - 1, and stores a tile that step i - 1 finished."""
+    steps = cut.tiles * cut.steps_per_tile
+    control = Wait(STEP_CYCLES * (steps + 2))
+    if design.ping_pong == "none":
+        return Serial(control, Repeat(steps, Serial(load, compute)), Repeat(cut.tiles, store))
+    busy = Overlap(load, compute)
+    if design.ping_pong == "inputs":
+        return Serial(control, load, Repeat(steps - 1, busy), compute, Repeat(cut.tiles, store))
+    # With one step to a tile, the last tile but one is stored when nothing is left to load.
+    late_stores = minimum(cut.tiles - 1, 1) * (cut.steps_per_tile == 1)
+    early_stores = cut.tiles - 1 - late_stores
+    return Serial(
+        control,
+        load,
+        Repeat(steps - 1 - early_stores, busy),
+        Repeat(early_stores, Overlap(busy, store)),
+        Repeat(1 - late_stores, compute),
+        Repeat(late_stores, Overlap(compute, store)),
+        store,
+    )
+
+
+def _load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+    patch = (cut.input_rows, cut.input_columns)
+    return _move_patch(design, "input", "read", job.source, cut.inputs, *patch)
+
+
+def _load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+    """Weights lie in the order of use, each block behind its biases, which are two words wide."""
+    if job.mode is Mode.MAX:
+        return NOTHING
+    inputs = cut.inputs.ports * cut.inputs.planes_per_port * design.lanes
+    words_per_plane = (inputs if job.mode is Mode.MIX else 1) * job.weight_taps
+    words = cut.outputs.planes_per_port * (words_per_plane + (1 if design.is_float else 2))
+    return _on_each_port(design, "weights", "read", cut.outputs, 1, words)
+
+
+def _compute(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+    sums = maximum(cut.outputs.slices * (cut.rows * cut.columns), SUM_DISTANCE[design.is_float])
+    trips = sums * job.taps_per_output
+    if job.mode is Mode.MIX:
+        trips = trips * cut.inputs.slices
+    elif may_slide(job):
+        trips = minimum(trips, sliding_trips(design, job, cut))
+    return Loop("compute", trips, depth=DEPTH_CYCLES[design.is_float])
+
+
+def may_slide(job: Job) -> bool:
+    is_plain = not (job.spreads or job.is_global) and job.window.dilation == (1, 1)
+    return job.mode is Mode.DEPTHWISE and is_plain and job.window.taps > 1
+
+
+def sliding_trips(design: TiledHardware, job: Job, cut: Tiling) -> Number:
+    """Return the trips to do a 3 x 3 part of the kernel at once, on nine multipliers a channel."""
+    parts = ceil_div(job.window.kernel[0], WINDOW_SIDE) * ceil_div(
+        job.window.kernel[1], WINDOW_SIDE
+    )
+    rows = (cut.rows - 1) * job.window.stride[0] + WINDOW_SIDE
+    columns = (cut.columns - 1) * job.window.stride[1] + WINDOW_SIDE
+    trips = cut.outputs.slices * (parts * (rows * columns + WINDOW_SIDE**2))
+    return where(can_slide(design) & (columns <= LINE_WORDS), trips, float("inf"))
+
+
+def can_slide(design: TiledHardware) -> Number:
+    """A packed pair of int8 multipliers shares an operand, so serves only one channel."""
+    packing = 2 if design.precision.bits == 8 else 1
+    return maximum(design.tn, design.tm) >= packing * WINDOW_SIDE**2
+
+
+def _store(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+    planes, height, width = job.target
+    stored = Shape(planes, height // job.pool, width // job.pool)
+    rows, columns = (1, 1) if job.is_global else (cut.rows // job.pool, cut.columns // job.pool)
+    write = _move_patch(design, "store", "write", stored, cut.outputs, rows, columns, job.pool**2)
+    if not job.has_residual:
+        return write
+    return Overlap(write, _move_patch(design, "store", "read", stored, cut.outputs, rows, columns))
+
+
+def _move_patch(
+    design: TiledHardware,
+    unit: str,
+    direction: Direction,
+    whole: Shape,
+    planes: Share,
+    rows: Number,
+    columns: Number,
+    cycles_per_word: int = 1,
+) -> Transfer:
+    """Whole rows join into one run, and so do whole planes."""
+    is_whole_rows = columns == whole.width
+    is_whole_planes = is_whole_rows & (rows == whole.height)
+    runs = where(is_whole_planes, 1, planes.planes_per_port * where(is_whole_rows, 1, rows))
+    words = planes.planes_per_port * (rows * columns) / runs
+    return _on_each_port(design, unit, direction, planes, runs, words, cycles_per_word)
+
+
+def _on_each_port(
+    design: TiledHardware,
+    unit: str,
+    direction: Direction,
+    planes: Share,
+    runs: Number,
+    words: Number,
+    cycles_per_word: int = 1,
+) -> Transfer:
+    return Transfer(
+        unit,
+        direction,
+        words,
+        design.word_bytes,
+        runs=runs,
+        blocks=planes.ports,
+        ports=planes.ports,
+        setup_cycles=RUN_SETUP_CYCLES,
+        cycles_per_word=cycles_per_word,
+    )

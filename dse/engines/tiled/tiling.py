@@ -1,0 +1,79 @@
+"""How a job is cut into steps.
+
+Every step of a layer is the same size. A piece that would hang over an edge is moved inwards and
+overlaps its neighbour, so the kernel has no edge cases and the schedule no edge branches.
+"""
+
+from dataclasses import dataclass
+
+from dse.engines.base import Mapping
+from dse.engines.tiled.hardware import TiledHardware
+from dse.engines.tiled.job import Job, Mode
+from dse.schedule import Number, ceil_div, minimum
+
+
+@dataclass(frozen=True)
+class Share:
+    """A map's planes, cut into pieces in which each port takes a range of adjacent planes."""
+
+    pieces: Number
+    ports: Number
+    planes_per_port: Number
+    # How many times the array must pass over the banks to cover one piece.
+    slices: Number
+
+
+def share(planes: int, ports: Number, banks_per_port: Number, max_slices: Number) -> Share:
+    pieces = ceil_div(planes, ports * banks_per_port * max_slices)
+    planes_per_port = ceil_div(planes, pieces * ports)
+    return Share(
+        pieces=pieces,
+        ports=minimum(ports, ceil_div(planes, planes_per_port)),
+        planes_per_port=planes_per_port,
+        slices=ceil_div(planes_per_port, banks_per_port),
+    )
+
+
+@dataclass(frozen=True)
+class Tiling:
+    inputs: Share
+    outputs: Share
+    # Of the output before pooling; of the input, for a global pool.
+    rows: Number
+    columns: Number
+    input_rows: Number
+    input_columns: Number
+    # Each tile is summed over `steps_per_tile` loads, and stored once.
+    tiles: Number
+    steps_per_tile: Number
+
+
+def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
+    rows, columns = mapping["rows"], mapping["columns"]
+    swept = job.source if job.is_global else job.target
+    patches = ceil_div(swept.height, rows) * ceil_div(swept.width, columns)
+    inputs, outputs = _shares(design, job, mapping)
+    if job.is_global:
+        tiles, steps_per_tile = outputs.pieces, patches
+    else:
+        tiles = outputs.pieces * (job.groups * patches)
+        steps_per_tile = inputs.pieces if job.mode is Mode.MIX else 1
+    input_rows, input_columns = job.inputs_under(0, rows), job.inputs_under(1, columns)
+    return Tiling(inputs, outputs, rows, columns, input_rows, input_columns, tiles, steps_per_tile)
+
+
+def _shares(design: TiledHardware, job: Job, mapping: Mapping) -> tuple[Share, Share]:
+    input_ports, output_ports = design.input_ports, design.output_ports
+    input_banks, output_banks = (
+        design.input_banks // input_ports,
+        design.output_banks // output_ports,
+    )
+    if job.mode is Mode.MIX:
+        return (
+            share(job.source.channels, input_ports, input_banks, mapping["input_slices"]),
+            share(job.target.channels, output_ports, output_banks, mapping["output_slices"]),
+        )
+    # A channel goes straight from an input bank to the output bank of the same port and place.
+    ports, banks = minimum(input_ports, output_ports), minimum(input_banks, output_banks)
+    both = share(job.target.channels, ports, banks, mapping["output_slices"])
+    return both, both
