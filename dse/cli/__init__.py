@@ -1,0 +1,28 @@
+"""The command line. It parses and prints; each command is one call of the Python API."""
+
+import sys
+
+import typer
+
+from dse.cli import explore, listing, simulate
+from dse.errors import DseError
+
+app = typer.Typer(
+    help="Find, explain and emit the FPGA accelerator for a network and a board.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(listing.list_bundled)
+app.command()(simulate.simulate)
+app.command()(explore.explore)
+
+
+def main() -> None:
+    try:
+        app()
+    except DseError as error:
+        print("dse: " + " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,39 @@
+"""`dse simulate`."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+import dse
+from dse.cli import options
+from dse.cli.printing import console, print_json
+
+
+def simulate(
+    model: options.Model,
+    platform: options.Platform,
+    design: options.Design,
+    method: Annotated[
+        Literal["event", "formula"], Option(help="SimPy, or the formula that bounds it.")
+    ] = "event",
+    input_shape: options.InputShape = None,
+    assignments: options.Set = None,
+    out: options.Out = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Predict the speed, size and power of one design."""
+    changes = options.changes(assignments)
+    result = dse.simulate(
+        model, platform, design, method=method, changes=changes, input_shape=input_shape
+    )
+    paths = dse.save(result, out, force=force) if out else []
+    if json:
+        print_json(result.to_dict())
+        return
+    from dse.cli.summary import layer_table, print_files, print_summary
+
+    console().print(layer_table(result), "")
+    print_summary(result)
+    if out:
+        print_files(out, paths)

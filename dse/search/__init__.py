@@ -1,0 +1,6 @@
+"""Find the best design of an engine for a graph and a board."""
+
+from dse.search.goal import Goal
+from dse.search.search import Outcome, Strategy, search
+
+__all__ = ["Goal", "Outcome", "Strategy", "search"]

@@ -1,0 +1,90 @@
+"""What a search wants, and what it must keep within."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+from pydantic import Field
+
+from dse.files.settings import Settings
+from dse.platform import Chip
+from dse.platform.schema import Amount, Count, Shell
+from dse.resources import Resources
+from dse.results import Result
+from dse.schedule import Number
+
+Objective: TypeAlias = Literal["latency", "energy", "gops_per_w", "power", "resources"]
+Percent = Annotated[float, Field(gt=0, le=100)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Figures(NamedTuple):
+    """What goals are judged on, for one design or an array of them."""
+
+    latency_ms: Number
+    power_w: Number
+    # The mean of the shares of the chip's DSPs, block RAM and LUTs.
+    chip_share: Number
+
+    @classmethod
+    def of(cls, result: Result) -> "Figures":
+        share = chip_share(result.resources, result.platform.chip)
+        return cls(result.latency_ms, result.power_w, share)
+
+    def score(self, objective: Objective) -> Number:
+        """Lower is better. For one model, the least energy is the most GOPS/W."""
+        if objective in ("energy", "gops_per_w"):
+            return self.power_w * self.latency_ms
+        return {"latency": self.latency_ms, "power": self.power_w}.get(objective, self.chip_share)
+
+    def order(self, goal: "Goal") -> tuple[float, float, float]:
+        """Sorts the best design first, and of equals the faster, then the smaller."""
+        return self.score(goal.objectives[0]), self.latency_ms, self.chip_share
+
+
+class Reserve(Shell):
+    """What the user's own logic, such as a camera or a display, needs."""
+
+    mb_s: Amount = 0
+
+
+class Goal(Settings):
+    """The first objective picks the winner; several are the axes of the Pareto front."""
+
+    objectives: tuple[Objective, ...] = Field(default=("latency",), min_length=1)
+    min_fps: Positive | None = None
+    max_watts: Positive | None = None
+    # Designs fuller than this seldom route or close timing.
+    lut_percent: Percent = 80
+    bram_percent: Percent = 90
+    dsp_percent: Percent = 100
+    max_dsp: Count | None = None
+    max_bram: Count | None = None
+    max_lut: Count | None = None
+    # Kept free, inside the limits above, for the user's own logic.
+    reserve: Reserve = Reserve()
+
+    @property
+    def max_latency_ms(self) -> float:
+        return 1000 / self.min_fps if self.min_fps else math.inf
+
+    def budget(self, chip: Chip) -> Resources:
+        def limit(count: int, percent: float, most: int | None) -> int:
+            return min(math.floor(count * percent / 100), count if most is None else most)
+
+        allowed = replace(
+            Resources.of(chip),
+            dsp=limit(chip.dsp, self.dsp_percent, self.max_dsp),
+            ram_blocks=limit(chip.ram_blocks, self.bram_percent, self.max_bram),
+            lut=limit(chip.lut, self.lut_percent, self.max_lut),
+        )
+        return allowed - Resources.of(self.reserve)
+
+    def admits(self, figures: Figures) -> Number:
+        is_fast = figures.latency_ms <= self.max_latency_ms
+        return is_fast & (figures.power_w <= (self.max_watts or math.inf))
+
+
+def chip_share(used: Resources, chip: Chip) -> Number:
+    pairs = ((used.dsp, chip.dsp), (used.ram_blocks, chip.ram_blocks), (used.lut, chip.lut))
+    return sum(count / max(1, available) for count, available in pairs) / len(pairs)

@@ -1,0 +1,105 @@
+"""Branch and bound: floors rule hardware out, the formula ranks the rest, and SimPy decides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from dse.engines import Design
+from dse.graph import Graph
+from dse.platform import Platform
+from dse.results import Result
+from dse.search.block import Block, blocks
+from dse.search.front import cost_every_size, simulate_front
+from dse.search.goal import Goal
+from dse.search.ranking import Ranking
+
+Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
+Progress: TypeAlias = Callable[[float], None]
+
+# Hardware choices above which "auto" samples with Optuna, and the most that it then also bounds.
+_ENUMERATION_LIMIT = 50_000
+_FIRST_ROWS = 16
+_MAX_SIMULATIONS = 60
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a search of one engine found. `best` is None if nothing meets the goal."""
+
+    best: Result | None
+    simulated: Sequence[Result] = ()
+    strategy: str = ""
+    designs: int = 0
+    # Within the budget, and through the formula; the rest were ruled out by a bound.
+    designs_costed: int = 0
+    proved_gap: float = 0.0
+    # Why no design fits the budget, if none does.
+    shortfalls: Sequence[str] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = ("strategy", "designs", "designs_costed", "proved_gap")
+        return {key: getattr(self, key) for key in keys} | {"simulated": len(self.simulated)}
+
+
+def search(
+    engine: type[Design],
+    graph: Graph,
+    platform: Platform,
+    goal: Goal,
+    pinned: dict[str, Any],
+    strategy: Strategy = "auto",
+    seed: int = 0,
+    progress: Progress = lambda fraction: None,
+) -> Outcome:
+    """Search one engine's spaces, with the keys in `pinned` held."""
+    every = [block for block in blocks(engine, graph, platform, goal, pinned) if block.size]
+    designs = sum(block.size for block in every)
+    fitting = [block for block in every if block.admit()]
+    if not fitting:
+        return Outcome(None, designs=designs, shortfalls=_least_shortfalls(every))
+    if strategy == "auto":
+        is_small = sum(len(block.bounds) for block in fitting) <= _ENUMERATION_LIMIT
+        strategy = "exhaustive" if is_small else "optuna"
+    ranking = Ranking(graph, goal, fitting)
+    cost_every_size(fitting)
+    if strategy == "optuna":
+        from dse.search.sampling import sample_hardware
+
+        sample_hardware(fitting, seed)
+    most_rows = _ENUMERATION_LIMIT // len(fitting) if strategy == "optuna" else None
+    _close_gap(ranking, most_rows, progress)
+    simulate_front(ranking)
+    costed = sum(block.bounds[block.is_costed].size for block in fitting)
+    gap = ranking.proved_gap if ranking.best else 0.0
+    return Outcome(ranking.best, ranking.results, strategy, designs, costed, gap)
+
+
+def _close_gap(ranking: Ranking, most_rows: int | None, progress: Progress) -> None:
+    """Cost whatever might still beat the best, the most promising first."""
+    ranking.simulate_leaders(1)
+    in_order = sorted(ranking.blocks, key=lambda block: block.bounds.min())
+    for done, block in enumerate(in_order):
+        progress(done / len(in_order))
+        rows = np.argsort(block.bounds.min(axis=1), kind="stable")[:most_rows]
+        # A few rows go ahead, since a better winner rules out more of the rest.
+        for some in (rows[:_FIRST_ROWS], rows[_FIRST_ROWS:]):
+            block.cost(some, ranking.cutoff)
+            ranking.simulate_leaders(1)
+    ranking.simulate_leaders(_MAX_SIMULATIONS)
+
+
+def _least_shortfalls(every: Sequence[Block]) -> list[str]:
+    """Return what the design nearest to the budget lacks."""
+    nearest: list[tuple[float, list[str]]] = []
+    for block in every:
+        budget, used = block.goal.budget(block.platform.chip), block.used.counts()
+        over = sum(
+            np.maximum(0, 1 - getattr(budget, key) / np.maximum(used[key], 1e-9)) * (used[key] > 0)
+            for key in used
+        )
+        place = np.unravel_index(np.argmin(over), np.shape(over))
+        smallest = type(budget)(*(counts[place] for counts in used.values()))
+        nearest.append((np.min(over), smallest.shortfalls(budget)))
+    return min(nearest, default=(0, []))[1]

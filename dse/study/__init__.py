@@ -1,0 +1,1 @@
+"""Whole questions: the best design for one target, or for many."""
