@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from dse.api.description import ModelDescription
     from dse.graph import Layer
 
+# Other layers go by their function, or else their operator.
+_NAMES = {"batch_norm": "bn", "resize": "resize", "avgpool": "avgpool"}
+# In a file or a pipe, each task keeps to one line.
+_PIPE_COLUMNS = 1000
+
 
 def inspect(
     model: options.Model, input_shape: options.InputShape = None, json: options.Json = False
@@ -22,15 +27,19 @@ def inspect(
     rows = table("Layer", "Work", ">Output", ">MACs", ">Weights")
     for task in description.graph.tasks:
         counts = (f"{count:,}" if count else "" for count in (task.layer.macs, task.layer.weights))
-        work = " + ".join(_work(layer) for layer in task.layers)
+        work = " +".join(_work(layer) for layer in task.layers)
         rows.add_row(task.layer.name, work, str(task.output_shape), *counts)
-    console().print(rows)
+    screen = console()
+    if not screen.is_terminal:
+        screen.width = _PIPE_COLUMNS
+    screen.print(rows)
     print(f"\n{_totals(description)}")
 
 
 def _work(layer: "Layer") -> str:
     window = layer.window
-    words = ["depthwise" if layer.is_depthwise else _name(layer)]
+    name = "depthwise" if layer.is_depthwise else _NAMES.get(layer.op, layer.function or layer.op)
+    words = [name]
     if window.taps > 1 or layer.op == "conv":
         stride = "x".join(map(str, dict.fromkeys(window.stride)))
         words.append("{}x{}".format(*window.kernel) + f"/{stride}" * (stride != "1"))
@@ -39,12 +48,6 @@ def _work(layer: "Layer") -> str:
     if layer.in_place:
         words.append("in place")
     return " ".join(words)
-
-
-def _name(layer: "Layer") -> str:
-    """A function says more than its operator, unless it is only a mode of it."""
-    is_mode = layer.op in ("resize", "avgpool")
-    return layer.op if is_mode else layer.function or layer.op
 
 
 def _totals(description: "ModelDescription") -> str:

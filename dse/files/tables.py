@@ -2,7 +2,7 @@
 
 import csv
 import io
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from dse.errors import InputError
 from dse.files.text import read_text
 
 SEPARATORS = ",;\t|"
+MAX_ROWS = 100_000
 _SAMPLE_LINES = 50
 
 
@@ -25,11 +26,13 @@ def read_rows(path: Path) -> list[Row]:
     sample = [line for line in text.split("\n") if line.strip()][:_SAMPLE_LINES]
     separator = max(SEPARATORS, key=lambda separator: _evidence(sample, separator))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    filled = (cells for cells in map(_trimmed, reader) if cells and not cells[0].startswith("#"))
     try:
-        rows = [Row(reader.line_num, _trimmed(cells)) for cells in reader]
+        rows = [Row(reader.line_num, cells) for cells in islice(filled, MAX_ROWS + 1)]
     except csv.Error as error:
         raise InputError(f"{path}: line {reader.line_num}: {error}. Save it as CSV.") from error
-    rows = [row for row in rows if row.cells and not row.cells[0].startswith("#")]
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"{path}: more than {MAX_ROWS:,} rows, the limit. Split the file.")
     if not rows:
         raise InputError(f"{path}: the file has no rows. Check that it is the right file.")
     widest = max(map(_filled, rows[:_SAMPLE_LINES]))

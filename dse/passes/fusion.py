@@ -10,6 +10,8 @@ QUANTIZERS = (Op.QUANTIZE, Op.DEQUANTIZE)
 
 # The chains that one pass over memory can do, spelt with the letters of `_letter`.
 _CHAINS = re.compile(r"CB*A?(RA?|P)?|[BRPH]A?")
+# Far more than any export needs; it keeps the passes linear in the number of layers.
+_LONGEST_CHAIN = 24
 _LETTERS = {
     **dict.fromkeys((Op.CONV, Op.CONV_TRANSPOSE, Op.DENSE), "C"),
     **dict.fromkeys((Op.ADD, Op.MULTIPLY, Op.MAX_POOL, Op.AVG_POOL), "H"),
@@ -47,6 +49,10 @@ def _letter(layer: Layer) -> str:
     return _LETTERS.get(layer.op, "?")
 
 
+def _is_one_task(chain: Sequence[Layer]) -> bool:
+    return len(chain) <= _LONGEST_CHAIN and bool(_CHAINS.fullmatch("".join(map(_letter, chain))))
+
+
 def _fuse(graph: Graph, *ops: Op) -> Graph:
     """Append each task led by one of `ops` to the task that feeds it, where the chain allows."""
     position = {layer.name: index for index, layer in enumerate(graph.layers)}
@@ -58,7 +64,7 @@ def _fuse(graph: Graph, *ops: Op) -> Graph:
             for source in sorted(task.layer.inputs, key=position.__getitem__, reverse=True):
                 feeders = _feeders(graph, chains, source)
                 joined = (*(layer for end in feeders for layer in chains[end]), *chain)
-                if feeders and _CHAINS.fullmatch("".join(map(_letter, joined))):
+                if feeders and _is_one_task(joined):
                     chain = joined
                     for end in feeders:
                         del chains[end]
@@ -71,7 +77,9 @@ def _fuse(graph: Graph, *ops: Op) -> Graph:
 def _feeders(graph: Graph, chains: dict[str, Sequence[Layer]], name: str) -> list[str]:
     """Return the ends of the task behind `name` and of the quantisers between, if private."""
     ends = []
-    while name in chains and len(graph.readers[name]) == 1 and name not in graph.outputs:
+    for _ in range(_LONGEST_CHAIN):
+        if name not in chains or len(graph.readers[name]) > 1 or name in graph.outputs:
+            break
         ends.append(name)
         head = chains[name][0]
         if head.op not in QUANTIZERS:

@@ -10,8 +10,7 @@ from dse.graph import Layer, Shape
 
 MAX_NUMBER = 2**53
 
-Variable = int | float | tuple
-_MOST_HINTS = 80
+_MOST_HINTS = 200
 
 _OPERATIONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -77,7 +76,7 @@ def _look_up(node: ast.Name | ast.Attribute, names: Mapping[str, Any]) -> Any:
     if axis in Shape._fields and isinstance(layer := names.get(owner), Layer):
         return getattr(layer.output_shape, axis)
     known = [key for key in names if key.rpartition(".")[0] == owner] or list(names)
-    hint = suggest(name, known[:_MOST_HINTS] + known[_MOST_HINTS:][-_MOST_HINTS:])
+    hint = suggest(name, known[:_MOST_HINTS])
     raise InputError(f"'{name}' is not defined above this line. {hint}")
 
 

@@ -13,7 +13,7 @@ from dse.errors import InputError, suggest
 from dse.graph import Graph, Layer, Op, Precision, Shape
 from dse.graph.builder import GraphBuilder
 from dse.importers.net.arguments import Count, bind
-from dse.importers.net.expressions import Variable, evaluate, number, quote
+from dse.importers.net.expressions import evaluate, number, quote
 from dse.importers.net.operators import OPERATORS, Site
 from dse.importers.net.scope import MAX_NESTING, Block, Scope
 from dse.importers.net.syntax import Statement, find_included, read_statements
@@ -91,7 +91,7 @@ class Interpreter:
         self._overrides = changes | self._overrides
         self._run(self._read(find_included(statement)), scope.nested(scope.names))
         for name in changes.keys() & self._overrides.keys():
-            known = [key for key, value in scope.names.items() if isinstance(value, Variable)]
+            known = [key for key, value in scope.names.items() if _is_variable(value)]
             raise InputError(f"{statement.name} has no variable '{name}'. {suggest(name, known)}")
 
     def _chain(self, node: ast.expr, scope: Scope, leads: bool = False) -> dict[str, Any]:
@@ -167,3 +167,7 @@ def _times(count: float) -> int:
     if count < 0 or count != int(count):
         raise InputError(f"cannot repeat {count} times. Give a whole number, 0 or more.")
     return int(count)
+
+
+def _is_variable(value: Any) -> bool:
+    return isinstance(value, int | float | tuple)

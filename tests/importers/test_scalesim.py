@@ -1,0 +1,66 @@
+import pytest
+
+from dse.errors import InputError
+from dse.importers import load_model
+
+HEADER = (
+    "Layer name,IFMAP Height,IFMAP Width,Filter Height,Filter Width,Channels,Num Filter,Strides"
+)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, shape=None):
+        path = tmp_path / "model.csv"
+        path.write_bytes(text.encode())
+        return load_model(path, shape)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "macs"),
+    [
+        (f"{HEADER},\nc,8,10,3,3,2,4,2,", (4, 4, 5), 20 * 9 * 8),
+        (f"{HEADER},Stride width\nc,8,10,3,3,2,4,2,1", (4, 4, 8), 32 * 9 * 8),
+        (f"{HEADER},Sparsity\nc,8,10,3,3,2,4,2,2:4", (4, 4, 5), 20 * 9 * 8),
+        (f"{HEADER},batch size\nc,8,10,3,3,2,4,2,1", (4, 4, 5), 20 * 9 * 8),
+        (f"{HEADER}\nc_DP,5,5,3,3,6,1,1", (6, 3, 3), 9 * 9 * 6),
+        ("c,8.0,10,3,3,2,4,2 # no header", (4, 4, 5), 20 * 9 * 8),
+        ("Layer,M,N,K,\ng,5,6,7,", (6, 1, 5), 210),
+        ("layer;m;k;n\ng;5;6;7", (7, 1, 5), 210),
+    ],
+)
+def test_row_sizes(load, text, shape, macs):
+    graph = load(text)
+    assert (graph.output_shapes, graph.macs) == ([shape], macs)
+
+
+def test_rows_are_independent_and_may_share_a_name(load):
+    graph = load(f"{HEADER}\nc,4,4,1,1,2,3,1\nSecond part\n{HEADER}\nc,9,9,1,1,5,1,1")
+    assert graph.outputs == ("c", "c_2")
+    assert graph["c_2"].input_shape == (5, 9, 9)
+
+
+def test_input_shape_may_only_confirm_the_first_row(load):
+    assert load("Layer,M,N,K\ng,5,6,7", "5x7").written_input == (5, 1, 7)
+    with pytest.raises(InputError, match="Leave out --input-shape"):
+        load("Layer,M,N,K\ng,5,6,7", "3x8x8")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER, "no layers found"),
+        (f"{HEADER}\nc,8,8,3,3,2,4,1\nd,8,8,3", "line 3: the row ends before Filter Width"),
+        (f"{HEADER}\nc,8,8,3,3,2,4,1\nCon", "line 3: the row ends before IFMAP Height"),
+        (f"{HEADER}\nc,8,8,3,3,2,4,0", "line 2: Strides cannot be '0'"),
+        (f"{HEADER}\nc,8,8,3,3,1.000,4,1", "Channels cannot be '1.000'"),
+        (f"{HEADER}\nc,2,8,3,3,2,4,2", "3x3 filter is larger than the 2x8 input"),
+        (f"{HEADER}\nc,9999999,9999999,3,3,2,4,2", "over the limit"),
+        ("n,Channels,a,b,c,d,e,f\nc,8,8,3,3,2,4,1", "'channels' in column 2"),
+    ],
+)
+def test_faults_are_named(load, text, message):
+    with pytest.raises(InputError, match=f"model.csv: .*{message}"):
+        load(text)
