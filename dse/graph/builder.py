@@ -88,16 +88,17 @@ class GraphBuilder:
         loader = partial(_uniform_affine, source.output_shape.channels, factor, offset)
         return self.add(name, Op.BATCH_NORM, [source], parameters=loader)
 
-    def crop(
-        self, name: str, source: Layer, shape: Shape, corner: tuple[int, int] = (0, 0)
-    ) -> Layer:
+    def crop(self, name: str, source: Layer, height: int, width: int) -> Layer:
+        """Add a cut of the map's centre."""
         full = source.output_shape
-        if shape.height > full.height or shape.width > full.width:
+        shape = Shape(full.channels, height, width)
+        if height > full.height or width > full.width:
             raise InputError(f"cannot cut {shape} out of {full}. Crop less, or enlarge the input.")
-        window = Window(padding=(-corner[0], -corner[1]))
-        return self.add(name, Op.REARRANGE, [source], shape, function="crop", window=window)
+        return self.add(name, Op.REARRANGE, [source], shape, function="crop")
 
-    def reorg(self, name: str, source: Layer, stride: int, reverse: bool = False) -> Layer:
+    def reorg(
+        self, name: str, source: Layer, stride: int, reverse: bool = False, **fields: Any
+    ) -> Layer:
         """Add a move of blocks of pixels into channels, or back."""
         channels, height, width = full = source.output_shape
         if reverse:
@@ -106,7 +107,7 @@ class GraphBuilder:
             shape = Shape(channels * stride**2, height // stride, width // stride)
         if shape.size != full.size:
             raise InputError(f"stride {stride} does not divide the input, {full}. Change either.")
-        return self.add(name, Op.REARRANGE, [source], shape, function="reorg")
+        return self.add(name, Op.REARRANGE, [source], shape, function="reorg", **fields)
 
     def detect(
         self, name: str, source: Layer, kind: str, values: int, head: tuple[int, int, float]

@@ -15,6 +15,12 @@ CONV_COLUMNS = (
     *("Channels", "Num Filter", "Strides"),
 )
 GEMM_COLUMNS = ("M", "N", "K")
+_SYNONYMS = {
+    "layer name": "layer",
+    "name": "layer",
+    "stride": "strides",
+    "stride height": "strides",
+}
 
 # Spreadsheets may write 224 as 224.0 or 224,0, and a comment may follow.
 _SIZE = re.compile(r"\+?0*([1-9][0-9]{0,17})([.,]00?)?\s*(#.*)?")
@@ -22,7 +28,7 @@ _SIZE = re.compile(r"\+?0*([1-9][0-9]{0,17})([.,]00?)?\s*(#.*)?")
 
 def read(path: Path, input_shape: Shape | None = None) -> Graph:
     header, rows = _table(path)
-    is_gemm = "m" in header if header else len(rows[0].cells) < len(CONV_COLUMNS)
+    is_gemm = any(column.lower() in header[:3] for column in GEMM_COLUMNS) and not header[6:]
     builder = GraphBuilder()
     for line, (name, *cells) in rows:
         with located(f"{path}: line {line}"):
@@ -40,6 +46,7 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
     rows = read_rows(path)
     if not any(row.cells[0] for row in rows):
         rows = [Row(line, cells[1:]) for line, cells in rows]
+    rows = _in_usual_order(rows)
     titles = rows[0].cells[1:]
     has_header = not any(map(_SIZE.fullmatch, titles))
     # A lone cell is a heading, unless it is all that is left of the last row.
@@ -47,6 +54,7 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
         row
         for row in rows[has_header:]
         if row.cells[1:] != titles or not has_header
+        if not re.fullmatch("totals?:?", row.cells[0].lower())
         if row.cells[1:] or (row is rows[-1] and " " not in row.cells[0])
     ]
     if not layers:
@@ -55,6 +63,31 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
             f"{', '.join(CONV_COLUMNS)}; or a name and then {', '.join(GEMM_COLUMNS)}."
         )
     return [title.lower() for title in titles] if has_header else [], layers
+
+
+def _in_usual_order(rows: list[Row]) -> list[Row]:
+    """Follow a header that has exactly the usual titles in another order.
+
+    Height and width alone are never swapped: real files misname them, and SCALE-Sim ignores it.
+    """
+    titles = [_SYNONYMS.get(title.lower(), title.lower()) for title in rows[0].cells]
+    for columns in (GEMM_COLUMNS, CONV_COLUMNS):
+        usual = ["layer", *map(str.lower, columns)]
+        if set(usual) <= set(titles) and _kinds(titles[: len(usual)]) != _kinds(usual):
+            order = [titles.index(title) for title in usual]
+            order += [index for index in range(len(titles)) if index not in order]
+            return [
+                Row(
+                    line,
+                    [cells[i] if i < len(cells) else "" for i in order] if cells[1:] else cells,
+                )
+                for line, cells in rows
+            ]
+    return rows
+
+
+def _kinds(titles: list[str]) -> list[str]:
+    return [title.partition(" ")[0] for title in titles]
 
 
 def _add_conv(builder: GraphBuilder, name: str, cells: list[str], header: list[str]) -> None:

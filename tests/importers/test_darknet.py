@@ -109,6 +109,11 @@ def test_faults_are_named(load, body, message):
         load(body)
 
 
+def test_reorg_keeps_the_order_that_yolov2_was_trained_with(load):
+    index = load("[reorg]\nstride=2", shape="4x2x2")["reorg_0"].parameters()["index"]
+    assert index.tolist() == [0, 2, 8, 10, 1, 3, 9, 11, 4, 6, 12, 14, 5, 7, 13, 15]
+
+
 def write_weights(tmp_path, values):
     header = struct.pack("<3iq", 0, 2, 5, 0)
     (tmp_path / "model.weights").write_bytes(header + np.array(values, "<f4").tobytes())

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from dse.errors import InputError, suggest
-from dse.graph import Layer, Op, Shape
+from dse.graph import Layer, Op, Parameters, Shape
 from dse.importers.darknet import windows
-from dse.importers.darknet.network import Network
+from dse.importers.darknet.network import Network, divided
 from dse.importers.darknet.sections import Section
 
 
@@ -60,15 +62,35 @@ def _upsample(network: Network, section: Section) -> Layer:
 
 def _reorg(network: Network, section: Section) -> Layer:
     stride, reverse = section.size("stride", 1), bool(section.integer("reverse", 0))
-    return network.builder.reorg(network.name("reorg"), network.last, stride, reverse)
+    shape = network.last.output_shape
+    is_scrambled = section.kind != "reorg3d" and not reverse and shape.channels % stride**2 == 0
+    loader = partial(_first_reorg_order, shape, stride) if is_scrambled else None
+    name = network.name("reorg")
+    return network.builder.reorg(name, network.last, stride, reverse, parameters=loader)
+
+
+def _first_reorg_order(shape: Shape, stride: int) -> Parameters:
+    """YOLOv2's reorg reads its input as if it had fewer channels of larger maps."""
+    index = np.arange(shape.size).reshape(-1, shape.height, stride, shape.width, stride)
+    return {"index": index.transpose(2, 4, 0, 1, 3).ravel()}
 
 
 def _crop(network: Network, section: Section) -> Layer:
-    """Darknet crops the centre at inference."""
-    channels, height, width = network.last.output_shape
-    shape = Shape(channels, section.size("crop_height"), section.size("crop_width"))
-    corner = ((height - shape.height) // 2, (width - shape.width) // 2)
-    return network.builder.crop(network.name("crop"), network.last, shape, corner)
+    height, width = section.size("crop_height"), section.size("crop_width")
+    return network.builder.crop(network.name("crop"), network.last, height, width)
+
+
+def _softmax(network: Network, section: Section) -> Layer:
+    groups = section.size("groups", 1)
+    view = (groups, divided(network.last.output_shape.size, groups, "groups"), 1)
+    return network.add("softmax", Op.NORMALIZE, network.last, function="softmax", view=view)
+
+
+def _local_response(network: Network, section: Section) -> Layer:
+    """Darknet's alpha scales the sum of squares, and ours their mean."""
+    size, alpha = section.size("size", 5), section.real("alpha", 1e-4)
+    terms = (size, alpha * size, section.real("beta", 0.75), section.real("kappa", 1.0))
+    return network.add("lrn", Op.NORMALIZE, network.last, function="lrn", coefficients=terms)
 
 
 def _detect(box_values: int, network: Network, section: Section) -> Layer:
@@ -109,8 +131,8 @@ _CONVERTERS: dict[str, Callable[[Network, Section], Layer]] = {
     "crop": _crop,
     "activation": lambda net, section: net.activate(section, net.last),
     "logistic": partial(_plain, Op.ACTIVATION, "sigmoid"),
-    "softmax soft": partial(_plain, Op.NORMALIZE, "softmax"),
-    "normalization lrn": partial(_plain, Op.NORMALIZE, "lrn"),
+    "softmax soft": _softmax,
+    "normalization lrn": _local_response,
     "l2norm": partial(_plain, Op.NORMALIZE, "l2"),
     "yolo region": partial(_detect, 4),
     "gaussian_yolo": partial(_detect, 8),

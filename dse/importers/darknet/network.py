@@ -74,3 +74,9 @@ class Network:
             raise InputError(f"unknown activation '{name}'. {hint}")
         function, coefficients = ACTIVATIONS[name]
         return self.add(name, Op.ACTIVATION, source, function=function, coefficients=coefficients)
+
+
+def divided(count: int, parts: int, key: str) -> int:
+    if count % parts:
+        raise InputError(f"'{key}' cannot be {parts}. Give a divisor of {count}.")
+    return count // parts

@@ -69,7 +69,7 @@ def read_sections(path: Path) -> list[Section]:
                 check_layer_count(len(sections))
         elif sections and equals:
             # As in Darknet, the first of two equal keys counts.
-            sections[-1].options.setdefault(key, value)
+            sections[-1].options.setdefault(key, value.strip("\"'"))
         elif sections and text:
             raise InputError(
                 f"{path}: line {number}: '{line.strip()[:40]}' is neither [section] nor key=value. "

@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.errors import InputError
 from dse.graph import Layer, Op, Parameters, Shape, Window
-from dse.importers.darknet.network import Network
+from dse.importers.darknet.network import Network, divided
 from dse.importers.darknet.sections import Section
 from dse.importers.darknet.weights import Array, ConvArrays
 
@@ -64,7 +64,9 @@ def pool(op: Op, network: Network, section: Section) -> Layer:
     source = network.last
     if section.integer("maxpool_depth", 0):
         shape = source.output_shape._replace(channels=section.size("out_channels", 1))
-        return network.add("maxpool", Op.REDUCE, source, shape, function="max")
+        depth = divided(source.output_shape.channels, shape.channels, "out_channels")
+        view = (1, depth, shape.size)
+        return network.add("maxpool", Op.REDUCE, source, shape, function="max", view=view)
     size = section.size("size", section.size("stride", 1))
     both_sides = _pixels(section, size - 1)
     stride = (1, 1) if section.integer("antialiasing", 0) else _strides(section)

@@ -112,9 +112,9 @@ def upsample(function: str, at: Site, factor: Pair = (2, 2)) -> Layer:
 
 
 def crop(at: Site, height: Count, width: Count) -> Layer:
-    """Keep the top left corner. A map of that size already needs no layer."""
-    shape = Shape(at.shape.channels, height, width)
-    return at.source if shape == at.shape else at.builder.crop(at.name, at.source, shape)
+    """A map of that size already needs no layer."""
+    fits = at.shape[1:] == (height, width)
+    return at.source if fits else at.builder.crop(at.name, at.source, height, width)
 
 
 def split(at: Site, parts: Count, index: Index) -> Layer:
