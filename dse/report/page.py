@@ -1,0 +1,79 @@
+"""One self-contained HTML page: a verdict, then sections of text, a Plotly figure or a table.
+
+Figures are Plotly's plain dictionaries, which cost nothing to build. Text on the page is escaped
+here; a user's text inside a figure must go through `plain`.
+"""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any, NamedTuple, TypeAlias
+
+import jinja2
+
+from dse.report.style import LAYOUT
+
+Figure: TypeAlias = dict[str, Any]
+Cell: TypeAlias = str | float | None
+
+
+class Card(NamedTuple):
+    """One headline figure."""
+
+    label: str
+    value: str
+    detail: str = ""
+
+
+class Table(NamedTuple):
+    """Sorts by any column when its header is clicked."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    figure: Figure | None = None
+    table: Table | None = None
+    # Text to show for each option. A point whose customdata is an option's index selects it.
+    choices: dict[str, str] = field(default_factory=dict)
+    # Shares a row with its neighbour where the screen is wide enough.
+    is_narrow: bool = False
+
+
+def html_page(
+    title: str,
+    sections: Sequence[Section],
+    verdict: str = "",
+    cards: Sequence[Card] = (),
+    notes: Sequence[str] = (),
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dse.report"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["cell"] = cell_text
+    return environment.get_template("page.html").render(
+        title=title,
+        verdict=verdict,
+        cards=cards,
+        notes=notes,
+        sections=sections,
+        layout=LAYOUT,
+        plotly_js=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
+    )
+
+
+def plain(text: str) -> str:
+    """Return a user's text for a figure, where Plotly would read tags in it."""
+    return html.escape(text, quote=False)
+
+
+def cell_text(value: Cell) -> str:
+    """Return a number with three or more significant digits and no exponent."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 1000 else f"{round(value, 4):.4g}"
