@@ -56,13 +56,15 @@ def _is_one_task(chain: Sequence[Layer]) -> bool:
 def _fuse(graph: Graph, *ops: Op) -> Graph:
     """Append each task led by one of `ops` to the task that feeds it, where the chain allows."""
     position = {layer.name: index for index, layer in enumerate(graph.layers)}
+    private = {name for name, readers in graph.readers.items() if len(readers) == 1}
+    private -= set(graph.outputs)
     chains: dict[str, Sequence[Layer]] = {}  # by the name of the last layer
     for task in graph.tasks:
         chain = task.layers
         if task.layer.op in ops and not task.layer.in_place:
             # Of two branches, the later takes the add, so that the other is not kept waiting.
             for source in sorted(task.layer.inputs, key=position.__getitem__, reverse=True):
-                feeders = _feeders(graph, chains, source)
+                feeders = _feeders(chains, private, source)
                 joined = (*(layer for end in feeders for layer in chains[end]), *chain)
                 if feeders and _is_one_task(joined):
                     chain = joined
@@ -74,11 +76,11 @@ def _fuse(graph: Graph, *ops: Op) -> Graph:
     return marked(graph, "fused_into", heads)
 
 
-def _feeders(graph: Graph, chains: dict[str, Sequence[Layer]], name: str) -> list[str]:
+def _feeders(chains: dict[str, Sequence[Layer]], private: set[str], name: str) -> list[str]:
     """Return the ends of the task behind `name` and of the quantisers between, if private."""
     ends = []
     for _ in range(_LONGEST_CHAIN):
-        if name not in chains or len(graph.readers[name]) > 1 or name in graph.outputs:
+        if name not in chains or name not in private:
             break
         ends.append(name)
         head = chains[name][0]

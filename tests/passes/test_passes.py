@@ -75,6 +75,15 @@ def test_fusion_looks_through_cancelled_pairs():
     assert in_place(graph) == ["quantize", "dequantize", "quantize_2", "dequantize_2"]
 
 
+def test_a_pair_cancels_across_a_move_but_not_across_arithmetic():
+    def cancelled(between):
+        graph = line_of(Op.DEQUANTIZE, between, Op.QUANTIZE)
+        return in_place(apply_passes(graph, ["quantize_pairs"]))
+
+    assert cancelled(Op.REARRANGE) == ["dequantize", "quantize"]
+    assert cancelled(Op.AVG_POOL) == []
+
+
 def test_a_conversion_cancels_only_once():
     graph = apply_passes(line_of(Op.QUANTIZE, Op.DEQUANTIZE, Op.QUANTIZE), PASSES)
     assert in_place(graph) == ["quantize", "dequantize"]
