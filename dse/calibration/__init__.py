@@ -1,0 +1,1 @@
+"""Fit the constants of a platform to measured builds."""
