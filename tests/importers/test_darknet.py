@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from dse.errors import InputError
 from dse.graph import Op
 from dse.importers import load_model
+from dse.importers.darknet.network import ACTIVATIONS, NORMALIZERS
+from dse.reference.run import run_graph
 
 NET = "[net]\nwidth=12\nheight=8\nchannels=4\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\npad=1\nactivation=linear\n"
@@ -112,6 +114,13 @@ def test_faults_are_named(load, body, message):
 def test_reorg_keeps_the_order_that_yolov2_was_trained_with(load):
     index = load("[reorg]\nstride=2", shape="4x2x2")["reorg_0"].parameters()["index"]
     assert index.tolist() == [0, 2, 8, 10, 1, 3, 9, 11, 4, 6, 12, 14, 5, 7, 13, 15]
+
+
+@pytest.mark.parametrize("name", [*ACTIVATIONS, *NORMALIZERS])
+def test_every_activation_can_be_computed(load, name):
+    graph = load(f"[activation]\nactivation={name}", shape="7x1x1")
+    result = run_graph(graph, np.arange(-3.0, 4).reshape(7, 1, 1))[graph.outputs[0]].ravel()
+    assert result[0] < result[-1]
 
 
 def write_weights(tmp_path, values):

@@ -2,6 +2,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from dse.errors import InputError
 from dse.importers import load_model
 from dse.importers.net.operators import OPERATORS
+from dse.reference.run import run_graph
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
 INPUT = "image = input(4, 8, 12)\n"
@@ -62,6 +64,16 @@ def test_a_label_does_not_hide_the_operator_of_its_name(load):
     graph = load(INPUT + "relu = relu\nconv = conv(2)\nconv(3)\nrelu\nside = relu | abs")
     assert graph["relu_2"].inputs == ("conv_2",)
     assert graph["side"].inputs == ("relu",)
+
+
+def test_a_filter_computes_what_its_file_says(load):
+    graph = load(
+        "x = input(1, 1, 4)\nslope = stencil([[-1, 1]])\nm = magnitude(slope, x)\n"
+        "scale(2, offset=1) | threshold(12)"
+    )
+    results = run_graph(graph, np.array([[[1.0, 4, 2, 3]]]))
+    assert results["m"].ravel().tolist() == [4, 6, 3, 6]
+    assert results["threshold"].ravel().tolist() == [0, 1, 0, 1]
 
 
 def test_output_keeps_a_layer_that_others_read(load):

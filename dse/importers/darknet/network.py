@@ -23,7 +23,7 @@ ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
 }
 # Activations that work across channels.
 NORMALIZERS = {
-    "normalize_channels": "l1",
+    "normalize_channels": "positive_share",
     "normalize_channels_softmax": "softmax",
     "normalize_channels_softmax_maxval": "softmax",
 }
