@@ -23,7 +23,7 @@ def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None =
     if not changes:
         return design
     table = merged(design.model_dump(exclude_unset=True), changes)
-    if table["engine"] != design.engine:
+    if table.get("engine", design.engine) != design.engine:
         raise InputError(f"{source}: --set cannot change the engine. Start from a design of it.")
     return validate(type(design), table, f"{source} with --set")
 

@@ -1,6 +1,7 @@
 """What a simulation finds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from dse.design import design_table
@@ -103,10 +104,11 @@ class Result:
         slots = self.cycles * self.design.multipliers
         return float(sum(layer.multiplies for layer in self.layers) / slots) if slots else 0.0
 
-    @property
+    @cached_property
     def shortfalls(self) -> list[str]:
         """Why the design does not fit the chip; empty if it does."""
-        return self.resources.shortfalls(Resources.of(self.platform.chip))
+        in_memories = self.design.shortfalls(self.design.prepare(self.graph))
+        return self.resources.shortfalls(Resources.of(self.platform.chip)) + in_memories
 
     @property
     def fits(self) -> bool:
@@ -159,6 +161,7 @@ class Result:
             "model": self.graph.name,
             "platform": self.platform.name,
             "design": design_table(self.design),
+            "summary": self.design.summary,
             **{name: getattr(self, name) for name in figures.split()},
             "resources": self.resource_counts,
             "layers": [layer.to_dict() for layer in self.layers],

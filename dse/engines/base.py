@@ -11,7 +11,8 @@ from dse.errors import suggest
 from dse.files.settings import Settings
 from dse.graph import Graph, Precision, Task
 from dse.passes import PASSES, apply_passes
-from dse.platform import Platform
+from dse.passes.memory import peak_activation_bytes
+from dse.platform import Chip, Platform
 from dse.platform.schema import Amount, ClockMhz
 from dse.resources import Resources
 from dse.schedule import Number, Work
@@ -51,6 +52,7 @@ class Design(Settings, ABC):
     @field_validator("passes")
     @classmethod
     def _check_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        names = tuple(name.lower() for name in names)
         if unknown := set(names) - set(PASSES):
             raise ValueError(suggest(min(unknown), PASSES).removesuffix("."))
         return names
@@ -80,6 +82,19 @@ class Design(Settings, ABC):
     def sized_for(self, graph: Graph, platform: Platform) -> Self:
         """Return the design with any size settled that depends on the prepared graph or board."""
         return self
+
+    @classmethod
+    def suits(cls, chip: Chip) -> bool:
+        """Return whether the engine can exist on this chip. Most need an FPGA's fabric."""
+        return chip.lut > 0
+
+    def working_bytes(self, graph: Graph) -> int:
+        """Return the most main memory that a prepared graph's activations take."""
+        return peak_activation_bytes(graph, self.precision)
+
+    def shortfalls(self, graph: Graph) -> list[str]:
+        """Return a phrase for each fixed memory that a prepared graph overflows."""
+        return []
 
     def mappings(self, task: Task) -> Mapping:
         """Return the task's candidate mappings, one entry of each array for each candidate."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from dse.errors import InputError
@@ -33,6 +33,8 @@ def write_files(
             _write_ledger(path, _ledger(path) | {_entry(path, new)})
             write_atomically(path, new)
             _write_ledger(path, others | {_entry(path, new)})
+        for subfolder in {path.parent for path in data} - {folder}:
+            _remove_leftovers(subfolder, data)
     except OSError as error:
         raise InputError(
             f"{error.filename or folder}: {error.strerror}. Choose a folder that you can write to."
@@ -50,7 +52,14 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _is_users(path: Path, new: bytes) -> bool:
+def _remove_leftovers(subfolder: Path, current: Container[Path]) -> None:
+    """An unedited file of an earlier run would pass for a part of this one."""
+    for path in list(subfolder.iterdir()):
+        if path not in current and path.is_file() and not _is_users(path, None):
+            path.unlink()
+
+
+def _is_users(path: Path, new: bytes | None) -> bool:
     old = path.read_bytes()
     return old != new and _entry(path, old) not in _ledger(path)
 

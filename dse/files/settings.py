@@ -5,7 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from dse.errors import InputError, suggest
 from dse.files.text import read_text
@@ -17,6 +23,19 @@ class Settings(BaseModel):
     """A TOML table: frozen, finite, and with no unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _in_any_case(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        """A word from a fixed list may be written in capitals."""
+        try:
+            return check(value)
+        except ValidationError:
+            if isinstance(value, str):
+                return check(value.lower())
+            if isinstance(value, list) and all(isinstance(word, str) for word in value):
+                return check([word.lower() for word in value])
+            raise
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any], source: object) -> Self:

@@ -11,7 +11,7 @@ _UNIT_COLOURS = {
     "input": ORANGE,
     "weights": GREEN,
     "store": PINK,
-    "host": SKY,
+    "host": YELLOW,
     "contention": RED,
     "control": GREY,
 }
@@ -29,7 +29,7 @@ LAYOUT = {
 
 
 def unit_colour(unit: str) -> str:
-    return _UNIT_COLOURS.get(unit, YELLOW)
+    return _UNIT_COLOURS.get(unit, SKY)
 
 
 def log_axis(title: str, values: list[float]) -> dict[str, object]:

@@ -45,7 +45,7 @@ class Block:
         budget = self.goal.budget(self.platform.chip)
         fits = self.used.within(budget)
         kept = fits.any(axis=1)
-        if not kept.any():
+        if not kept.any() or self.template.shortfalls(self.graph):
             return False
         self._keep(kept)
         self.used, self._fits = _rows_of(self.used, kept), fits[kept]

@@ -68,6 +68,12 @@ class Goal(Settings):
     def max_latency_ms(self) -> float:
         return 1000 / self.min_fps if self.min_fps else math.inf
 
+    @property
+    def constraints_text(self) -> str:
+        """The frame rate and power asked for, to follow a noun."""
+        fps = f" for {self.min_fps:g} fps" if self.min_fps else ""
+        return fps + (f" within {self.max_watts:g} W" if self.max_watts else "")
+
     def budget(self, chip: Chip) -> Resources:
         def limit(count: int, percent: float, most: int | None) -> int:
             return min(math.floor(count * percent / 100), count if most is None else most)

@@ -38,6 +38,15 @@ class Outcome:
     # Why no design fits the budget, if none does.
     shortfalls: Sequence[str] = ()
 
+    @property
+    def coverage(self) -> str:
+        if not self.best:
+            return f"none of {self.designs:,} designs meets the limits"
+        return (
+            f"{self.best.latency_ms:,.4g} ms, proved within {self.proved_gap:.1%} of the best of "
+            f"{self.designs:,} designs ({self.designs_costed:,} costed, the rest bounded)"
+        )
+
     def to_dict(self) -> dict[str, Any]:
         keys = ("strategy", "designs", "designs_costed", "proved_gap")
         return {key: getattr(self, key) for key in keys} | {"simulated": len(self.simulated)}
@@ -101,5 +110,6 @@ def _least_shortfalls(every: Sequence[Block]) -> list[str]:
         )
         place = np.unravel_index(np.argmin(over), np.shape(over))
         smallest = type(budget)(*(counts[place] for counts in used.values()))
-        nearest.append((np.min(over), smallest.shortfalls(budget)))
+        lacks = smallest.shortfalls(budget) + block.template.shortfalls(block.graph)
+        nearest.append((np.min(over), lacks))
     return min(nearest, default=(0, []))[1]

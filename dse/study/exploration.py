@@ -32,6 +32,11 @@ class Exploration:
     pareto: list[Result]
     outcomes: dict[str, Outcome]
 
+    @property
+    def coverage(self) -> list[str]:
+        """For each engine: its best, how much of its space was costed, and the gap proved."""
+        return [f"{Path(name).stem}: {outcome.coverage}" for name, outcome in self.outcomes.items()]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "best": self.best.to_dict(),
@@ -78,10 +83,7 @@ class Question:
         outcomes = self._search(self.goal, progress)
         results = [result for outcome in outcomes.values() for result in outcome.simulated]
         if not results:
-            raise InfeasibleError(
-                f"No design for {self.graph.name} on {self.platform.name}: "
-                + self._obstacle(outcomes)
-            )
+            raise InfeasibleError(f"No design meets the limits: {self._obstacle(outcomes)}")
         best = min(results, key=lambda result: Figures.of(result).order(self.goal))
         return Exploration(self.goal, best, pareto(results, self.goal), outcomes)
 
@@ -116,7 +118,7 @@ class Question:
         able = {
             name: engine
             for name, engine in engines.items()
-            if engine.spaces(self.graph, self.platform, pinned)
+            if engine.suits(self.platform.chip) and engine.spaces(self.graph, self.platform, pinned)
         }
         if not able:
             raise InfeasibleError(
@@ -140,8 +142,8 @@ class Question:
         if fps and (fastest := self._best_without(min_fps=None, objectives=("latency",))):
             within = f" within {watts:g} W" if watts else ""
             return (
-                f"the fastest{within} reaches {fastest.fps:.3g} fps, {fps - fastest.fps:.3g} short "
-                f"of {fps:g}. Lower --min-fps or the precision, or take a larger board."
+                f"the fastest{within} reaches {fastest.fps:,.2f} fps, {fps - fastest.fps:,.2f} short "
+                f"of {fps:,.10g}. Lower --min-fps or the precision."
             )
         leanest = self._best_without(min_fps=None, max_watts=None, objectives=("power",))
         assert leanest, "something fits"

@@ -1,0 +1,45 @@
+"""What a design takes of the chip and of the power supply."""
+
+from dse.power import dram_mj, fabric_w
+from dse.report.page import Figure, Section
+from dse.report.style import BLUE, GREY, RED
+from dse.resources import LABELS, Resources
+from dse.results import Result
+
+
+def resource_bars(result: Result) -> Section:
+    chip = Resources.of(result.platform.chip).counts()
+    used = {key: count for key, count in result.resources.counts().items() if chip[key]}
+    percents = [100 * count / chip[key] for key, count in used.items()]
+    figure = _bars(
+        [LABELS[key] for key in used],
+        percents,
+        [f"{count:,.10g} of {chip[key]:,}" for key, count in used.items()],
+        [BLUE if percent <= 100 else RED for percent in percents],
+    )
+    figure["layout"]["xaxis"] = {"range": [0, max([100, *percents])], "ticksuffix": "%"}
+    return Section("Resources", "Predicted counts after implementation.", figure, is_narrow=True)
+
+
+def power_bars(result: Result) -> Section:
+    power, clock_mhz = result.platform.power, result.design.clock_mhz
+    added = (result.resources - Resources.of(result.platform.shell)).counts()
+    watts = {
+        LABELS[key]: fabric_w(power, Resources(**{key: count}), clock_mhz)
+        for key, count in added.items()
+    }
+    watts["DRAM traffic"] = dram_mj(power, result.traffic_bytes) / result.latency_ms
+    watts = {"Board": result.power_w - sum(watts.values())} | {k: w for k, w in watts.items() if w}
+    labels = [f"{value:.2f} W" for value in watts.values()]
+    figure = _bars(list(watts), list(watts.values()), labels, [GREY] + [BLUE] * len(watts))
+    figure["layout"]["xaxis"] = {"ticksuffix": " W"}
+    text = "What the board draws anyway, and what the design adds."
+    return Section("Power", text, figure, is_narrow=True)
+
+
+def _bars(names: list[str], values: list[float], labels: list[str], colours: list[str]) -> Figure:
+    bars = {"type": "bar", "orientation": "h", "y": names, "x": values, "text": labels}
+    return {
+        "data": [bars | {"marker": {"color": colours}, "hoverinfo": "skip"}],
+        "layout": {"height": 220, "yaxis": {"autorange": "reversed"}},
+    }

@@ -1,0 +1,72 @@
+"""The report on one design: the verdict first, then why."""
+
+from collections.abc import Sequence
+
+from dse.report.budgets import power_bars, resource_bars
+from dse.report.layers import layer_table, layer_times, timeline
+from dse.report.page import Card, Section, Table, cell_text, html_page
+from dse.report.roofline import roofline
+from dse.results import Result
+from dse.study.savings import pass_savings
+from dse.study.trace import steps
+from dse.study.upgrades import upgrades
+
+
+def design_report(result: Result, front: Sequence[Section] = (), notes: Sequence[str] = ()) -> str:
+    design, planned = result.design, steps(result)
+    sections = [
+        *roofline(result, planned),
+        *front,
+        layer_times(result),
+        *timeline(result, planned),
+        *([resource_bars(result)] if result.platform.chip.lut else []),
+        power_bars(result),
+        _upgrades(result),
+        *_savings(result),
+        layer_table(result),
+    ]
+    verdict = (
+        f"{design.summary[:1].upper()}{design.summary[1:]}, {design.precision} at "
+        f"{design.clock_mhz:g} MHz. It {'fits' if result.fits else 'does not fit'}. "
+        "All figures are predicted; nothing was synthesised."
+    )
+    title = f"{result.graph.name} on {result.platform.title or result.platform.name}"
+    return html_page(title, sections, verdict, _cards(result), [*notes, *result.notes])
+
+
+def _cards(result: Result) -> list[Card]:
+    waits_ms = result.waits_ms
+    share = waits_ms[result.bottleneck] / sum(waits_ms.values()) if waits_ms else 0
+    return [
+        Card("Latency", f"{cell_text(result.latency_ms)} ms", ""),
+        Card("Frame rate", f"{cell_text(result.fps)} fps", f"{result.gops:,.1f} GOPS"),
+        Card("Board power", f"{result.power_w:.2f} W", ""),
+        Card(
+            "GOPS/W",
+            f"{result.gops_per_w:.1f}",
+            f"{cell_text(result.energy_mj)} mJ a frame",
+        ),
+        Card("Multipliers busy", f"{result.mac_utilization:.0%}", "of the fabric's time"),
+        Card("Bottleneck", result.bottleneck, f"{share:.0%} of the time"),
+    ]
+
+
+def _upgrades(result: Result) -> Section:
+    found = sorted(upgrades(result).items(), key=lambda item: item[1].latency_ms)
+    rows = [
+        (name, other.latency_ms, round(result.latency_ms / other.latency_ms, 2))
+        for name, other in found
+    ]
+    text = "This design, simulated again with one thing doubled, whether or not it then fits."
+    table = Table(("Change", "ms", "Speed-up"), rows)
+    return Section("What would help most", text, table=table, is_narrow=True)
+
+
+def _savings(result: Result) -> list[Section]:
+    savings = pass_savings(result)
+    rows = [(name, ms, moved / 1e6, held / 1e6) for name, (ms, moved, held) in savings.items()]
+    text = "This design, costed again without each pass."
+    table = Table(("Pass", "ms", "MB moved", "Peak MB"), rows)
+    return (
+        [Section("What the graph passes save", text, table=table, is_narrow=True)] if rows else []
+    )

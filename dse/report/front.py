@@ -1,0 +1,56 @@
+"""The Pareto front, on which choosing a point shows its design and how to emit it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from dse.design import design_table
+from dse.report.page import Figure, Section, plain
+from dse.report.style import GREY, INK, PALETTE, log_axis
+from dse.resources import LABELS
+from dse.results import Result
+from dse.study.exploration import Exploration
+
+
+def front(found: Exploration, commands: Mapping[str, Result]) -> Section:
+    """`commands` has the command that emits each design on offer, the winner first."""
+    offered = list(commands.values())
+    line = {"mode": "lines", "line": {"color": GREY, "width": 1.5}, "hoverinfo": "skip"}
+    traces = [_trace("Front", found.pareto) | line]
+    for engine, colour in zip(found.outcomes, PALETTE, strict=False):
+        chosen = {n: result for n, result in enumerate(offered) if result.design.engine == engine}
+        dots = {"mode": "markers", "marker": {"color": colour, "size": 11}}
+        hover = {"customdata": list(chosen), "hovertemplate": "%{text}<extra></extra>"}
+        traces.append(_trace(Path(engine).stem, list(chosen.values())) | dots | hover)
+    ring = {"mode": "markers", "marker": {"symbol": "circle-open", "size": 20, "color": INK}}
+    traces.append(_trace("Best", [found.best]) | ring | {"hoverinfo": "skip"})
+    layout = {
+        "height": 290,
+        "xaxis": log_axis("Latency, ms", [result.latency_ms for result in offered]),
+        "yaxis": {"title": {"text": "Board power, W"}},
+    }
+    choices = {
+        f"{n}. {result.latency_ms:,.4g} ms, {result.power_w:.2f} W: {result.design.summary}": (
+            _details(result, command)
+        )
+        for n, (command, result) in enumerate(commands.items(), 1)
+    }
+    text = "Designs of every size, each simulated. Choose one to see it."
+    figure = {"data": traces, "layout": layout}
+    return Section("Pareto front", text, figure, choices=choices, is_narrow=True)
+
+
+def _trace(name: str, results: list[Result]) -> Figure:
+    return {
+        "name": plain(name),
+        "x": [result.latency_ms for result in results],
+        "y": [result.power_w for result in results],
+        "text": [plain(result.design.summary) for result in results],
+    }
+
+
+def _details(result: Result, command: str) -> str:
+    table = design_table(result.design)
+    keys = ", ".join(f"{key}={value}" for key, value in table.items() if key != "passes" and value)
+    counts = result.resources.counts()
+    size = ", ".join(f"{count:,.10g} {LABELS[key]}" for key, count in counts.items() if count)
+    return f"{keys}\n{size}\n\n{command}"

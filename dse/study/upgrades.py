@@ -1,0 +1,58 @@
+"""What would help a design most: each upgrade is simulated, whether or not it fits the chip."""
+
+from collections.abc import Iterable, Iterator
+
+from dse.design import load_design
+from dse.errors import DseError
+from dse.evaluate import evaluate
+from dse.platform import Platform, load_platform
+from dse.results import Result
+
+
+def upgrades(result: Result) -> dict[str, Result]:
+    """Return the design with twice the bandwidth, the DSPs or the buffers, where that applies."""
+    graph, platform, design = result.graph, result.platform, result.design
+    pinned = {"precision": design.precision, "clock_mhz": design.clock_mhz}
+    spaces = design.spaces(graph, platform, pinned)[:1]
+    wider = [
+        other
+        for other in _doubled(result, ([key] for space in spaces for key in space.hardware))
+        if other.design.multipliers > 1.5 * design.multipliers
+    ]
+    deeper = [
+        other
+        for other in _doubled(result, (space.buffers for space in spaces))
+        if other.resources != result.resources
+    ]
+    tried = {
+        "Twice the memory bandwidth": [evaluate(graph, _faster(platform), design)],
+        "Twice the multipliers (DSP)": wider,
+        "Twice the buffers (BRAM)": deeper,
+    }
+    return {
+        name: min(others, key=lambda other: other.latency_ms)
+        for name, others in tried.items()
+        if others
+    }
+
+
+def _doubled(result: Result, groups: Iterable[Iterable[str]]) -> Iterator[Result]:
+    """Yield the result with each group of keys doubled, if the engine allows that."""
+    for keys in groups:
+        sizes = {key: getattr(result.design, key) for key in keys}
+        changes = {key: 2 * size for key, size in sizes.items() if type(size) is int}
+        try:
+            yield evaluate(result.graph, result.platform, load_design(result.design, changes))
+        except DseError:
+            continue
+
+
+def _faster(platform: Platform) -> Platform:
+    rates = {
+        f"{name}.{key}": min(2 * value, 1e9)
+        for name, table in platform.model_dump().items()
+        if isinstance(table, dict)
+        for key, value in table.items()
+        if key.endswith("_gb_s") and value
+    }
+    return load_platform(platform, rates)
