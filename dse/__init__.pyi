@@ -1,7 +1,12 @@
 from .api.description import describe_model as describe_model
 from .api.explore import explore as explore
+from .api.grid import latency_grid as latency_grid
+from .api.pipeline import pipeline as pipeline
+from .api.pipeline import save_pipeline as save_pipeline
 from .api.save import save as save
+from .api.save import save_trace as save_trace
 from .api.simulate import simulate as simulate
+from .api.sweep import sweep as sweep
 from .design import load_design as load_design
 from .engines import Design as Design
 from .engines import Space as Space
@@ -16,3 +21,6 @@ from .resources import Resources as Resources
 from .results import Result as Result
 from .search import Goal as Goal
 from .study.exploration import Exploration as Exploration
+from .study.savings import pass_savings as pass_savings
+from .study.sweep.plan import Study as Study
+from .study.sweep.run import Sweep as Sweep

@@ -1,15 +1,79 @@
-"""Write a result's files."""
+"""Write what a simulation, an exploration or a sweep found."""
 
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dse.design import design_toml
+from dse.files.csv_output import to_csv
 from dse.files.output import write_files
+from dse.files.settings import to_toml
+from dse.hls import project_files
+from dse.report.design import design_report
+from dse.report.front import front
 from dse.results import Result
 from dse.study.exploration import Exploration
+from dse.study.trace import chrome_trace
+
+if TYPE_CHECKING:
+    from dse.study.sweep.run import Sweep
 
 
-def save(found: Result | Exploration, folder: str | Path, *, force: bool = False) -> list[Path]:
-    """Write the design and its report, and for an exploration its front and HLS project."""
-    result = found.best if isinstance(found, Exploration) else found
-    files: dict[str, str | bytes] = {"design.toml": design_toml(result.design)}
+def save(
+    found: "Result | Exploration | Sweep",
+    folder: str | Path,
+    *,
+    force: bool = False,
+    arguments: Sequence[str] = (),
+) -> list[Path]:
+    """Write the files of the matching command, and return their paths.
+
+    `arguments` name the model and the board in the `dse emit` commands that a report shows.
+    """
+    if isinstance(found, Result):
+        files = {"design.toml": design_toml(found.design), "report.html": design_report(found)}
+    elif isinstance(found, Exploration):
+        named = arguments or (found.best.graph.name, "-p", found.best.platform.name)
+        files = _exploration_files(found, Path(folder), named)
+    else:
+        files = _sweep_files(found)
     return write_files(Path(folder), files, force)
+
+
+def save_trace(result: Result, path: str | Path, *, force: bool = False) -> Path:
+    """Write the whole simulation in Chrome's trace format, which Perfetto opens."""
+    return write_files(Path(path).parent, {Path(path).name: chrome_trace(result)}, force)[0]
+
+
+def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -> dict[str, str]:
+    winners = [outcome.best for outcome in found.outcomes.values() if outcome.best]
+    others = {
+        id(result): result for result in (*found.pareto, *winners) if result is not found.best
+    }
+    designs = {"design.toml": found.best} | {
+        f"designs/{number}.toml": result for number, result in enumerate(others.values(), 2)
+    }
+    commands = {
+        shlex.join(["dse", "emit", *named, "-d", str(folder / name), "--out", "project"]): result
+        for name, result in designs.items()
+    }
+    return {
+        **{name: design_toml(result.design) for name, result in designs.items()},
+        "pareto.csv": to_csv(found.pareto_rows()),
+        "report.html": design_report(found.best, [front(found, commands)], found.coverage),
+        **{f"hls/{name}": text for name, text in project_files(found.best).items()},
+    }
+
+
+def _sweep_files(found: "Sweep") -> dict[str, str]:
+    from dse.report.sweep import sweep_report
+
+    names = [f"designs/{n}.toml" if row["best"] else "" for n, row in enumerate(found.rows, 1)]
+    rows = [flat | {"file": name} for flat, name in zip(found.flat_rows(), names, strict=True)]
+    designs = {
+        name: to_toml(row["best"]["design"])
+        for name, row in zip(names, found.rows, strict=True)
+        if name
+    }
+    return {"sweep.csv": to_csv(rows), "report.html": sweep_report(found, names), **designs}

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dse.cli import explore, listing, simulate
+from dse.cli import explore, inspect, listing, pipeline, simulate, sweep
 from dse.errors import DseError
 
 app = typer.Typer(
@@ -16,8 +16,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("list")(listing.list_bundled)
+app.command()(inspect.inspect)
 app.command()(simulate.simulate)
 app.command()(explore.explore)
+app.command()(sweep.sweep)
+app.command()(pipeline.pipeline)
 
 
 def main() -> None:

@@ -1,14 +1,10 @@
 """`dse explore`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import dse
 from dse.cli import options
 from dse.cli.printing import print_json, progress_bar
-
-if TYPE_CHECKING:
-    from dse.search import Outcome
 
 
 def explore(
@@ -41,28 +37,20 @@ def explore(
             platform,
             goal=goal,
             engine=engine,
-            search=search,
-            seed=seed,
+            search=search or "auto",
+            seed=seed or 0,
             changes=options.changes(assignments),
             input_shape=input_shape,
             progress=progress,
         )
     folder = out or Path("reports", f"{found.best.graph.name}-{Path(platform).stem}")
-    paths = dse.save(found, folder, force=force)
+    arguments = [model, "-p", platform, *(["--input-shape", input_shape] if input_shape else [])]
+    arguments += [f"--set={text}" for text in assignments or () if text.startswith("platform.")]
+    paths = dse.save(found, folder, force=force, arguments=arguments)
     if json:
         print_json(found.to_dict() | {"files": [str(path) for path in paths]})
         return
     from dse.cli.summary import print_files, print_summary
 
-    print_summary(found.best, [("Search", _coverage(*item)) for item in found.outcomes.items()])
+    print_summary(found.best, [("Search", line) for line in found.coverage])
     print_files(folder, paths)
-
-
-def _coverage(engine: str, outcome: "Outcome") -> str:
-    if not outcome.best:
-        return f"{engine}: none of {outcome.designs:,} designs meets the limits"
-    return (
-        f"{engine}: {outcome.best.latency_ms:,.4g} ms, proved within {outcome.proved_gap:.1%} of "
-        f"the best of {outcome.designs:,} designs ({outcome.designs_costed:,} costed, "
-        f"{len(outcome.simulated)} simulated)"
-    )

@@ -27,8 +27,11 @@ Engine = Annotated[
     str | None,
     Option(help="tiled, winograd, stream or your own .py file. Default: all that suit the model."),
 ]
-Search = Annotated[Literal["auto", "optuna", "exhaustive"], Option(help="How hardware is chosen.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of Optuna's sampler.")]
+Search = Annotated[
+    Literal["auto", "optuna", "exhaustive"] | None,
+    Option(help="How hardware is chosen. Default: auto."),
+]
+Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Seed of Optuna's sampler.")]
 Objective = Annotated[
     list[str] | None,
     Option(

@@ -1,5 +1,6 @@
 """`dse simulate`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
@@ -19,6 +20,9 @@ def simulate(
     input_shape: options.InputShape = None,
     assignments: options.Set = None,
     out: options.Out = None,
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", help="Write SimPy's whole trace, for Perfetto.")
+    ] = None,
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
@@ -28,12 +32,16 @@ def simulate(
         model, platform, design, method=method, changes=changes, input_shape=input_shape
     )
     paths = dse.save(result, out, force=force) if out else []
+    if trace:
+        dse.save_trace(result, trace, force=force)
+    saved = dse.pass_savings(result)
     if json:
-        print_json(result.to_dict())
+        passes = {name: saving._asdict() for name, saving in saved.items()}
+        print_json(result.to_dict() | {"passes": passes})
         return
     from dse.cli.summary import layer_table, print_files, print_summary
 
     console().print(layer_table(result), "")
-    print_summary(result)
+    print_summary(result, [("Saved", f"{name}: {saving}") for name, saving in saved.items()])
     if out:
         print_files(out, paths)

@@ -1,0 +1,99 @@
+"""`dse sweep`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dse
+from dse.cli import options
+from dse.cli.printing import console, print_json, progress_bar, table
+
+if TYPE_CHECKING:
+    from dse.study.sweep.run import Sweep
+
+
+def sweep(
+    models: Annotated[list[str] | None, Argument(help="Bundled names or model files.")] = None,
+    platforms: Annotated[
+        list[str] | None, Option("--platform", "-p", help="A board, a file, or all. Repeatable.")
+    ] = None,
+    study: Annotated[
+        str | None, Option(help="A bundled study or a .toml file; options override it.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="KEY=VALUES",
+            help="Values of a key: precision=int8,int16 or clock_mhz=100:200:25. Repeatable.",
+        ),
+    ] = None,
+    joint: Annotated[bool | None, Option("--joint", help="One design for all the models.")] = None,
+    engine: options.Engine = None,
+    search: options.Search = None,
+    seed: options.Seed = None,
+    input_shape: options.InputShape = None,
+    objectives: options.Objective = None,
+    min_fps: options.MinFps = None,
+    max_watts: options.MaxWatts = None,
+    max_dsp: options.MaxDsp = None,
+    max_bram: options.MaxBram = None,
+    max_lut: options.MaxLut = None,
+    lut_percent: options.LutPercent = None,
+    bram_percent: options.BramPercent = None,
+    dsp_percent: options.DspPercent = None,
+    reserve: options.Reserve = None,
+    jobs: Annotated[int | None, Option(min=1, help="Local processes. Default: all cores.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    storage: Annotated[
+        str | None, Option(metavar="URL", help="Optuna's database. Default: a file in --out.")
+    ] = None,
+    out: options.Out = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Explore many models, boards and settings, and name the smallest board that will do."""
+    given = locals() | {"set": options.changes(assignments), "goal": options.goal_table(locals())}
+    from dse.files.settings import merged
+
+    given |= {"models": models or None, "platforms": platforms or None}
+    written = dse.Study.read(study).model_dump(exclude_unset=True) if study else {}
+    chosen = {key: given[key] for key in dse.Study.model_fields if given[key] is not None}
+    plan = dse.Study.from_table(merged(written, chosen), "sweep")
+    folder = out or Path("reports", Path(study or "sweep").stem)
+    with progress_bar("Sweeping") as progress:
+        found = dse.sweep(
+            plan, out=folder, storage=storage, jobs=jobs, scheduler=scheduler, progress=progress
+        )
+    if found.resumed:
+        print(f"Resumed: {found.resumed} of {len(found.rows)} targets were done.", file=sys.stderr)
+    paths = dse.save(found, folder, force=force)
+    if json:
+        print_json(found.to_dict())
+        return
+    from dse.cli.summary import print_files
+
+    _print_rows(found)
+    print_files(folder, paths)
+
+
+def _print_rows(found: "Sweep") -> None:
+    from dse.study.sweep.target import row_label
+
+    for model, smallest in found.smallest_boards.items():
+        rows = table("Board", ">ms", ">fps", ">W", "Design")
+        for row in sorted(found.rows, key=lambda row: -row["best"]["fps"] if row["best"] else 0):
+            if row["model"] == model and (best := row["best"]):
+                figures = (f"{best[key]:,.2f}" for key in ("latency_ms", "fps", "power_w"))
+                rows.add_row(row_label(row), *figures, best["summary"].partition(",")[0])
+            elif row["model"] == model:
+                cause = row["reason"].partition(". ")[0].rpartition(": ")[2]
+                rows.add_row(row_label(row), "", "", "", cause, style="dim")
+        console().print(f"{model} (predicted)", style="bold")
+        console().print(rows)
+        board = row_label(smallest) if smallest else "none"
+        console().print(
+            f"Smallest board{found.study.goal.constraints_text}: {board}\n", style="bold"
+        )

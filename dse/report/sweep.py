@@ -1,0 +1,145 @@
+"""The report on a sweep: which board to take, then the boards side by side."""
+
+import csv
+from collections.abc import Sequence
+
+from dse.files.bundled import data_folder
+from dse.graph import Graph
+from dse.report.page import Card, Figure, Section, Table, cell_text, html_page, plain
+from dse.report.style import BLUE, GREEN, GREY, INK, PALETTE, log_axis
+from dse.study.sweep.run import Sweep
+from dse.study.sweep.target import Row, row_label
+
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up")
+
+
+def sweep_report(sweep: Sweep, design_files: Sequence[str]) -> str:
+    graphs = {target.question.graph.name: target.question.graph for target in sweep.targets}
+    sections, cards = [], []
+    for model, smallest in sweep.smallest_boards.items():
+        if not smallest:
+            cards.append(Card(model, "No board", "The table gives each one's reason."))
+            continue
+        best = smallest["best"]
+        figures = f"{cell_text(best['fps'])} fps at {best['power_w']:.2f} W"
+        cards.append(Card(model, row_label(smallest), figures))
+        rows = [row for row in sweep.rows if row["model"] == model and row["best"]]
+        baselines = _baselines(graphs[model])
+        sections += [
+            _side_by_side(model, rows, smallest, baselines),
+            _fronts(model, rows, baselines),
+        ]
+    met = sum(bool(row["best"]) for row in sweep.rows)
+    verdict = (
+        f"{met} of {len(sweep.rows)} targets have a design{sweep.study.goal.constraints_text}. "
+        "The smallest board for each model is below. All figures are predicted, except the CPU "
+        "and GPU ones that papers measured."
+    )
+    return html_page("Sweep", [*sections, _table(sweep.rows, design_files)], verdict, cards)
+
+
+def _baselines(graph: Graph) -> list[dict[str, str]]:
+    """Published processors' figures, if they are for this very model."""
+    with (data_folder("experiments") / "baselines.csv").open(encoding="utf-8") as file:
+        return [
+            row
+            for row in csv.DictReader(file)
+            if (row["input_shape"], int(row["macs"])) == (str(graph.input_shape), graph.macs)
+        ]
+
+
+def _side_by_side(
+    model: str, rows: list[Row], smallest: Row, baselines: list[dict[str, str]]
+) -> Section:
+    entries = [
+        (
+            row["best"]["fps"],
+            row["best"]["power_w"],
+            row_label(row),
+            GREEN if row is smallest else BLUE,
+        )
+        for row in rows
+    ] + [(1000 / float(b["latency_ms"]), float(b["power_w"]), b["device"], GREY) for b in baselines]
+    fps, watts, names, colours = zip(*sorted(entries), strict=True)
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": fps,
+        "y": list(map(plain, names)),
+        "text": [
+            f"{cell_text(round(f, 2))} fps, {w:.3g} W" for f, w in zip(fps, watts, strict=True)
+        ],
+        "marker": {"color": colours},
+        "hoverinfo": "y+text",
+    }
+    layout = {
+        "height": max(200, 70 + 22 * len(entries)),
+        "xaxis": {"title": {"text": "Frames a second"}},
+        "yaxis": {"type": "category", "dtick": 1},
+    }
+    sources = "; ".join(dict.fromkeys(baseline["source"] for baseline in baselines))
+    text = "Green is the smallest board." + (f" Grey is measured: {sources}." if sources else "")
+    return Section(
+        f"{model}: best designs", text, {"data": [bars], "layout": layout}, is_narrow=True
+    )
+
+
+def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Section:
+    traces: list[Figure] = [
+        {
+            "name": plain(row_label(row)),
+            "x": [point["latency_ms"] for point in row["pareto"]],
+            "y": [point["power_w"] for point in row["pareto"]],
+            "mode": "lines+markers",
+            "marker": {"symbol": _SYMBOLS[index // len(PALETTE) % len(_SYMBOLS)], "size": 6},
+            "hovertemplate": "%{fullData.name}<br>%{x:.3~f} ms, %{y:.2f} W<extra></extra>",
+        }
+        for index, row in enumerate(rows)
+    ]
+    traces += [
+        {
+            "name": "CPU and GPU",
+            "x": [float(baseline["latency_ms"]) for baseline in baselines],
+            "y": [float(baseline["power_w"]) for baseline in baselines],
+            "text": [baseline["device"] for baseline in baselines],
+            "mode": "markers+text",
+            "textposition": "bottom left",
+            "textfont": {"size": 10},
+            "marker": {"symbol": "x", "color": INK, "size": 9},
+            "hoverinfo": "text",
+        }
+    ]
+    layout = {
+        "height": 380 + 7 * min(len(rows), 30),
+        "legend": {"y": -0.2, "yanchor": "top", "font": {"size": 11}},
+        "xaxis": log_axis("Latency, ms", [x for trace in traces for x in trace["x"]]),
+        "yaxis": log_axis("Board power, W", [y for trace in traces for y in trace["y"]]),
+    }
+    text = "Lower left is better. Click a board in the legend to hide it."
+    return Section(
+        f"{model}: Pareto fronts", text, {"data": traces, "layout": layout}, is_narrow=True
+    )
+
+
+def _table(rows: list[Row], design_files: Sequence[str]) -> Section:
+    headers = (
+        "Model",
+        "Board",
+        "ms",
+        "fps",
+        "W",
+        "GOPS/W",
+        "DSP",
+        "RAM blocks",
+        "LUT",
+        "Design",
+        "File",
+    )
+    cells = []
+    for row, name in zip(rows, design_files, strict=True):
+        best = row["best"] or {"resources": {}, "summary": row["reason"]}
+        used = best["resources"]
+        figures = [best.get(key) for key in ("latency_ms", "fps", "power_w", "gops_per_w")]
+        size = (used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut"))
+        cells.append((row["model"], row_label(row), *figures, *size, best["summary"], name))
+    return Section("Every target", "Click a header to sort.", table=Table(headers, cells))
