@@ -1,0 +1,131 @@
+"""The formula and the simulation, against hand calculations and against each other."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dse.formula import Formula
+from dse.platform import Memory
+from dse.schedule import Loop, Overlap, Repeat, Serial, Transfer, Wait, moved_bytes
+from dse.sim import Simulator
+from dse.timing import Timing
+
+
+def timing(**changes):
+    """100 MHz, so that 1 GB/s is 10 bytes a cycle."""
+    memory = {
+        "ports": ("a", "b", "c", "d"),
+        "port_bits": 64,
+        "max_burst_beats": 256,
+        "max_outstanding": 16,
+        "read_latency_cycles": 30,
+        "write_latency_cycles": 30,
+        "sustained_gb_s": 1e6,
+    }
+    return Timing(Memory(**memory | changes), 100)
+
+
+def both(node, **changes):
+    return Formula(timing(**changes)).cycles(node), Simulator(timing(**changes)).cycles(node)
+
+
+def read(words, **keys):
+    return Transfer("input", "read", words, 8, **keys)
+
+
+@pytest.mark.parametrize(
+    ("node", "changes", "cycles"),
+    [
+        (Loop("compute", trips=100, ii=3, depth=10), {}, 99 * 3 + 10),
+        (read(20, runs=5, setup_cycles=7), {}, 5 * (7 + 30 + 20)),
+        (read(20, blocks=6, ports=4), {}, 2 * (30 + 20)),
+        (read(20), {"port_bits": 32}, 30 + 2 * 20),
+        (read(1000), {"sustained_gb_s": 0.4}, 30 + 8000 / 4),
+        (Repeat(4, Overlap(read(20), Loop("compute", 70))), {}, 4 * 70),
+        (Serial(Repeat(0, read(20)), Wait(3)), {}, 3),
+        # One port carries both reads, but a read and a write have a channel each.
+        (Overlap(read(100), read(100)), {}, 30 + 200),
+        (Overlap(read(100), Transfer("store", "write", 100, 8)), {}, 30 + 100),
+        (Overlap(read(100), read(100, port=1)), {"sustained_gb_s": 1.0}, 30 + 1600 / 10),
+        (
+            Overlap(read(100), read(100, port=1), read(100, port=2)),
+            {"shared_paths": (("a", "b"),), "path_gb_s": 0.8},
+            30 + 1600 / 8,
+        ),
+    ],
+)
+def test_both_readers_give_the_hand_calculation(node, changes, cycles):
+    assert both(node, **changes) == pytest.approx((cycles, cycles))
+
+
+def test_simulation_finds_contention_that_the_formula_cannot():
+    """Two reads collide at the start, though the port is idle for most of the step."""
+    step = Overlap(Serial(read(100), Wait(1000)), read(100))
+    assert both(step) == pytest.approx((30 + 100 + 1000, 30 + 200 + 1000))
+
+
+def trees(transfers):
+    size = st.integers(1, 60)
+    leaves = st.builds(Wait, size) | st.builds(Loop, st.just("compute"), size) | transfers
+    return st.recursive(
+        leaves,
+        lambda nodes: (
+            st.builds(Repeat, st.integers(0, 4), nodes)
+            | st.lists(nodes, min_size=1, max_size=3).map(lambda steps: Serial(*steps))
+            | st.lists(nodes, min_size=2, max_size=3).map(lambda stages: Overlap(*stages))
+        ),
+        max_leaves=10,
+    )
+
+
+TRANSFERS = st.builds(
+    Transfer,
+    st.just("input"),
+    st.sampled_from(["read", "write"]),
+    st.integers(1, 400),
+    st.sampled_from([2, 8, 16]),
+    runs=st.integers(1, 4),
+    blocks=st.integers(1, 4),
+    port=st.integers(0, 3),
+    ports=st.integers(1, 3),
+)
+TIGHT = {
+    "sustained_gb_s": 1.1,
+    "shared_paths": (("a", "b"),),
+    "path_gb_s": 0.9,
+    "write_latency_cycles": 11,
+}
+
+
+@settings(max_examples=150)
+@given(trees(TRANSFERS))
+def test_formula_never_exceeds_simulation(tree):
+    formula, simulated = both(tree, **TIGHT)
+    assert formula <= simulated + 1e-6
+    assert formula >= moved_bytes(tree) / 11 - 1e-6
+
+
+@given(st.lists(trees(st.nothing()), min_size=1, max_size=2), st.lists(TRANSFERS, max_size=3))
+def test_formula_equals_simulation_with_one_master(logic, transfers):
+    formula, simulated = both(Repeat(3, Overlap(Serial(*transfers), *logic)), **TIGHT)
+    assert formula == pytest.approx(simulated)
+
+
+@given(trees(TRANSFERS))
+def test_skipping_undisturbed_repeats_is_exact(tree):
+    walked = Simulator(timing(**TIGHT), max_spans=10**6).cycles(tree)
+    assert Simulator(timing(**TIGHT)).cycles(tree) == pytest.approx(walked)
+
+
+def test_an_array_of_designs_folds_like_each_alone():
+    def step(words, ports):
+        load = read(words, blocks=4, ports=ports)
+        return Repeat(3, Overlap(load, Transfer("store", "write", 50, 8), Loop("compute", 200)))
+
+    words, ports = [10, 100, 1000], [1, 4, 2]
+    together = Formula(timing(**TIGHT)).cycles(step(np.array(words), np.array(ports)))
+    alone = [
+        Formula(timing(**TIGHT)).cycles(step(*pair)) for pair in zip(words, ports, strict=True)
+    ]
+    assert together == pytest.approx(alone)

@@ -1,0 +1,127 @@
+"""Sweeps: their rows, their store, and their survival of killed processes."""
+
+import json
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import optuna
+import pytest
+
+import dse
+from dse import Goal, Study
+
+BOARDS = ["zybo", "zedboard", "ultra96"]
+
+
+@pytest.fixture(scope="module")
+def study(small_model):
+    return Study(
+        models=[small_model], platforms=BOARDS, set={"clock_mhz": "100:140:20"}, engine="tiled"
+    )
+
+
+@pytest.fixture(scope="module")
+def local_rows(study):
+    return dse.sweep(study, jobs=1).rows
+
+
+def test_a_row_is_what_explore_finds(small_model, local_rows):
+    targets = [(row["platform"], row["set"]["clock_mhz"]) for row in local_rows]
+    assert targets == [(board, clock) for board in BOARDS for clock in (100, 120, 140)]
+    alone = dse.explore(small_model, "zedboard", engine="tiled", changes={"clock_mhz": 120})
+    assert local_rows[4]["best"] == json.loads(json.dumps(alone.best.to_dict()))
+
+
+def test_the_smallest_board_that_is_fast_enough_is_named(study, local_rows):
+    zybo_fps = max(row["best"]["fps"] for row in local_rows[:3])
+    found = dse.sweep(study.model_copy(update={"goal": Goal(min_fps=1.05 * zybo_fps)}))
+    assert found.to_dict()["smallest_board"] == {"net": "zedboard"}
+    assert found.frame().query("platform == 'zybo'").reason.str.contains("short of").all()
+
+
+def test_one_design_serves_several_models(small_model, darknet):
+    other = darknet((8, 20, 20), "[convolutional] filters=40 size=7 pad=1 activation=relu")
+    (row,) = dse.sweep(Study(models=[small_model, other], platforms="zybo", joint=True)).rows
+    assert len(row["members_ms"]) == 2
+    assert sum(row["members_ms"].values()) == pytest.approx(row["best"]["latency_ms"])
+
+
+def test_studies_open_in_optuna_and_changed_inputs_are_searched_again(darknet, tmp_path):
+    model = darknet((4, 16, 16), "[convolutional] filters=8 size=3 activation=relu")
+    study = Study(models=model, platforms="zybo")
+    first, second = (dse.sweep(study, out=tmp_path) for _ in range(2))
+    model.write_text(model.read_text().replace("filters=8", "filters=64"))
+    changed = dse.sweep(study, out=tmp_path)
+
+    assert (first.resumed, second.resumed, changed.resumed) == (0, 1, 0)
+    assert second.rows == first.rows
+    assert changed.rows[0]["best"]["latency_ms"] > first.rows[0]["best"]["latency_ms"]
+    url = f"sqlite:///{tmp_path}/studies.db"
+    stored = optuna.load_study(study_name=optuna.get_all_study_names(url)[0], storage=url)
+    assert min(t.values[0] for t in stored.best_trials) == first.rows[0]["best"]["latency_ms"]
+
+
+def finished_studies(folder):
+    with suppress(sqlite3.Error), closing(sqlite3.connect(folder / "studies.db")) as database:
+        return database.execute("select count(*) from study_user_attributes").fetchone()[0]
+    return 0
+
+
+def test_a_killed_sweep_resumes_to_the_same_rows(study, local_rows, tmp_path):
+    command = [Path(sys.executable).with_name("dse"), "sweep", *study.models, "--out", tmp_path]
+    command += ["--set=clock_mhz=100:140:20", "--engine=tiled", *(f"-p{b}" for b in BOARDS)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as sweep:
+        while not finished_studies(tmp_path) and sweep.poll() is None:
+            time.sleep(0.01)
+        sweep.kill()
+        sweep.stdout.read()  # Ends only when the workers, which share the pipe, have gone too.
+    done = finished_studies(tmp_path)
+
+    resumed = json.loads(subprocess.check_output([*command, "--json"]))
+    assert 0 < done < len(local_rows)
+    assert resumed["resumed"] == done
+    assert resumed["rows"] == local_rows
+
+
+def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(study, local_rows):
+    distributed = pytest.importorskip("distributed")
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, distributed.Client(cluster) as client:
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def kill_a_worker(fraction):
+            if victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        found = dse.sweep(study, scheduler=cluster.scheduler_address, progress=kill_a_worker)
+    assert not victims
+    assert found.rows == local_rows
+
+
+def test_an_unreachable_scheduler_is_an_error(study):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(dse.InputError, match="no Dask scheduler answers there"):
+            dse.sweep(study, scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"clock_mhz": "200:100:10"}, "FIRST:LAST:STEP"),
+        ({"tn": "1:9000", "tm": "1:9000"}, "the limit is 10,000"),
+        ({"tnn": 4}, "Did you mean 'tn'"),
+    ],
+)
+def test_a_mistaken_study_is_refused(small_model, values, message):
+    with pytest.raises(dse.InputError, match=message):
+        dse.sweep(Study(models=small_model, platforms="zybo", set=values))
