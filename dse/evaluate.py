@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from dse.engines import Design
+from dse.errors import InputError
 from dse.formula import Formula
 from dse.graph import Graph
 from dse.mapping import Cost, Step, plan
@@ -21,6 +22,11 @@ Method: TypeAlias = Literal["event", "formula"]
 
 def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = "event") -> Result:
     """Predict one frame, by SimPy ("event") or by the formula."""
+    if not design.suits(platform.chip):
+        raise InputError(
+            f"a {design.engine} design cannot run on {platform.name}. "
+            "Take another board, or let dse explore find a design for this one."
+        )
     source, graph = graph, design.prepare(graph)
     design = design.sized_for(graph, platform)
     timing = design.timing(platform)

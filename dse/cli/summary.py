@@ -20,7 +20,7 @@ def print_summary(result: Result, more: Sequence[tuple[str, str]] = ()) -> None:
             f"{result.power_w:.2f} W for the board, {result.energy_mj:,.1f} mJ a frame, "
             f"{result.gops_per_w:.1f} GOPS/W",
         ),
-        ("Size", _size(result)),
+        ("Size", _size(result) or "fixed hardware"),
         ("Bound by", _waits(result)),
         *more,
         *(("Note", note) for note in result.notes),

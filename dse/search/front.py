@@ -19,7 +19,7 @@ def cost_every_size(blocks: Sequence[Block]) -> None:
     """Cost the hardware with the best floors in each class of size, small to large."""
     rows = [np.flatnonzero(np.isfinite(block.bounds).any(axis=1)) for block in blocks]
     figures = [block.figures(some) for block, some in zip(blocks, rows, strict=True)]
-    size = np.log(np.concatenate([part.chip_share.min(axis=1) for part in figures]))
+    size = np.log(np.concatenate([part.chip_share.min(axis=1) for part in figures]).clip(1e-9))
     if not len(size):
         return
     time_ms = np.concatenate([part.latency_ms.min(axis=1) for part in figures])

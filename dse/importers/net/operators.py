@@ -188,6 +188,7 @@ OPERATORS: dict[str, Callable[..., Layer]] = {
     **{name: partial(yolo, name) for name in ("yolo", "region")},
     "relu6": lambda at: clip(at, 0, 6),
     "batch_norm": partial(plain, Op.BATCH_NORM, ""),
+    **{op.value: partial(plain, op, "") for op in (Op.QUANTIZE, Op.DEQUANTIZE)},
     "softmax": partial(plain, Op.NORMALIZE, "softmax"),
     "add": partial(combine, Op.ADD, ""),
     "multiply": partial(combine, Op.MULTIPLY, ""),

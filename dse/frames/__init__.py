@@ -1,0 +1,1 @@
+"""Whole frame loops: stages that share a camera, cores, DMA and an accelerator."""
