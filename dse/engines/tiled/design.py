@@ -1,15 +1,16 @@
 """The tiled engine, put together."""
 
 from functools import reduce
+from pkgutil import resolve_name
 from typing import Any, Self
 
-from dse.engines.base import Mapping, Space
+from dse.engines.base import Design, Mapping, Space
 from dse.engines.host import host_work
 from dse.engines.tiled.candidates import candidates, fixed_tile, needs
 from dse.engines.tiled.floor import floor_schedule
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, job_for
-from dse.engines.tiled.schedule import layer_schedule
+from dse.engines.tiled.schedule import compute_loop, layer_schedule
 from dse.engines.tiled.size import kernel_resources
 from dse.engines.tiled.space import tiled_spaces
 from dse.engines.tiled.tiling import tiling
@@ -19,9 +20,16 @@ from dse.platform import Platform
 from dse.resources import Resources
 from dse.schedule import Node, Number, Work, ceil_div, maximum
 
+_PUBLISHED = "dse.engines.tiled.published:PublishedDesign"
+
 
 class TiledDesign(TiledHardware):
     """A tiled accelerator that runs one layer a call."""
+
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> type[Design]:
+        """A `datapath` table describes someone else's hardware, not the kernel that dse emits."""
+        return resolve_name(_PUBLISHED) if "datapath" in table else cls
 
     @property
     def summary(self) -> str:
@@ -70,12 +78,12 @@ class TiledDesign(TiledHardware):
         if not (job := job_for(task, self.lanes)):
             return host_work(task, platform, self.precision)
         cut = tiling(self, job, mapping or fixed_tile(job, self.tr, self.tc))
-        return _call(platform, layer_schedule(self, job, cut))
+        return kernel_call(platform, layer_schedule(self, job, cut, compute_loop(self, job, cut)))
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := job_for(task, self.lanes)):
             return host_work(task, platform, self.precision)
-        return _call(platform, floor_schedule(self, job))
+        return kernel_call(platform, floor_schedule(self, job))
 
     def resources(self, graph: Graph, platform: Platform) -> Resources:
         return kernel_resources(self, self.jobs(graph), platform)
@@ -90,5 +98,5 @@ class TiledDesign(TiledHardware):
         return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)
 
 
-def _call(platform: Platform, schedule: Node) -> Work:
+def kernel_call(platform: Platform, schedule: Node) -> Work:
     return Work("fabric", schedule, host_ms=platform.host.call_us / 1000)

@@ -17,7 +17,7 @@ from dse.schedule import (
 )
 
 
-def floor_schedule(design: TiledHardware, job: Job) -> Node:
+def floor_schedule(design: TiledHardware, job: Job, speedup: Number = 1) -> Node:
     """Every value moves once, in one run, and the array waits only for what cannot overlap."""
     source, target, word_bytes = job.source, job.target, design.word_bytes
     if job.mode is Mode.MIX:
@@ -30,7 +30,7 @@ def floor_schedule(design: TiledHardware, job: Job) -> Node:
         weight_words = 0
     taps = job.taps_per_output / (WINDOW_SIDE**2 if may_slide(job) else 1)
     pixels = source.pixels if job.is_global else target.pixels
-    compute = Loop("compute", job.groups * passes * (taps * pixels))
+    compute = Loop("compute", job.groups * passes * (taps * pixels) / speedup)
 
     def spread(unit: str, direction: Direction, words: float, ports: Number) -> Transfer:
         per_port = job.groups * words / ports

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from dse.engines.base import Design
+from dse.engines.base import Design, Mapping
 from dse.graph import Precision
 from dse.schedule import Number, where
 
@@ -70,6 +70,10 @@ class TiledHardware(Design):
     @property
     def is_float(self) -> bool:
         return self.precision is Precision.FP32
+
+    def banks_at_work(self, mapping: Mapping) -> Number:
+        """Return how many of each port's output banks a layer uses."""
+        return self.output_banks // self.output_ports
 
     def _ports_for(self, banks: Number) -> Number:
         """Each port is wired to an equal share of the banks, so their number must divide."""

@@ -33,9 +33,9 @@ LINE_WORDS = 256
 TABLE_BYTES = 1024
 
 
-def layer_schedule(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+def layer_schedule(design: TiledHardware, job: Job, cut: Tiling, compute: Node) -> Node:
     load = Serial(_load_inputs(design, job, cut), _load_weights(design, job, cut))
-    pipeline = _pipeline(design, cut, load, _compute(design, job, cut), _store(design, job, cut))
+    pipeline = _pipeline(design, cut, load, compute, _store(design, job, cut))
     if not job.has_table:
         return pipeline
     words = TABLE_BYTES // design.word_bytes
@@ -81,7 +81,7 @@ def _load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
     return _on_each_port(design, "weights", "read", cut.outputs, 1, words)
 
 
-def _compute(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:
     sums = maximum(cut.outputs.slices * (cut.rows * cut.columns), SUM_DISTANCE[design.is_float])
     trips = sums * job.taps_per_output
     if job.mode is Mode.MIX:

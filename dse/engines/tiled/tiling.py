@@ -64,10 +64,7 @@ def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
 
 def _shares(design: TiledHardware, job: Job, mapping: Mapping) -> tuple[Share, Share]:
     input_ports, output_ports = design.input_ports, design.output_ports
-    input_banks, output_banks = (
-        design.input_banks // input_ports,
-        design.output_banks // output_ports,
-    )
+    input_banks, output_banks = design.input_banks // input_ports, design.banks_at_work(mapping)
     if job.mode is Mode.MIX:
         return (
             share(job.source.channels, input_ports, input_banks, mapping["input_slices"]),
