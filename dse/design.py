@@ -8,7 +8,7 @@ from typing import Any
 
 from dse.engines import ENGINES, Design, engine_class
 from dse.errors import InputError, suggest
-from dse.files.bundled import locate
+from dse.files.bundled import bundled, locate
 from dse.files.settings import merged, read_toml, to_toml, validate
 
 
@@ -17,15 +17,25 @@ def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None =
     source = "design"
     if not isinstance(design, Design):
         path = locate("designs", design)
-        table, source = read_toml(path), str(design)
+        table, source = _read_design(path), str(design)
         name, design_class = find_engine(str(table.get("engine", "tiled")), path.parent, source)
-        design = validate(design_class, {**table, "engine": name}, source)
+        design = validate(design_class.class_for(table), {**table, "engine": name}, source)
     if not changes:
         return design
     table = merged(design.model_dump(exclude_unset=True), changes)
     if table.get("engine", design.engine) != design.engine:
         raise InputError(f"{source}: --set cannot change the engine. Start from a design of it.")
     return validate(type(design), table, f"{source} with --set")
+
+
+def _read_design(path: Path) -> dict[str, Any]:
+    """Return a file's keys, over those of the bundled design that it is `like`, if any."""
+    table, known = read_toml(path), bundled("designs")
+    if not (name := str(table.pop("like", "")).lower()):
+        return table
+    if name not in known:
+        raise InputError(f"{path}: like names no bundled design. {suggest(name, known)}")
+    return merged(_read_design(known[name]), {"title": "", **table})
 
 
 def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]]:

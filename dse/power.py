@@ -11,7 +11,8 @@ _RAM_BLOCKS_PER_URAM = 4
 def fabric_w(power: Power, used: Resources, clock_mhz: Number) -> Number:
     """Return the dynamic power of the logic that a design adds."""
     ram_blocks = used.ram_blocks + _RAM_BLOCKS_PER_URAM * used.uram
-    cycle_pj = used.dsp * power.dsp_pj + ram_blocks * power.ram_block_pj + used.lut * power.lut_pj
+    logic_pj = used.lut * power.lut_pj + used.ff * power.ff_pj
+    cycle_pj = used.dsp * power.dsp_pj + ram_blocks * power.ram_block_pj + logic_pj
     return cycle_pj * clock_mhz * 1e-6
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dse.errors import InputError
 from dse.platform import Memory
-from dse.schedule import Direction, Number, Transfer, ceil_div, maximum, total
+from dse.schedule import Direction, Number, Transfer, ceil_div, maximum, minimum, total
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
@@ -25,8 +25,11 @@ class Timing:
             )
         self.memory = memory
         self.clock_mhz = clock_mhz
+        # A read may find its port in the middle of a background burst, and wait for half of it.
+        port_share = minimum(1, 8 * background_mb_s / (memory.port_bits * clock_mhz))
+        read_cycles = memory.read_latency_cycles + port_share * memory.background_burst_beats / 2
         self.latency_cycles: dict[Direction, Number] = {
-            "read": memory.read_latency_cycles + memory.read_latency_ns * clock_mhz / 1000,
+            "read": read_cycles + memory.read_latency_ns * clock_mhz / 1000,
             "write": memory.write_latency_cycles + memory.write_latency_ns * clock_mhz / 1000,
         }
         self.dram_cycles_per_byte = clock_mhz / spare_mb_s
@@ -43,8 +46,7 @@ class Timing:
         word_cycles = maximum(transfer.cycles_per_word, self._beats_per_word(transfer))
         run_cycles = transfer.words * word_cycles + (latency + transfer.setup_cycles)
         # With too few words in flight to cover a round trip, each refill of them stalls.
-        burst = min(transfer.burst_words, self.memory.max_burst_beats)
-        in_flight = burst * min(transfer.outstanding, self.memory.max_outstanding)
+        burst, in_flight = self._words_in_flight(transfer)
         stall_cycles = maximum(0, latency - (in_flight - burst) * word_cycles)
         if np.count_nonzero(stall_cycles):
             run_cycles = run_cycles + (ceil_div(transfer.words, in_flight) - 1) * stall_cycles
@@ -69,6 +71,15 @@ class Timing:
         slowest_link = transfer.bytes * reduce(maximum, rates.values())
         return maximum(
             self.master_cycles(transfer), self.latency_cycles[transfer.direction] + slowest_link
+        )
+
+    def _words_in_flight(self, transfer: Transfer) -> tuple[int, int]:
+        """The burst and the words in flight, at the master or at the port that cuts its bursts."""
+        cut = min(transfer.burst_words, self.memory.max_burst_beats)
+        return min(
+            (transfer.burst_words, transfer.burst_words * transfer.outstanding),
+            (cut, cut * self.memory.max_outstanding),
+            key=lambda limit: limit[1] - limit[0],
         )
 
     def _beats_per_word(self, transfer: Transfer) -> Number:

@@ -56,6 +56,8 @@ class Sample:
     fabric_only: bool = False
     # Below 1 for a build that repeats another's evidence.
     weight: float = 1
+    # The measured "power_w" is a vendor's estimate for the chip.
+    power_is_chips: bool = False
 
     def result(self, values: Mapping[str, float] | None = None, method: Method = "event") -> Result:
         """Return the whole prediction, with these constants in place of the platform's."""
@@ -69,14 +71,15 @@ class Sample:
         if self.fabric_only:
             latency_ms = result.cycles / (1000 * result.design.clock_mhz)
         gops = 2e-6 * result.graph.macs / latency_ms
+        power_w = result.chip_power_w if self.power_is_chips else result.power_w
         counts = result.resource_counts
         return {
             "latency_ms": latency_ms,
             "cycles": result.cycles,
-            "power_w": result.power_w,
+            "power_w": power_w,
             "chip_power_w": result.chip_power_w,
             "gops": gops,
-            "gops_per_w": gops / result.power_w,
+            "gops_per_w": gops / power_w,
             **{name: counts[name] for name in get_args(Size) if name in counts},
         }
 

@@ -57,6 +57,11 @@ class Design(Settings, ABC):
             raise ValueError(suggest(min(unknown), PASSES).removesuffix("."))
         return names
 
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> "type[Design]":
+        """Return the class that reads this design file, for an engine that has several."""
+        return cls
+
     @abstractmethod
     def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
         """Return what the fabric and the host do for one task."""

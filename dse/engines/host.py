@@ -19,6 +19,13 @@ _PIECEWISE_LINEAR = {"relu", "leaky_relu", "clip", "hard_sigmoid", "hard_swish"}
 _RESIZE_OPERATIONS = {"nearest": 8, "linear": 20}
 
 
+def call_ms(platform: Platform, software: str, flushed_bytes: int) -> float:
+    """Return the host's share of one call of the accelerator."""
+    host = platform.host
+    software_us = {"linux": host.linux_call_us, "python": host.python_call_us}.get(software, 0)
+    return (host.call_us + software_us) * 1e-3 + flushed_bytes * host.handover_ns_per_byte * 1e-6
+
+
 def host_work(task: Task, platform: Platform, precision: Precision) -> Work:
     """Return the cost of a task on one host core, with its data handed over and back."""
     read_bytes = precision.bytes * sum(shape.size for shape in task.layer.input_shapes)

@@ -18,7 +18,7 @@ DSP_PER_MAC = {
 # HLS reports on 7-series give 134 + 203 LUTs for a float multiply and add.
 _FLOAT_MAC_LUT = 337
 # An m_axi adapter takes two 18 Kb blocks at 32 bits and thirty at 512 (HLS reports).
-_MASTER_BITS_PER_RAM_BLOCK = 36
+_MASTER_BITS_PER_RAM_BLOCK, _MASTER_FIFO_WORDS = 36, 512
 
 
 def logic(platform: Platform, lut: Number, dsp: Number = 0) -> Resources:
@@ -44,7 +44,16 @@ def accumulators(platform: Platform, lanes: Number, bits: Number) -> Resources:
     return logic(platform, lanes * bits * platform.logic.accumulator_lut_per_bit)
 
 
-def axi_master(platform: Platform, bits: Number) -> Resources:
+def activations(platform: Platform, lanes: Number, precision: Precision) -> Resources:
+    """Return the multipliers with which a store scales `lanes` values in a cycle."""
+    return Resources(dsp=lanes * precision.bits * platform.logic.activation_dsp_per_bit)
+
+
+def axi_master(platform: Platform, bits: Number, words_in_flight: int = 256) -> Resources:
     """Return one memory master with its FIFOs and its share of the interconnect."""
     lut = platform.logic.master_lut + platform.logic.master_lut_per_bit * bits
-    return logic(platform, lut) + Resources(ram_blocks=ceil_div(bits, _MASTER_BITS_PER_RAM_BLOCK))
+    # The read FIFO holds all that may be in flight; the write FIFO is as shallow as a block goes.
+    rows = ceil_div(words_in_flight, _MASTER_FIFO_WORDS) + 1
+    return logic(platform, lut) + Resources(
+        ram_blocks=ceil_div(bits, _MASTER_BITS_PER_RAM_BLOCK) * rows / 2
+    )

@@ -54,6 +54,8 @@ class Memory(Settings):
     write_latency_cycles: Amount = 0
     read_latency_ns: Amount = 0
     write_latency_ns: Amount = 0
+    # The bursts of other logic, such as a display, behind which a read may have to wait.
+    background_burst_beats: Amount = 64  # assumed
     sustained_gb_s: Rate
     shared_paths: tuple[tuple[str, ...], ...] = ()
     path_gb_s: Rate = 1e9
@@ -72,6 +74,9 @@ class Host(Settings):
     cores: int = Field(default=1, ge=1, le=1024)
     # Writing the registers, starting the core and seeing it finish.
     call_us: Amount
+    # What each call costs beyond that, if it maps the registers under Linux or is made in Python.
+    linux_call_us: Amount = 50  # assumed
+    python_call_us: Amount = 1000  # assumed: some thirty register writes
     # One scalar arithmetic operation with its share of loads, stores and loop control.
     operation_ns: Amount
     # Flushing or invalidating the cache, or crossing the link to a card.
@@ -89,6 +94,7 @@ class Power(Settings):
     dsp_pj: Amount
     ram_block_pj: Amount
     lut_pj: Amount
+    ff_pj: Amount = 0  # 0 if lut_pj covers the flip-flops too
     dram_pj_per_byte: Amount
 
 
@@ -99,6 +105,7 @@ class Logic(Settings):
     control_dsp: Amount = 12  # assumed: address arithmetic
     mac_lut_per_bit: Amount = 2.5  # assumed: one multiplier's share of adders and multiplexers
     accumulator_lut_per_bit: Amount = 3  # assumed
+    activation_dsp_per_bit: Amount = 0.125  # assumed: one lane of a store, which scales and clamps
     master_lut: Amount = 900  # assumed: one AXI master and its share of the interconnect
     master_lut_per_bit: Amount = 6  # assumed
     ff_per_lut: Amount = 1.15  # assumed

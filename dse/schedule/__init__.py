@@ -12,6 +12,7 @@ from dse.schedule.nodes import (
     Transfer,
     Wait,
 )
+from dse.schedule.pipeline import pieces, pipelined
 from dse.schedule.totals import leaves, moved_bytes
 from dse.schedule.work import Place, Work
 
@@ -33,6 +34,8 @@ __all__ = [
     "maximum",
     "minimum",
     "moved_bytes",
+    "pieces",
+    "pipelined",
     "total",
     "where",
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from dse.calibration.fitting import Figure, Sample
 from dse.design import load_design
@@ -40,22 +40,24 @@ class Build(Settings):
     # A bundled design, or a path from `experiments`; the id if left out.
     design: str = ""
     # As `--set` takes them.
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = Field(default_factory=dict)
     # What the time covers: in words, as operators that it leaves out, and whether the host counts.
     covers: str = ""
     leaves_out: tuple[Op, ...] = ()
     fabric_only: bool = False
+    # The published power is a vendor's estimate for the chip, not a measurement of the board.
+    power_is_chips: bool = False
     # Builds that share a core are left out of a fit together; the id if left out.
     group: str = ""
     role: Role
-    published: dict[Figure, float] = {}
+    published: dict[Figure, float] = Field(default_factory=dict)
     # Shown, but neither fitted nor scored.
     doubtful: tuple[Figure, ...] = ()
     resource_stage: Literal["implemented", "hls"] = "implemented"
     # How the source counts its GOPS.
     operations_per_mac: Literal[1, 2] = 2
     # The measured time of each layer, by name.
-    layers_ms: dict[str, PositiveFloat] = {}
+    layers_ms: dict[str, PositiveFloat] = Field(default_factory=dict)
     source: str
     note: str = ""
 
@@ -68,7 +70,15 @@ class Build(Settings):
             self.input_shape,
         )
         design = load_design(_in_experiments(self.design) or self.design or self.id, changes)
-        return Sample(graph, platform, design, {}, self.leaves_out, self.fabric_only)
+        return Sample(
+            graph,
+            platform,
+            design,
+            {},
+            self.leaves_out,
+            self.fabric_only,
+            power_is_chips=self.power_is_chips,
+        )
 
 
 @dataclass(frozen=True)
