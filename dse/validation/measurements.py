@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat
 from dse.calibration.fitting import Figure, Sample
 from dse.design import load_design
 from dse.files.bundled import data_folder
-from dse.files.settings import Settings, merged, read_toml, validate
+from dse.files.settings import Settings, read_toml, validate
 from dse.graph import Op
 from dse.study.inputs import load_target
 
@@ -107,7 +107,7 @@ def families() -> Iterator[Family]:
     for path in sorted((data_folder("experiments") / "measurements").glob("*.toml")):
         table = read_toml(path)
         defaults = table.pop("defaults", {})
-        builds = [merged(defaults, build) for build in table.get("builds", ())]
+        builds = [defaults | build for build in table.get("builds", ())]
         yield validate(Family, {**table, "builds": builds}, path)
 
 

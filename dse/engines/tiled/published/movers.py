@@ -14,7 +14,7 @@ ENTRY_CYCLES, PASS_CYCLES = 4, 2
 
 @dataclass(frozen=True)
 class Movement:
-    """Passes of several steps. A step is a request on each channel, and a copy of what they hold."""
+    """Passes of several steps, each a request on every channel and a copy of what they hold."""
 
     mover: Mover
     step: Transfer
