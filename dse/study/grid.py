@@ -1,7 +1,7 @@
 """The formula over a whole array of designs."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,37 +13,47 @@ from dse.graph import Graph
 from dse.mapping import best_cost
 from dse.platform import Platform
 
-# Designs folded at once. Their arrays must stay in the cache, whatever the size of the grid.
-_BATCH_VALUES = 2**14
+# Values folded at once, so that the arrays stay in the cache whatever the size of the grid.
+_BATCH_VALUES = 2**15
 
 
 def grid_latency_ms(
     graph: Graph, platform: Platform, design: Design, values: Mapping[str, ArrayLike]
 ) -> NDArray[np.float64]:
     """Return each design's latency in the shape that the values broadcast to; NaN if senseless."""
-    if unknown := set(values) - set(type(design).model_fields):
-        raise InputError(
-            f"unknown key '{min(unknown)}'. {suggest(min(unknown), design.model_dump())}"
-        )
-    arrays = np.broadcast_arrays(*(np.asarray(array, float) for array in values.values()))
-    columns = {key: array.reshape(-1, 1) for key, array in zip(values, arrays, strict=True)}
-    designs = design.replace(**columns)
+    if unknown := min(set(values) - set(type(design).model_fields), default=None):
+        raise InputError(f"unknown key '{unknown}'. {suggest(unknown, type(design).model_fields)}")
+    shape = np.broadcast_shapes(*map(np.shape, values.values()))
+    # Axes stay apart, so that what depends on one key is worked out once for each of its values.
+    designs = design.replace(
+        **{key: np.array(v, float, ndmin=len(shape))[..., None] for key, v in values.items()}
+    )
     graph = designs.prepare(graph)
     designs = designs.sized_for(graph, platform)
     tasks = {task.signature: task for task in graph.tasks}
-    widest = max(
-        np.size(c) for task in tasks.values() for c in (1, *designs.mappings(task).values())
-    )
-    latency_ms = np.empty((arrays[0].size, 1))
-    for start in range(0, len(latency_ms), step := max(1, _BATCH_VALUES // widest)):
-        batch = _rows(designs, slice(start, start + step))
+    columns = [column for task in tasks.values() for column in designs.mappings(task).values()]
+    latency_ms = np.empty((*shape, 1))
+    for part in _parts(shape, _BATCH_VALUES // max(map(len, columns), default=1)):
+        batch = designs.replace(
+            **{key: _cut(array, part) for key, array in designs if isinstance(array, np.ndarray)}
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             costs = {key: best_cost(batch, task, platform) for key, task in tasks.items()}
         total_ms = frame_ms(costs[task.signature] for task in graph.tasks)
-        latency_ms[start : start + step] = np.where(batch.is_buildable(), total_ms, np.nan)
-    return latency_ms.reshape(arrays[0].shape)
+        latency_ms[part] = np.where(batch.is_buildable(), total_ms, np.nan)
+    return latency_ms[..., 0]
 
 
-def _rows(designs: Design, rows: slice) -> Design:
-    arrays: dict[str, Any] = {key: value for key, value in designs if np.ndim(value) == 2}
-    return designs.replace(**{key: value[rows] for key, value in arrays.items()})
+def _parts(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
+    """Cover an array with blocks of at most `most` entries."""
+    if prod(shape) <= max(most, 1):
+        yield ()
+        return
+    step = max(1, most // prod(shape[1:]))
+    for start in range(0, shape[0], step):
+        yield from ((slice(start, start + step), *rest) for rest in _parts(shape[1:], most))
+
+
+def _cut(array: NDArray[np.float64], part: tuple[slice, ...]) -> NDArray[np.float64]:
+    pairs = zip(part, array.shape, strict=False)
+    return array[tuple(cut if size > 1 else slice(None) for cut, size in pairs)]
