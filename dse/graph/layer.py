@@ -88,6 +88,8 @@ class Layer:
     function: str = ""
     coefficients: tuple[float, ...] = ()
     first_channel: int = 0
+    # REDUCE and NORMALIZE see the flat input as (outer, axis, inner); None means along channels.
+    view: tuple[int, int, int] | None = None
     # Loads the trained values when asked; None if the file has none.
     parameters: Callable[[], Parameters] | None = field(default=None, compare=False, repr=False)
     # Set by passes: the layer whose pass over memory also does this one's work.

@@ -1,0 +1,134 @@
+"""ONNX operators that move values or describe shapes."""
+
+from math import prod
+
+import numpy as np
+from onnx import helper
+
+from dse.importers.onnx.node import Node, operator
+from dse.importers.tracing import movement
+from dse.importers.tracing.constant import Constant, broadcast, derive
+from dse.importers.tracing.tensor import Value
+
+
+@operator("Constant", folds=True)
+def _constant(node: Node) -> Value:
+    ((name, value),) = node.attributes.items()
+    if isinstance(value, Constant):
+        return value
+    return Constant.of(np.array(value, np.float32 if "float" in name else np.int64))
+
+
+@operator("Identity", "Dropout", "CastLike", folds=True)
+def _identity(node: Node) -> Value:
+    return node.value()
+
+
+@operator("Cast", folds=True)
+def _cast(node: Node) -> Value:
+    x = node.value()
+    if isinstance(x, Constant):
+        return derive(np.asarray, [x], dtype=helper.tensor_dtype_to_np_dtype(node.get("to")))
+    return x
+
+
+@operator("Shape", folds=True)
+def _shape(node: Node) -> Value:
+    return Constant.of(np.array(node.value().dims[node.get("start") : node.get("end")], np.int64))
+
+
+@operator("Size", folds=True)
+def _size(node: Node) -> Value:
+    return Constant.of(node.value().size)
+
+
+@operator("Reshape", folds=True)
+def _reshape(node: Node) -> Value:
+    x, target = node.value(), node.setting("shape", 1, [])
+    if not node.get("allowzero"):
+        target = [size or x.dims[axis] for axis, size in enumerate(target)]
+    is_batched = node.batch > 1 and not isinstance(x, Constant) and target[0] % node.batch == 0
+    if is_batched and (prod(target) == x.size * node.batch or (-1 in target and x.dims[0] == 1)):
+        target[0] //= node.batch
+    return movement.reshape(x, target)
+
+
+@operator("Flatten", folds=True)
+def _flatten(node: Node) -> Value:
+    x = node.value()
+    return movement.reshape(x, [prod(x.dims[: node.get("axis", 1)]), -1])
+
+
+@operator("Squeeze", folds=True)
+def _squeeze(node: Node) -> Value:
+    return movement.squeeze(node.value(), node.setting("axes", 1, []))
+
+
+@operator("Unsqueeze", folds=True)
+def _unsqueeze(node: Node) -> Value:
+    return movement.unsqueeze(node.value(), node.setting("axes", 1))
+
+
+@operator("Transpose", folds=True)
+def _transpose(node: Node) -> Value:
+    x = node.value()
+    return x.transposed(node.get("perm", range(len(x.dims))[::-1]))
+
+
+@operator("Concat", folds=True)
+def _concat(node: Node) -> Value:
+    return movement.concat(node.values, node.get("axis", 1))
+
+
+@operator("Split", folds=True)
+def _split(node: Node) -> list[Value]:
+    x, axis = node.value(), node.get("axis", 0)
+    each = -(-x.dims[axis] // node.output_count)
+    even = [min(each, x.dims[axis] - part * each) for part in range(node.output_count)]
+    return movement.split(x, axis, node.setting("split", 1, even))
+
+
+@operator("Slice", folds=True)
+def _slice(node: Node) -> Value:
+    x, starts, ends = node.value(), node.setting("starts", 1), node.setting("ends", 2)
+    axes = node.setting("axes", 3, range(len(starts)))
+    steps = node.setting("steps", 4, [1] * len(starts))
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        x = x.sliced(axis, range(x.dims[axis])[start:end:step])
+    return x
+
+
+@operator("Gather", folds=True)
+def _gather(node: Node) -> Value:
+    return movement.gather(node.value(), node.constant(1), node.get("axis", 0))
+
+
+@operator("Expand")
+def _expand(node: Node) -> Value:
+    x = node.tensor()
+    return x.expanded(broadcast(x.dims, tuple(node.constant(1).integers)))
+
+
+@operator("Tile")
+def _tile(node: Node) -> Value:
+    return movement.tile(node.tensor(), node.constant(1).integers)
+
+
+@operator("Pad")
+def _pad(node: Node) -> Value:
+    x, pads = node.tensor(), node.setting("pads", 1, node.get("paddings"))
+    widths = [(0, 0)] * len(x.dims)
+    axes = node.setting("axes", 3, range(len(x.dims)))
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        widths[axis] = (before, after)
+    return movement.pad(x, widths, node.get("mode", "constant"), node.number("value", 2, 0))
+
+
+@operator("DepthToSpace")
+def _depth_to_space(node: Node) -> Value:
+    return movement.depth_to_space(node.tensor(), node.get("blocksize"), node.get("mode") != "CRD")
+
+
+@operator("SpaceToDepth")
+def _space_to_depth(node: Node) -> Value:
+    return movement.space_to_depth(node.tensor(), node.get("blocksize"))

@@ -1,0 +1,198 @@
+"""Quantised ONNX: QDQ pairs, operators on integers, and the quantisers of QONNX and FINN."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from dse.graph import Op
+from dse.importers.onnx.node import OPERATORS, Node, operator, unsupported
+from dse.importers.tracing.arithmetic import activate, affine, combine, whole
+from dse.importers.tracing.constant import Constant, derive
+from dse.importers.tracing.quantization import along, quantize, real_values, saturate
+from dse.importers.tracing.reductions import reduce
+from dse.importers.tracing.tensor import Tensor, Value
+
+_ONE, _ZERO = Constant.of(np.float32(1)), Constant.of(np.uint8(0))
+
+
+def _levels(node: Node, dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Note an integer type's width, and return its least and greatest value."""
+    match = re.fullmatch(r"(u?)int(\d+)", dtype.name)
+    if not match:
+        raise unsupported(f"quantising to {dtype.name}")
+    bits = int(match[2])
+    if bits < 32:  # wider ones are biases
+        node.trace.bits.add(bits)
+    return (0, 2**bits - 1) if match[1] else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def _rounded(x: Value, scale: Constant, zero: Constant, low: float, high: float) -> Value:
+    """Return the real values nearest to x among those that integers from low to high stand for."""
+    if isinstance(x, Constant):
+        return derive(
+            lambda v, s, z: (np.clip(np.rint(v / s + z), low, high) - z) * s, [x, scale, zero]
+        )
+    offset = zero.number or 0
+    return quantize(x, scale.number, low - offset, high - offset)
+
+
+@operator("QuantizeLinear", folds=True)
+def _quantize(node: Node) -> Value:
+    x, axis = node.value(), node.get("axis", 1)
+    dtype = helper.tensor_dtype_to_np_dtype(node.get("output_dtype") or TensorProto.UINT8)
+    scale, zero = node.constant(1), node.optional(2) or Constant.of(np.zeros((), dtype))
+    low, high = _levels(node, zero.dtype)
+    if isinstance(x, Tensor):
+        return _rounded(x, scale, zero, low, high)
+    operands = [x, along(scale, axis, len(x.dims)), along(zero, axis, len(x.dims))]
+    return derive(
+        lambda v, s, z: np.clip(np.rint(v / s) + z, low, high), operands, dtype=zero.dtype
+    )
+
+
+def _real(node: Node, data: int, scale: int | None, zero: int, axis: int) -> Value:
+    """Return the input at `data` as real values, given where its scale and zero point are."""
+    x = node.value(data)
+    if isinstance(x, Tensor):
+        return x
+    _levels(node, x.dtype)
+    step = _ONE if scale is None else node.constant(scale)
+    return real_values(x, step, node.optional(zero) or _ZERO, axis)
+
+
+@operator("DequantizeLinear", folds=True)
+def _dequantize(node: Node) -> Value:
+    if node.get("block_size"):
+        raise unsupported("quantising by blocks")
+    x = _real(node, 0, 1, 2, node.get("axis", 1))
+    return whole(x).then(Op.DEQUANTIZE) if isinstance(x, Tensor) else x
+
+
+@operator("DynamicQuantizeLinear")
+def _quantize_dynamically(node: Node) -> list[Value]:
+    """The values stay real, so the scale that later nodes multiply by is 1."""
+    return [quantize(node.tensor(), None, *_levels(node, _ZERO.dtype)), _ONE, _ZERO]
+
+
+def _as_float(node: Node, kind: str, inputs: list[Value | None], scale: int | None = None) -> Value:
+    """Run the float operator, and saturate as the output's scale and zero point say."""
+    y = OPERATORS[kind](replace(node, kind=kind, inputs=inputs))
+    assert isinstance(y, Tensor | Constant)
+    step = None if scale is None else node.optional(scale)
+    if scale is None or step is None or isinstance(y, Constant):
+        return y
+    zero = node.optional(scale + 1) or _ZERO
+    low, high = _levels(node, zero.dtype)
+    if step.number is None or zero.number is None:
+        return y
+    return saturate(y, (low - zero.number) * step.number, (high - zero.number) * step.number)
+
+
+def _real_bias(node: Node, index: int) -> Constant | None:
+    """An integer bias counts in the product of the input's and the weights' scales."""
+    bias, scale = node.optional(index), derive(np.multiply, [node.constant(1), node.constant(4)])
+    return bias and real_values(bias, scale, _ZERO, -1)
+
+
+@operator("QLinearConv")
+def _conv(node: Node) -> Value:
+    return _as_float(node, "Conv", [node.tensor(), _real(node, 3, 4, 5, 0), _real_bias(node, 8)], 6)
+
+
+@operator("QGemm")
+def _gemm(node: Node) -> Value:
+    weights = _real(node, 3, 4, 5, 0 if node.get("transB") else 1)
+    return _as_float(node, "Gemm", [node.tensor(), weights, _real_bias(node, 6)], 7)
+
+
+@operator("QLinearMatMul", "QLinearAdd", "QLinearMul")
+def _binary(node: Node) -> Value:
+    operands: list[Value | None] = [_real(node, 0, 1, 2, -2), _real(node, 3, 4, 5, -1)]
+    return _as_float(node, node.kind.removeprefix("QLinear"), operands, 6)
+
+
+@operator(
+    *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax"),
+    *("QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearReduceMean"),
+)
+def _unary(node: Node) -> Value:
+    if node.get("channels_last"):
+        raise unsupported("channels_last")
+    node = replace(node, opset=node.get("opset", node.opset))
+    return _as_float(node, node.kind.removeprefix("QLinear"), [node.tensor()])
+
+
+@operator("QLinearConcat")
+def _concat(node: Node) -> Value:
+    starts = range(2, len(node.inputs), 3)
+    return _as_float(node, "Concat", [_real(node, at, at + 1, at + 2, 0) for at in starts])
+
+
+@operator("ConvInteger", "MatMulInteger")
+def _integer(node: Node) -> Value:
+    kind = node.kind.removesuffix("Integer")
+    weights = _real(node, 1, None, 3, 0 if kind == "Conv" else -1)
+    x = combine("subtract", node.value(), node.optional(2) or _ZERO)
+    return _as_float(node, kind, [x, weights])
+
+
+@operator("DynamicQuantizeMatMul")
+def _dynamic_matmul(node: Node) -> Value:
+    product = _as_float(node, "MatMul", [node.tensor(), _real(node, 1, 2, 3, -1)])
+    return combine("add", product, node.optional(4) or _ZERO)
+
+
+@operator("BipolarQuant", folds=True)
+def _bipolar(node: Node) -> Value:
+    node.trace.bits.add(1)
+    return combine("multiply", activate(node.value(), "step", -1.0, 1.0), node.constant(1))
+
+
+@operator("Quant", "IntQuant", folds=True)
+def _quant(node: Node) -> Value:
+    x, bits = node.value(), int(node.constant(3).value.max())
+    signed, narrow = node.get("signed", 1), node.get("narrow", 0)
+    if not 1 <= bits <= 64:
+        raise unsupported(f"a width of {bits} bits")
+    if bits == 1 and signed:
+        return _bipolar(node)
+    if isinstance(x, Tensor) or len(x.dims) > 1:  # not a bias
+        node.trace.bits.add(bits)
+    half = 2 ** (bits - 1)
+    low, high = (narrow - half, half - 1) if signed else (0, 2 * half - 1 - narrow)
+    return _rounded(x, node.constant(1), node.constant(2), low, high)
+
+
+@operator("Trunc")
+def _truncate(node: Node) -> Value:
+    """Dropping low bits divides by a power of two, and rounds down."""
+    x, scale = node.tensor(), node.constant(1)
+    dropped = node.constant(3).value.item() - node.constant(len(node.inputs) - 1).value.item()
+    divisor = (
+        node.constant(4)
+        if len(node.inputs) > 5
+        else combine("multiply", scale, Constant.of(2.0**dropped))
+    )
+    rounding = str(node.get("rounding_mode", "FLOOR")).lower()
+    steps = activate(
+        combine("divide", x, divisor), rounding if rounding in ("floor", "ceil") else "round"
+    )
+    return combine("multiply", steps, divisor if len(node.inputs) > 5 else scale)
+
+
+@operator("MultiThreshold")
+def _multi_threshold(node: Node) -> Value:
+    """Count the thresholds of its channel that each value reaches."""
+    x, thresholds = node.tensor(), node.constant(1)
+    channels, count = thresholds.dims
+    node.trace.bits.add(count.bit_length())
+    trailing = 0 if node.get("data_layout", "NCHW").endswith("C") else len(x.dims) - 2
+    levels = thresholds.reshaped((channels, *(1,) * trailing, count))
+    below = combine("less", x.reshaped((*x.dims, 1)), levels)
+    assert isinstance(below, Tensor)
+    scale, bias = node.get("out_scale", 1.0), node.get("out_bias", 0.0)
+    missed = reduce(below, "sum", [-1], keep_axes=False)
+    return affine(missed, Constant.of(-scale), Constant.of(scale * count + bias))

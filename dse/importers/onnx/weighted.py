@@ -1,0 +1,77 @@
+"""ONNX convolutions and matrix products."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dse.errors import InputError
+from dse.graph import Op
+from dse.importers.onnx.node import Node, operator
+from dse.importers.onnx.windows import declared_sweeps, sweeps
+from dse.importers.tracing.arithmetic import combine
+from dse.importers.tracing.constant import Constant
+from dse.importers.tracing.matrices import matmul, swap_last
+from dse.importers.tracing.tensor import Value
+from dse.importers.tracing.windows import convolve, image_size
+
+# Every input of these but the first is a trained value.
+TRAINED = ("Conv", "ConvTranspose", "Gemm", "BatchNormalization", "PRelu")
+
+
+def _weights(node: Node) -> Constant:
+    weights = node.constant(1)
+    if np.issubdtype(weights.dtype, np.integer):
+        node.trace.bits.add(8 * weights.dtype.itemsize)
+    if tuple(node.get("kernel_shape", weights.dims[2:])) != weights.dims[2:]:
+        raise InputError(f"its kernel_shape does not fit weights {weights.dims}. Export it again.")
+    return weights
+
+
+@operator("Conv")
+def _conv(node: Node) -> Value:
+    weights = _weights(node)
+    window = sweeps(node, weights.dims[2:])
+    return convolve(node.tensor(), weights, node.optional(2), window, node.get("group", 1))
+
+
+@operator("ConvTranspose")
+def _conv_transpose(node: Node) -> Value:
+    x, weights, groups = node.tensor(), _weights(node), node.get("group", 1)
+    inputs, outputs, *kernel = weights.dims
+    padding, wanted = node.get("auto_pad", ""), node.get("output_shape", [])[-len(kernel) :]
+    window = []
+    for axis, sweep in enumerate(declared_sweeps(node, kernel)):
+        size, extra = image_size(x)[axis], node.get("output_padding", [0, 0])[axis]
+        if wanted or padding.startswith("SAME"):
+            full = sweep.padded_by(0).reach(size) + extra
+            total = full - wanted[axis] if wanted else max(full - size * sweep.stride, 0)
+            sweep = sweep.padded_by(total, extra_first=padding != "SAME_UPPER")
+        window.append(replace(sweep, after=sweep.after - extra))
+    grouped = weights.reshaped((groups, inputs // groups, outputs, *kernel))
+    swapped = grouped.transposed((0, 2, 1, *range(3, len(grouped.dims))))
+    weights = swapped.reshaped((groups * outputs, inputs // groups, *kernel))
+    return convolve(x, weights, node.optional(2), window, groups, Op.CONV_TRANSPOSE)
+
+
+@operator("MatMul", folds=True)
+def _matmul(node: Node) -> Value:
+    return matmul(node.value(0), node.value(1))
+
+
+def _scaled(x: Value, factor: float) -> Value:
+    return x if factor == 1 else combine("multiply", x, Constant.of(factor))
+
+
+@operator("Gemm")
+def _gemm(node: Node) -> Value:
+    # Caffe2's exports flatten both operands implicitly.
+    a, b = (x.reshaped((x.dims[0], x.size // x.dims[0])) for x in node.values[:2])
+    a = swap_last(a) if node.get("transA") else a
+    b = _scaled(swap_last(b) if node.get("transB") else b, node.get("alpha", 1))
+    if len(node.values) < 3:
+        return matmul(a, b)
+    c = _scaled(node.value(2), node.get("beta", 1))
+    is_bias = c.dims in ((b.dims[1],), (1, b.dims[1]))
+    if is_bias and isinstance(b, Constant) and isinstance(c, Constant):
+        return matmul(a, b, c)
+    return combine("add", matmul(a, b), c)

@@ -1,0 +1,99 @@
+"""ONNX pools and resizing."""
+
+from collections.abc import Sequence
+from math import floor
+
+from dse.graph import Op
+from dse.importers.onnx.node import Node, operator, unsupported
+from dse.importers.tracing.arithmetic import activate, combine
+from dse.importers.tracing.constant import Constant
+from dse.importers.tracing.reductions import reduce
+from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, Tensor, Value
+from dse.importers.tracing.windows import Sweep, image_size, pool, resize
+
+
+def declared_sweeps(node: Node, kernel: Sequence[int]) -> list[Sweep]:
+    """Return the window as the attributes give it, before any automatic padding."""
+    rank = len(image_size(node.tensor()))
+    is_explicit = node.get("auto_pad", "") in ("", "NOTSET")
+    pads = (is_explicit and node.get("pads")) or [0] * 2 * rank
+    strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))
+    axes = zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
+    return [Sweep(*axis) for axis in axes]
+
+
+def sweeps(node: Node, kernel: Sequence[int]) -> list[Sweep]:
+    declared, padding = declared_sweeps(node, kernel), node.get("auto_pad", "")
+    if not padding.startswith("SAME"):
+        return declared
+    pairs = zip(declared, image_size(node.tensor()), strict=True)
+    return [sweep.same(size, padding == "SAME_LOWER") for sweep, size in pairs]
+
+
+def _pool(node: Node, op: Op, x: Tensor, count_padding: bool = False) -> Tensor:
+    window = sweeps(node, node.get("kernel_shape"))
+    return pool(op, x, window, bool(node.get("ceil_mode")), count_padding)
+
+
+@operator("MaxPool")
+def _max_pool(node: Node) -> Value:
+    return _pool(node, Op.MAX_POOL, node.tensor())
+
+
+@operator("AveragePool")
+def _average_pool(node: Node) -> Value:
+    return _pool(node, Op.AVG_POOL, node.tensor(), bool(node.get("count_include_pad")))
+
+
+@operator("LpPool")
+def _lp_pool(node: Node) -> Value:
+    power = node.get("p", 2)
+    powers = activate(activate(node.tensor(), "abs"), "power", power)
+    mean = _pool(node, Op.AVG_POOL, powers, count_padding=True)
+    total = combine("multiply", mean, Constant.of(mean.source.window.taps))
+    return activate(total, "power", 1 / power)
+
+
+@operator("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(node: Node) -> Value:
+    x, function = node.tensor(), "max" if "Max" in node.kind else "mean"
+    return reduce(x, function, range(2, len(x.dims)), keep_axes=True)
+
+
+def _target(node: Node, dims: Sequence[int]) -> tuple[list[int], list[float]]:
+    """Return a resize's output size and scale along every axis."""
+    sizes, scales = list(dims), [1.0] * len(dims)
+    axes = node.get("axes", range(len(dims)))
+    if given := node.optional(3):
+        if node.get("keep_aspect_ratio_policy", "stretch") != "stretch":
+            raise unsupported("keep_aspect_ratio_policy")
+        for axis, size in zip(axes, given.integers, strict=True):
+            sizes[axis], scales[axis] = size, size / dims[axis]
+        sizes[0] = dims[0]  # whatever batch the file was exported for
+    else:
+        oldest = [1, 1, node.get("height_scale"), node.get("width_scale")]
+        factors = node.setting("scales", 1 if len(node.inputs) == 2 else 2, oldest)
+        for axis, scale in zip(axes, factors, strict=True):
+            # A float32 scale can fall just short of the ratio that was meant.
+            sizes[axis], scales[axis] = floor(dims[axis] * scale * (1 + 1e-7)), scale
+    return sizes, scales
+
+
+@operator("Resize", "Upsample")
+def _resize(node: Node) -> Value:
+    x, is_old = node.tensor(), node.kind == "Upsample" or node.opset < 11
+    sizes, scales = _target(node, x.dims)
+    function = node.get("mode", "nearest").removeprefix("bi")
+    mode = node.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
+    rounding = node.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
+    if function not in ("nearest", "linear", "cubic") or mode == "tf_crop_and_resize":
+        raise unsupported(f"resizing by {function!r} and {mode!r}")
+    if node.get("antialias") and min(scales) < 1:
+        raise unsupported("antialiasing")
+    if sizes[1] == x.dims[1]:
+        return resize(x, sizes[2:], function, mode, rounding, scales[2:])
+    if len(sizes) != 4 or sizes[3] != x.dims[3]:
+        raise unsupported("resizing the channels")
+    image = x.transposed(TO_CHANNELS_FIRST)
+    resized = resize(image, sizes[1:3], function, mode, rounding, scales[1:3])
+    return resized.transposed(TO_CHANNELS_LAST)

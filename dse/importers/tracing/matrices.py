@@ -1,0 +1,69 @@
+"""Matrix products."""
+
+from math import prod
+
+import numpy as np
+
+from dse.errors import InputError
+from dse.graph import Op, Shape
+from dse.importers.tracing.arithmetic import whole
+from dse.importers.tracing.constant import Constant, broadcast, derive, parameters
+from dse.importers.tracing.tensor import Tensor, Value
+
+
+def dense(x: Tensor, weights: Constant, bias: Constant | None = None) -> Tensor:
+    """Multiply the last axis by (out, in) weights."""
+    outputs, inputs = weights.dims
+    if x.dims[-1] != inputs:
+        raise InputError(
+            f"its weights take {inputs} values, not {x.dims[-1]}. Check the input's size."
+        )
+    last = len(x.dims) - 1
+    order = (last, *(axis for axis in x.layout.order if axis != last))
+    if x.size == inputs:
+        # Reordering the weights' columns spares reordering the input.
+        x = whole(x)
+        source, shape, layout = x.source, Shape(outputs), x.layout
+        if not layout.is_contiguous:
+            weights = derive(
+                lambda array: array[:, np.argsort(layout.positions(), None)], [weights]
+            )
+    else:
+        fits = (x.shape.channels, x.shape.size) == (inputs, x.size)
+        source = x.transposed(order).stored(x.shape if fits else Shape(inputs, 1, x.size // inputs))
+        shape = source.output_shape._replace(channels=outputs)
+    loader = parameters(weights=weights, bias=bias and bias.reshaped((outputs,)))
+    layer = x.trace.add(Op.DENSE, [source], shape, parameters=loader)
+    return x.viewing(layer, (*x.dims[:-1], outputs), order)
+
+
+def swap_last(x: Value) -> Value:
+    """Transpose each matrix; a vector stays as it is."""
+    axes = list(range(len(x.dims)))
+    return x.transposed(axes[:-2] + axes[-2:][::-1])
+
+
+def matmul(a: Value, b: Value, bias: Constant | None = None) -> Value:
+    """Multiply as `numpy.matmul` does. A bias needs constant weights on the right."""
+    if len(b.dims) == 1:
+        product = matmul(a, b.reshaped((*b.dims, 1)))
+        return product.reshaped(product.dims[:-1])
+    if len(a.dims) == 1:
+        product = matmul(a.reshaped((1, *a.dims)), b)
+        return product.reshaped(product.dims[:-2] + product.dims[-1:])
+    batch = broadcast(a.dims[:-2], b.dims[:-2])
+    dims = (*batch, a.dims[-2], b.dims[-1])
+    if isinstance(a, Constant):
+        if isinstance(b, Constant):
+            return derive(np.matmul, [a, b], dims)
+        return swap_last(matmul(swap_last(b), swap_last(a)))
+    if isinstance(b, Constant):
+        if prod(b.dims[:-2]) > 1:
+            raise InputError(f"a batch of weight matrices, {b.dims}, is not supported.")
+        return dense(a, b.reshaped(b.dims[-2:]).transposed((1, 0)), bias).reshaped(dims)
+    if a.dims[-1] != b.dims[-2]:
+        raise InputError(f"cannot multiply {a.dims} by {b.dims}. Check the input's size.")
+    operands = [
+        x.expanded(batch + x.dims[-2:]).stored(Shape(prod(batch), *x.dims[-2:])) for x in (a, b)
+    ]
+    return a.viewing(a.trace.add(Op.MATMUL, operands, Shape(prod(batch), *dims[-2:])), dims)

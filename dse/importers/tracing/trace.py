@@ -1,0 +1,71 @@
+"""The layers found so far."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from dse.errors import InputError
+from dse.graph import Graph, Layer, Op, Precision, Shape
+from dse.importers.tracing.spelt_activations import name_activations
+from dse.importers.tracing.window_padding import fold_padding
+
+# What operators raise when a node's inputs or attributes are not what its kind promises.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.layers: dict[str, Layer] = {}
+        # The layers that put values in another order, so that two readers share one.
+        self.copies: dict[Hashable, Layer] = {}
+        # The widths of the quantised weights and activations.
+        self.bits: set[int] = set()
+        self._node = ""
+        self._uses: Counter[str] = Counter()
+
+    @contextmanager
+    def node(self, name: str, kind: str) -> Iterator[None]:
+        """Name the layers and the errors that arise inside after this node of the file."""
+        self._node = name
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"node {name!r} ({kind}): {error}") from error
+        except _MALFORMED as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"node {name!r} ({kind}) is malformed ({cause}). Export the model again."
+            ) from error
+
+    def add(
+        self, op: Op, inputs: Sequence[Layer], shape: Shape, role: str = "", **fields: Any
+    ) -> Layer:
+        """Append a layer. `role` tells a helper from the node's main layer."""
+        if min(shape) < 1:
+            raise InputError(f"its output would be {shape}. Check the input's size.")
+        name = stem = f"{self._node}/{role}" if role else self._node
+        if name in self.layers and not role:
+            name = stem = f"{name}/{fields.get('function') or op}"
+        while name in self.layers:
+            self._uses[stem] += 1
+            name = f"{stem}_{self._uses[stem] + 1}"
+        names = tuple(layer.name for layer in inputs)
+        shapes = tuple(layer.output_shape for layer in inputs)
+        self.layers[name] = Layer(name, op, names, shapes, shape, **fields)
+        return self.layers[name]
+
+    def graph(self, name: str, outputs: Sequence[Layer]) -> Graph:
+        """Return the layers that these outputs need."""
+        names = tuple(dict.fromkeys(layer.name for layer in outputs))
+        layers = fold_padding(name_activations(self.layers))
+        needed = set(names)
+        for layer in reversed(layers.values()):
+            if layer.name in needed:
+                needed.update(layer.inputs)
+        kept = tuple(layer for layer in layers.values() if layer.name in needed)
+        if all(layer.op is Op.INPUT for layer in kept):
+            raise InputError("the model computes nothing from its input. Export it again.")
+        widest = max(self.bits, default=0)
+        precision = next((each for each in Precision if 0 < widest <= each.bits), None)
+        return Graph(name, kept, names, precision)

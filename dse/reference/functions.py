@@ -1,0 +1,91 @@
+"""Functions of one or two values, by the names that layers give them."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+_erf = np.vectorize(math.erf, otypes=[float])
+
+
+def sigmoid(x: Array) -> Any:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+def _hard_sigmoid(x: Array, slope: float = 1 / 6, offset: float = 0.5) -> Any:
+    return np.clip(slope * x + offset, 0, 1)
+
+
+def _elu(x: Array, alpha: float = 1.0) -> Any:
+    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+
+
+def _leaky_relu(x: Array, slope: Any = 0.1) -> Any:
+    return np.where(x > 0, x, slope * x)
+
+
+# The arguments after the first are the layer's coefficients.
+ACTIVATIONS: dict[str, Callable[..., Any]] = {
+    "linear": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": _leaky_relu,
+    "clip": np.clip,
+    "sigmoid": sigmoid,
+    "tanh": np.tanh,
+    "swish": lambda x: x * sigmoid(x),
+    "hard_sigmoid": _hard_sigmoid,
+    "hard_swish": lambda x: x * _hard_sigmoid(x),
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "softsign": lambda x: x / (1 + np.abs(x)),
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "gelu": lambda x: 0.5 * x * (1 + _erf(x / math.sqrt(2))),
+    "gelu_tanh": lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "elu": _elu,
+    "selu": lambda x, alpha=1.6732632, gamma=1.050701: gamma * _elu(x, alpha),
+    "step": lambda x, below=0.0, above=1.0: np.where(x >= 0, above, below),
+    "power": np.power,
+    "abs": np.abs,
+    "sign": np.sign,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "erf": _erf,
+    "sin": np.sin,
+    "cos": np.cos,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round": np.rint,
+    "threshold": lambda x, level: np.where(x > level, 1.0, 0.0),
+    # Darknet's own.
+    "hard_mish": lambda x: x * np.clip(x / 2 + 1, 0, 1),
+    "ramp": lambda x: np.maximum(x, 0) + 0.1 * x,
+    "loggy": lambda x: np.tanh(x / 2),
+    "plse": lambda x: 0.01 * x + 0.115 * np.clip(x, -4, 4) + 0.5,
+    "lhtan": lambda x: 0.001 * x + 0.999 * np.clip(x, 0, 1),
+    "stair": lambda x: x // 2 + np.maximum(x % 2 - 1, 0),
+}
+
+BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "power": np.power,
+    "max": np.maximum,
+    "min": np.minimum,
+    "greater": np.greater,
+    "less": np.less,
+    "equal": np.equal,
+    "prelu": _leaky_relu,
+    "magnitude": lambda x, y: np.abs(x) + np.abs(y),
+    "direction": lambda x, y: np.arctan2(y, x),
+}
+
+
+def activate(function: str, x: Array, coefficients: tuple[float, ...] = ()) -> Array:
+    """Apply the named activation to every value."""
+    return np.asarray(ACTIVATIONS[function](x, *coefficients))
