@@ -54,7 +54,7 @@ class Timing:
 
     def cycles_per_byte(self, transfer: Transfer) -> dict[Link, Number]:
         """Return how long each link on its way is busy for one byte of this transfer."""
-        most_ports = int(max(np.ravel(transfer.ports)))
+        most_ports = int(np.max(transfer.ports))
         port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
         path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
         parts: dict[Link, list[Number]] = {"dram": [self.dram_cycles_per_byte]}

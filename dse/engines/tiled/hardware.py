@@ -79,6 +79,6 @@ class TiledHardware(Design):
         """Each port is wired to an equal share of the banks, so their number must divide."""
         return reduce(
             lambda found, ports: where((banks % ports == 0) & (ports <= self.ports), ports, found),
-            range(2, int(max(np.ravel(self.ports))) + 1),
+            range(2, int(np.max(self.ports)) + 1),
             1,
         )
