@@ -6,6 +6,7 @@ from dse.engines.base import Design, Mapping, Space
 
 ENGINES = {
     "tiled": "dse.engines.tiled:TiledDesign",
+    "winograd": "dse.engines.winograd:WinogradDesign",
     "kpu": "dse.engines.kpu:KpuDesign",
 }
 

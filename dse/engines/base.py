@@ -80,6 +80,11 @@ class Design(Settings, ABC):
         """The design in a few words."""
         return self.title or self.engine
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any result must know about this design."""
+        return []
+
     def prepare(self, graph: Graph) -> Graph:
         """Return the graph with the layers marked that this hardware fuses or does in place."""
         return apply_passes(graph, self.passes)
@@ -130,7 +135,7 @@ class Design(Settings, ABC):
         return None
 
     def timing(self, platform: Platform) -> Timing:
-        return Timing(platform.memory, self.clock_mhz, self.background_mb_s)
+        return Timing(platform.memory, self.clock_mhz, self.background_mb_s, platform.link)
 
     def replace(self, **changes: Number) -> Self:
         """Return a copy with these keys changed and not checked, so that they may be arrays."""

@@ -18,7 +18,7 @@ from dse.graph import Graph, Task
 from dse.passes import apply_passes
 from dse.platform import Platform
 from dse.resources import Resources
-from dse.schedule import Node, Number, Work, ceil_div, maximum
+from dse.schedule import Node, Number, Serial, Work, ceil_div, maximum
 
 _PUBLISHED = "dse.engines.tiled.published:PublishedDesign"
 
@@ -61,6 +61,9 @@ class TiledDesign(TiledHardware):
     def holds(self, task: Task, mapping: Mapping) -> Number:
         job = job_for(task, self.lanes)
         assert job, "only the kernel's jobs have mappings"
+        return self.holds_job(job, mapping)
+
+    def holds_job(self, job: Job, mapping: Mapping) -> Number:
         need = needs(job, mapping)
         return (
             (need.inputs <= self.input_depth)
@@ -77,8 +80,11 @@ class TiledDesign(TiledHardware):
     def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
         if not (job := job_for(task, self.lanes)):
             return host_work(task, platform, self.precision)
-        cut = tiling(self, job, mapping or fixed_tile(job, self.tr, self.tc))
-        return kernel_call(platform, layer_schedule(self, job, cut, compute_loop(self, job, cut)))
+        schedules = []
+        for call in job.calls:
+            cut = tiling(self, call, mapping or fixed_tile(job, self.tr, self.tc))
+            schedules.append(layer_schedule(self, call, cut, compute_loop(self, call, cut)))
+        return kernel_call(platform, *schedules)
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := job_for(task, self.lanes)):
@@ -98,5 +104,5 @@ class TiledDesign(TiledHardware):
         return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)
 
 
-def kernel_call(platform: Platform, schedule: Node) -> Work:
-    return Work("fabric", schedule, host_ms=platform.host.call_us / 1000)
+def kernel_call(platform: Platform, *calls: Node) -> Work:
+    return Work("fabric", Serial(*calls), host_ms=len(calls) * platform.host.call_us / 1000)

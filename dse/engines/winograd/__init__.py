@@ -1,0 +1,5 @@
+"""The Winograd engine: the tiled engine, with transforms before and after its array."""
+
+from dse.engines.winograd.design import WinogradDesign
+
+__all__ = ["WinogradDesign"]
