@@ -19,6 +19,9 @@ from dse.timing import Timing
 
 Method: TypeAlias = Literal["event", "formula"]
 
+# Keeps rates finite for a model with nothing to do, on a board whose host is free.
+SHORTEST_FRAME_MS = 1e-6
+
 
 def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = "event") -> Result:
     """Predict one frame, by SimPy ("event") or by the formula."""
@@ -62,8 +65,7 @@ def frame_ms(costs: Iterable[Cost]) -> Number:
         now_ms = now_ms + cost.time_ms
         if not isinstance(cost.background_ms, float) or cost.background_ms:
             background_ends_ms = maximum(background_ends_ms, now_ms) + cost.background_ms
-    # A frame lasts at least a nanosecond, so that rates are finite on a board with a free host.
-    return maximum(now_ms, maximum(background_ends_ms, 1e-6))
+    return maximum(now_ms, maximum(background_ends_ms, SHORTEST_FRAME_MS))
 
 
 def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> LayerResult:
@@ -71,7 +73,9 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
     formula = Formula(timing)
     reader = Simulator(timing) if method == "event" else formula
     cycles = math.ceil(round(reader.cycles(work.fabric), 3))
-    waits_ms = _waits_ms(work, formula, cycles)
+    hosted_cycles = max(0, reader.cycles(work.hosted) - cycles) if work.hosted else 0
+    host_ms = work.host_ms + timing.milliseconds(hosted_cycles)
+    waits_ms = _waits_ms(work, formula, cycles + hosted_cycles)
     macs = sum(layer.macs for layer in step.task.layers) if work.runs_on == "fabric" else 0
     return LayerResult(
         layer=layer,
@@ -79,8 +83,8 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
         bound_by=max(waits_ms, key=waits_ms.__getitem__, default="none"),
         mapping=design.describe(step.task, step.mapping) if work.runs_on == "fabric" else "",
         cycles=cycles,
-        host_ms=float(work.host_ms),
-        time_ms=float(timing.milliseconds(cycles) + work.host_ms),
+        host_ms=float(host_ms),
+        time_ms=float(timing.milliseconds(cycles) + host_ms),
         waits_ms=tuple(waits_ms.items()),
         multiplies=macs if work.multiplies is None else work.multiplies,
         read_bytes=round(moved_bytes(work.fabric, "read") + work.host_read_bytes),
@@ -88,8 +92,8 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
     )
 
 
-def _waits_ms(work: Work, formula: Formula, cycles: int) -> dict[str, float]:
-    split = formula.critical_cycles(work.fabric)
+def _waits_ms(work: Work, formula: Formula, cycles: float) -> dict[str, float]:
+    split = formula.critical_cycles(work.whole)
     split["contention"] += cycles - split.total()
     waits_ms = {unit: formula.timing.milliseconds(n) for unit, n in split.items() if n >= 1}
     if work.host_ms:

@@ -51,7 +51,7 @@ class Ranking:
             self.simulate(*min(leaders, key=lambda leader: leader[0])[1:])
 
     def simulate(self, block: Block, row: int, column: int) -> None:
-        result = evaluate(self.graph, block.platform, block.design(row, column))
+        result = evaluate(self.graph, block.table.platform, block.table.design(row, column))
         self.simulations += 1
         if self.goal.admits(Figures.of(result)):
             self.results.append(result)

@@ -18,7 +18,7 @@ def sample_hardware(blocks: Sequence[Block], seed: int) -> None:
     study = optuna.create_study(sampler=sampler)
     ranges: dict[str, list[float]] = defaultdict(list)
     for block in blocks:
-        for key, values in block.hardware.items():
+        for key, values in block.table.hardware.items():
             ranges[key] += [values.min(), values.max()]
     for _ in range(_BATCHES):
         trials = [study.ask() for _ in range(_BATCH_TRIALS)]
@@ -35,7 +35,7 @@ def _nearest_design(
     """Most combinations do not fit the chip, so a trial takes the nearest hardware that does."""
     block = blocks[trial.suggest_categorical("structure", range(len(blocks)))]
     distance = np.zeros(len(block.bounds))
-    for key, values in block.hardware.items():
+    for key, values in block.table.hardware.items():
         low, high = np.log1p([min(ranges[key]), max(ranges[key])])
         distance += np.abs(np.log1p(values) - trial.suggest_float(f"log_{key}", low, high))
     return block, int(distance.argmin())

@@ -1,5 +1,6 @@
 """Branch and bound: floors rule hardware out, the formula ranks the rest, and SimPy decides."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -9,8 +10,10 @@ import numpy as np
 from dse.engines import Design
 from dse.graph import Graph
 from dse.platform import Platform
+from dse.resources import Resources
 from dse.results import Result
-from dse.search.block import Block, blocks
+from dse.search.block import Block
+from dse.search.designs import design_tables
 from dse.search.front import cost_every_size, simulate_front
 from dse.search.goal import Goal
 from dse.search.ranking import Ranking
@@ -63,11 +66,15 @@ def search(
     progress: Progress = lambda fraction: None,
 ) -> Outcome:
     """Search one engine's spaces, with the keys in `pinned` held."""
-    every = [block for block in blocks(engine, graph, platform, goal, pinned) if block.size]
-    designs = sum(block.size for block in every)
-    fitting = [block for block in every if block.admit()]
+    budget = goal.budget(platform.chip)
+    tables = [
+        (table, table.resources()) for table in design_tables(engine, graph, platform, pinned)
+    ]
+    designs = sum(math.prod(table.shape) for table, _ in tables)
+    fitting = [Block(table, used, goal) for table, used in tables if used.within(budget).any()]
     if not fitting:
-        return Outcome(None, designs=designs, shortfalls=_least_shortfalls(every))
+        shortfalls = _least_shortfalls([used for _, used in tables], budget) if tables else ()
+        return Outcome(None, designs=designs, shortfalls=shortfalls)
     if strategy == "auto":
         is_small = sum(len(block.bounds) for block in fitting) <= _ENUMERATION_LIMIT
         strategy = "exhaustive" if is_small else "optuna"
@@ -99,17 +106,9 @@ def _close_gap(ranking: Ranking, most_rows: int | None, progress: Progress) -> N
     ranking.simulate_leaders(_MAX_SIMULATIONS)
 
 
-def _least_shortfalls(every: Sequence[Block]) -> list[str]:
+def _least_shortfalls(tables: Sequence[Resources], budget: Resources) -> list[str]:
     """Return what the design nearest to the budget lacks."""
-    nearest: list[tuple[float, list[str]]] = []
-    for block in every:
-        budget, used = block.goal.budget(block.platform.chip), block.used.counts()
-        over = sum(
-            np.maximum(0, 1 - getattr(budget, key) / np.maximum(used[key], 1e-9)) * (used[key] > 0)
-            for key in used
-        )
-        place = np.unravel_index(np.argmin(over), np.shape(over))
-        smallest = type(budget)(*(counts[place] for counts in used.values()))
-        lacks = smallest.shortfalls(budget) + block.template.shortfalls(block.graph)
-        nearest.append((np.min(over), lacks))
-    return min(nearest, default=(0, []))[1]
+    used = np.hstack([[np.ravel(counts) for counts in table.counts().values()] for table in tables])
+    allowed = np.array([*budget.counts().values()])[:, None]
+    excess = np.maximum(0, used - allowed) / np.maximum(used, 1)
+    return Resources(*used[:, excess.sum(axis=0).argmin()]).shortfalls(budget)

@@ -142,8 +142,8 @@ class Question:
         if fps and (fastest := self._best_without(min_fps=None, objectives=("latency",))):
             within = f" within {watts:g} W" if watts else ""
             return (
-                f"the fastest{within} reaches {fastest.fps:,.2f} fps, {fps - fastest.fps:,.2f} short "
-                f"of {fps:,.10g}. Lower --min-fps or the precision."
+                f"the fastest{within} reaches {fastest.fps:,.2f} fps, "
+                f"{fps - fastest.fps:,.2f} short of {fps:,.10g}. Lower --min-fps or the precision."
             )
         leanest = self._best_without(min_fps=None, max_watts=None, objectives=("power",))
         assert leanest, "something fits"
