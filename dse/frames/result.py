@@ -102,7 +102,7 @@ class FrameLoop:
             )
         if self.is_proved_best is not None:
             notes.append(
-                f"No placement or buffering allowed is faster by {TOLERANCE:.1%}."
+                f"This is within {TOLERANCE:.1%} of the best placement and buffering allowed."
                 if self.is_proved_best
                 else "This is the best plan found; a faster one is not ruled out."
             )

@@ -3,6 +3,7 @@
 The last round looks at every placement, unless the effort allowed runs out first.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, combinations_with_replacement, product
@@ -49,20 +50,14 @@ class Search:
         return None
 
     def _hopeful(self, plan: Plan, moves: int, target_ns: float) -> Iterator[Plan]:
-        """Yield the plans that many moves away that might meet the target, with fewest copies."""
+        """Yield the plans that many moves away whose limits allow the target."""
         for moved in _moved(plan, moves):
             self._effort_left -= _EFFORT_PER_BOUND * len(plan.places)
             if self._effort_left <= 0:
                 return
-            if moved.contradictions or max(moved.resource_limits_ns.values()) >= target_ns:
-                continue
-            self._effort_left -= _EFFORT_PER_BOUND * len(plan.places) * len(plan.copies)
-            least = {name: int(moved.lifetime_ns(name) / target_ns) + 1 for name in plan.copies}
-            kept = {name: max(count, plan.copies[name]) for name, count in least.items()}
-            # Copies that the plan has already are given up only if the budget demands it.
-            options = (replace(moved, copies=copies) for copies in (kept, least))
-            if allowed := next(filter(_is_allowed, options), None):
-                yield allowed
+            if not moved.contradictions and max(moved.resource_limits_ns.values()) < target_ns:
+                self._effort_left -= _EFFORT_PER_BOUND * len(plan.places) * len(plan.copies)
+                yield from filter(_is_allowed, _bufferings(moved, target_ns))
 
     def _fastest(self, plans: Iterator[Plan], target_ns: float) -> Run | None:
         best = None
@@ -102,6 +97,20 @@ def _moved(plan: Plan, moves: int) -> Iterator[Plan]:
     for names in combinations(filter(others.get, others), moves):
         for places in product(*map(others.__getitem__, names)):
             yield replace(plan, places=plan.places | dict(zip(names, places, strict=True)))
+
+
+def _bufferings(plan: Plan, target_ns: float) -> Iterator[Plan]:
+    """Yield the plan with the copies that the target needs, and that its resources could use.
+
+    The copies that it has already are given up only in the last, for a tight budget.
+    """
+    lifetimes_ns = {name: plan.lifetime_ns(name) for name in plan.copies}
+    busiest_ns = max(plan.resource_limits_ns.values())
+    least = [int(ns / target_ns) + 1 for ns in lifetimes_ns.values()]
+    ample = [math.ceil(ns / busiest_ns) for ns in lifetimes_ns.values()]
+    kept = [tuple(map(max, counts, plan.copies.values())) for counts in (least, ample)]
+    for counts in dict.fromkeys([*kept, tuple(least)]):
+        yield replace(plan, copies=dict(zip(plan.copies, counts, strict=True)))
 
 
 def _with_spare_copies(plan: Plan, spare: int) -> Iterator[Plan]:

@@ -100,6 +100,11 @@ def test_memory_limits_are_reported_as_not_fitting(simulate, text, lack):
             dse.explore(result.graph, "k210", changes={"precision": "int8"})
 
 
+def test_floats_are_refused(simulate):
+    with pytest.raises(dse.InputError, match="The KPU has no floats"):
+        simulate("input(4, 8, 8); conv(4, 3)", precision="fp32")
+
+
 @given(st.integers(1, 300), st.integers(1, 300), st.integers(4, 200), st.sampled_from([1, 3]))
 def test_no_layer_beats_the_rated_speed(simulate, inputs, outputs, side, kernel):
     text = f"input({inputs}, {side}, {side}); conv({outputs}, {kernel})"

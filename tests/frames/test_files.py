@@ -1,12 +1,12 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 import dse
 from dse.cli import app
-from dse.files.bundled import data_folder
 
 TINY = "input(3, 16, 16)\nconv(8, 3)\n"
 
@@ -99,10 +99,16 @@ def test_a_stage_whose_design_does_not_fit_is_refused(write):
 
 
 def test_the_zynq_loop_ends_bound_by_its_accelerator():
-    loop = dse.pipeline(data_folder("experiments") / "pipelines/zynq-yolo.toml", search=True)
+    loop = dse.pipeline("zynq-yolo", search=True)
     detect_ms = loop.run.plan.times_ns["detect"] / 1e6
     assert loop.runs[0].frame_ms == pytest.approx(33.3 + 47 + detect_ms + 15)
     assert (loop.frame_ms, loop.loads["fabric"]) == (pytest.approx(detect_ms), 1)
+
+
+def test_the_manuals_example_runs(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/pipelines.md").read_text("utf-8")
+    (tmp_path / "example.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    assert dse.pipeline(tmp_path / "example.toml").bottleneck == "arm0 and fabric"
 
 
 def test_the_command_prints_a_chart_and_json():

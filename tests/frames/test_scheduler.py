@@ -142,6 +142,17 @@ def test_the_search_gives_back_copies_that_buy_nothing():
     assert [step[2:] for step in loop.steps] == [(0, -3 * 147 * KIB)]
 
 
+def test_the_search_moves_memory_to_the_buffer_that_needs_it(write):
+    stages = {
+        "a": {"ms": 2, "writes": "needed"},
+        "b": {"ms": 1, "reads": "needed"},
+        "c": {"ms": 1, "on": "b", "after": "a", "reads": "needed", "writes": "idle"},
+    }
+    buffers = {"needed": {"size": 100}, "idle": {"size": 100, "copies": 2}}
+    loop = dse.pipeline(write(stages, buffers=buffers, max_bytes=300), search=True)
+    assert (loop.frame_ms, loop.run.plan.copies) == (2, {"needed": 2, "idle": 1})
+
+
 def test_the_search_doubles_many_buffers_at_once(write):
     stages = {
         f"s{n}": {"ms": 10, "writes": f"m{n}", "reads": [f"m{n - 1}"] * (n > 0)} for n in range(20)

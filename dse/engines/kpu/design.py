@@ -13,7 +13,7 @@ from dse.engines.kpu.hardware import (
     is_output_stage,
     map_bytes,
 )
-from dse.graph import Graph, Layer, Op, Precision, Shape, Task
+from dse.graph import Graph, Layer, Op, Shape, Task
 from dse.passes.memory import find_buffers
 from dse.platform import Chip, Platform
 from dse.resources import Resources
@@ -49,7 +49,7 @@ class KpuDesign(KpuHardware):
 
     @classmethod
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
-        return [] if pinned["precision"] is Precision.FP32 else [Space()]
+        return [Space()]
 
     def resources(self, graph: Graph, platform: Platform) -> Resources:
         return Resources()

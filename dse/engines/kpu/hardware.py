@@ -4,9 +4,8 @@ Limits are those of Kendryte's K210 data sheet and of nncase 0.2 (docs/FAQ_EN.md
 """
 
 from dataclasses import replace
-from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dse.engines.base import Design
 from dse.graph import Layer, Op, Precision, Shape, Window
@@ -32,12 +31,19 @@ class KpuHardware(Design):
     """Maps are always 8 bits wide; `precision` is that of the weights."""
 
     engine: str = "kpu"
-    precision: Literal[Precision.INT8, Precision.INT16] = Precision.INT8
+    precision: Precision = Precision.INT8
     max_height: int = Field(default=240, ge=MIN_SIDE, le=4096)
     max_width: int = Field(default=320, ge=MIN_SIDE, le=4096)
     # The rows' worth of cycles that each pass over a map spends starting and draining.
     # Fitted to the 64x64 row of Sipeed's convolution sweep.
     fill_rows: float = Field(default=5.5, ge=0, le=64)
+
+    @field_validator("precision")
+    @classmethod
+    def _check_precision(cls, precision: Precision) -> Precision:
+        if precision is Precision.FP32:
+            raise ValueError("The KPU has no floats. Use int8 or int16")
+        return precision
 
     def as_convolution(self, layer: Layer) -> Layer | None:
         """Return the convolution by which the KPU does a layer, or None if it cannot."""
