@@ -73,7 +73,7 @@ def design_tables(
             )
             is_buildable = spread(table.designs().is_buildable(), table.shape).any(axis=1)
             if is_buildable.any():
-                yield table.only(is_buildable)
+                yield table.only(np.asarray(is_buildable))
 
 
 def spread(values: Number, shape: tuple[int, int]) -> NDArray[Any]:
