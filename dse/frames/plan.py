@@ -76,7 +76,7 @@ class Plan:
         return {
             **{name: self.busy_ns[name] for name in self.pipeline.resources},
             **{
-                f"{idle} and {stage} taking turns": self.busy_ns[idle] + self.times_ns[stage]
+                f"{stage} taking turns with {idle}": self.busy_ns[idle] + self.times_ns[stage]
                 for stage, idle in self.exclusions
             },
         }

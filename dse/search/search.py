@@ -71,6 +71,10 @@ def search(
         (table, table.resources()) for table in design_tables(engine, graph, platform, pinned)
     ]
     designs = sum(math.prod(table.shape) for table, _ in tables)
+    overflows = [table.template.shortfalls(table.graph) for table, _ in tables]
+    if overflows and all(overflows):
+        return Outcome(None, designs=designs, shortfalls=overflows[0])
+    tables = [pair for pair, overflow in zip(tables, overflows, strict=True) if not overflow]
     fitting = [Block(table, used, goal) for table, used in tables if used.within(budget).any()]
     if not fitting:
         shortfalls = _least_shortfalls([used for _, used in tables], budget) if tables else ()

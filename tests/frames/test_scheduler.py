@@ -55,7 +55,7 @@ def test_the_four_k210_steps():
     [
         ({"buffers.picture.copies": 1}, 134, "buffer picture"),
         ({"buffers.input.copies": 1}, 93, "buffer input"),
-        ({"stages.upload.on": "core0"}, 83, "kpu and upload taking turns"),
+        ({"stages.upload.on": "core0"}, 83, "upload taking turns with kpu"),
         ({"stages.upload.on": "core0", "exclusions": []}, 75, "core1 and kpu"),
         ({"stages.upload.ms_on.dma": 80}, (41 + 10 + 80 + 75) / 2, "buffer picture"),
     ],
