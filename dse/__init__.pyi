@@ -1,3 +1,4 @@
+from .api.calibrate import calibrate as calibrate
 from .api.description import describe_model as describe_model
 from .api.explore import explore as explore
 from .api.grid import latency_grid as latency_grid
@@ -7,6 +8,8 @@ from .api.save import save as save
 from .api.save import save_trace as save_trace
 from .api.simulate import simulate as simulate
 from .api.sweep import sweep as sweep
+from .calibration.outcome import Calibration as Calibration
+from .calibration.reports import read_report as read_report
 from .design import load_design as load_design
 from .engines import Design as Design
 from .engines import Space as Space

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dse.cli import explore, inspect, listing, pipeline, simulate, sweep
+from dse.cli import calibrate, explore, inspect, listing, pipeline, simulate, sweep
 from dse.errors import DseError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(simulate.simulate)
 app.command()(explore.explore)
 app.command()(sweep.sweep)
 app.command()(pipeline.pipeline)
+app.command()(calibrate.calibrate)
 
 
 def main() -> None:

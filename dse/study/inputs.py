@@ -8,14 +8,13 @@ from dse.engines import Design
 from dse.graph import Graph, Shape
 from dse.importers import load_model
 from dse.platform import Platform, load_platform
+from dse.platform.load import split_changes
 
 ModelSource: TypeAlias = str | Path | Graph
 PlatformSource: TypeAlias = str | Path | Platform
 DesignSource: TypeAlias = str | Path | Design
 # Design keys, and platform keys behind "platform.", as `--set` takes them.
 Changes: TypeAlias = Mapping[str, Any]
-
-_PLATFORM_PREFIX = "platform."
 
 
 def load_target(
@@ -25,12 +24,7 @@ def load_target(
     input_shape: Shape | str | None = None,
 ) -> tuple[Graph, Platform, dict[str, Any]]:
     """Return the graph, the changed platform, and the changes that are left for the design."""
-    design_changes = dict(changes or {})
-    platform_changes = {
-        key.removeprefix(_PLATFORM_PREFIX): design_changes.pop(key)
-        for key in list(design_changes)
-        if key.startswith(_PLATFORM_PREFIX)
-    }
+    platform_changes, design_changes = split_changes(changes or {})
     board = load_platform(platform, platform_changes)
     graph = model if isinstance(model, Graph) else load_model(model, input_shape)
     return graph, board, design_changes

@@ -1,0 +1,103 @@
+"""Fit a platform to a user's builds, one topic after another."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from dse.calibration.curves import Curves, fit_curves, trace
+from dse.calibration.evidence import Evidence
+from dse.calibration.outcome import Comparison, Verdict
+from dse.calibration.selection import Explanation, Selection
+from dse.calibration.unknowns import Topic, Unknown, topics
+from dse.platform import Platform, load_platform
+
+_DIGITS = 4
+# A value within this share of the range from a bound has been stopped by it.
+_AT_BOUND = 1e-3
+
+
+@dataclass
+class Calibrator:
+    """Holds the board as it is fitted so far."""
+
+    board: Platform
+    evidence: Sequence[Evidence]
+    progress: Callable[[float], None]
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    left_out: dict[str, float | None] = field(default_factory=dict)
+
+    def run(self) -> list[Comparison]:
+        """Fit every topic that has figures, and return each figure's predictions."""
+        original, all_topics = self.board, topics(self.board)
+        for index, topic in enumerate(all_topics):
+            if self._used(topic):
+                self._fit(topic)
+            self.progress((index + 1) / len(all_topics))
+        if self._is_fitted("power.board_idle_w"):
+            self.board = load_platform(self.board, {"power.board_idle_is_assumed": False})
+        return [
+            Comparison(
+                build.name,
+                reading.figure,
+                reading.stage,
+                reading.value,
+                build.predict(reading, original),
+                build.predict(reading, self.board),
+                unused,
+            )
+            for build, reading, unused in self.evidence
+        ]
+
+    def _fit(self, topic: Topic) -> None:
+        unknowns = [u for u in topic.unknowns if not any(map(self._is_fitted, u.keys))]
+        curves = self._trace(topic, {unknown: unknown.start for unknown in unknowns})
+        selection = Selection(curves, unknowns, topic.scatter)
+        chosen = selection.best()
+        self.left_out |= dict.fromkeys(topic.figures, selection.left_out_error())
+        for unknown in unknowns:
+            if len(unknown.keys) == 1:
+                note = selection.obstacle(unknown) or "the builds give no clear reason to change it"
+                before = unknown.start
+                self.verdicts[unknown.name] = Verdict(unknown.name, before, before, note=note)
+        if chosen.values:
+            fitted = {each.key: each for each in self._refined(topic, selection, chosen)}
+            self.verdicts |= fitted
+            self.board = load_platform(self.board, {k: each.after for k, each in fitted.items()})
+
+    def _refined(
+        self, topic: Topic, selection: Selection, chosen: Explanation
+    ) -> Iterator[Verdict]:
+        """Fit again on curves traced around the first fit, where they are exact."""
+        found = fit_curves(self._trace(topic, chosen.values), chosen.values)
+        count = len(selection.curves)
+        for unknown in chosen.values:
+            value = found.values[unknown.name]
+            remarks = [f"fitted to {count} build{'s' * (count > 1)}"]
+            if len(unknown.keys) > 1:
+                remarks.append(f"{unknown.name} are scaled together")
+            if rivals := selection.rivals(chosen, unknown):
+                remarks.append(
+                    f"the builds cannot tell it from {', '.join(r.name for r in rivals)}"
+                )
+            if _is_at_bound(unknown, value):
+                remarks.append("stopped at its physical bound")
+            spreads = unknown.changes(found.spreads[unknown.name])
+            befores = unknown.changes(unknown.start)
+            for key, after in unknown.changes(value).items():
+                after = round(after) if key.endswith("_dsp") else float(f"{after:.{_DIGITS}g}")
+                yield Verdict(key, befores[key], after, True, spreads[key], "; ".join(remarks))
+
+    def _trace(self, topic: Topic, around: dict[Unknown, float]) -> list[Curves]:
+        return [
+            trace(build, reading, self.board, topic.scatter, around)
+            for build, reading, _ in self._used(topic)
+        ]
+
+    def _used(self, topic: Topic) -> list[Evidence]:
+        return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]
+
+    def _is_fitted(self, key: str) -> bool:
+        return key in self.verdicts and self.verdicts[key].fitted
+
+
+def _is_at_bound(unknown: Unknown, value: float) -> bool:
+    return min(value - unknown.low, unknown.high - value) < _AT_BOUND * (unknown.high - unknown.low)

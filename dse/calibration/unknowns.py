@@ -1,0 +1,93 @@
+"""The constants that a user's builds may determine, with their physical bounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dse.platform import Logic, Platform, Power
+
+# It takes this many different builds to tell one cause of an error from another.
+BUILDS_TO_TELL_APART = 3
+_MOST_FACTOR = 4
+_ENERGIES = [f"power.{name}" for name in Power.model_fields if name.endswith("_pj")]
+_LUT_COSTS = [f"logic.{name}" for name in Logic.model_fields if "lut" in name.split("per_")[0]]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """One constant; or, with several keys, the factor that scales them together."""
+
+    name: str
+    keys: tuple[str, ...]
+    present: tuple[float, ...]
+    low: float
+    high: float
+    least_builds: int = BUILDS_TO_TELL_APART
+
+    @property
+    def start(self) -> float:
+        return self.present[0] if len(self.keys) == 1 else 1.0
+
+    def changes(self, value: float) -> dict[str, float]:
+        values = [value] if len(self.keys) == 1 else [value * each for each in self.present]
+        return dict(zip(self.keys, values, strict=True))
+
+
+@dataclass(frozen=True)
+class Topic:
+    """Figures, and the unknowns that may explain their errors, the likeliest first."""
+
+    figures: tuple[str, ...]
+    # The relative scatter expected of these figures about the model. Assumed.
+    scatter: float
+    unknowns: Sequence[Unknown]
+
+
+def topics(board: Platform) -> list[Topic]:
+    """Return the topics in the order in which they are fitted: power needs size and time."""
+
+    def value(key: str) -> float:
+        table, name = key.split(".")
+        return float(getattr(getattr(board, table), name))
+
+    def within(key: str, low: float, high: float, builds: int = BUILDS_TO_TELL_APART) -> Unknown:
+        now = value(key)
+        return Unknown(key, (key,), (now,), min(low, now), max(min(high, 1e9), now), builds)
+
+    def near(key: str, builds: int = BUILDS_TO_TELL_APART) -> Unknown:
+        return within(key, value(key) / _MOST_FACTOR, value(key) * _MOST_FACTOR, builds)
+
+    def together(name: str, keys: Sequence[str], builds: int = BUILDS_TO_TELL_APART) -> Unknown:
+        present = tuple(map(value, keys))
+        return Unknown(name, tuple(keys), present, 1 / _MOST_FACTOR, _MOST_FACTOR, builds)
+
+    luts = [together("the LUT costs", _LUT_COSTS, builds=1), *map(near, _LUT_COSTS)]
+    rate = board.memory.sustained_gb_s
+    time = [
+        within("memory.read_latency_ns", 0, 2000),
+        within("memory.read_latency_cycles", 0, 300),
+        within("memory.write_latency_ns", 0, 2000),
+        within("memory.write_latency_cycles", 0, 300),
+        within("memory.sustained_gb_s", rate / 10, rate * 1.5),
+        within("host.call_us", 0, 5000),
+        within("host.operation_ns", 0, 50),
+        within("host.handover_ns_per_byte", 0, 20),
+    ]
+    board_power = [
+        within("power.board_idle_w", 0, 4 * board.power.board_idle_w + 10, builds=1),
+        together("the fabric's energies", _ENERGIES),
+        within("power.dram_pj_per_byte", 0, 2000),
+    ]
+    return [
+        Topic(("dsp",), 0.001, [within("logic.control_dsp", 0, 200, builds=1)]),
+        Topic(("lut",), 0.02, luts),
+        Topic(("ff",), 0.02, [near("logic.ff_per_lut", builds=1)]),
+        Topic(("latency_ms", "cycles"), 0.02, time),
+        Topic(("static_w",), 0.005, [within("power.static_w", 0, 30, builds=1)]),
+        Topic(("processor_w",), 0.005, [within("power.processor_w", 0, 10, builds=1)]),
+        Topic(
+            ("chip_power_w",),
+            0.02,
+            [together("the fabric's energies", _ENERGIES, builds=1), *map(near, _ENERGIES)],
+        ),
+        Topic(("power_w",), 0.02, board_power),
+    ]

@@ -1,0 +1,88 @@
+"""`dse calibrate`."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dse
+from dse.cli import options
+from dse.cli.printing import console, print_json, progress_bar, table
+
+if TYPE_CHECKING:
+    from dse.calibration.outcome import Calibration
+
+
+def calibrate(
+    files: Annotated[list[Path], Argument(help="A CSV of measured builds, or vendor reports.")],
+    platform: Annotated[
+        str | None, Option("--platform", "-p", help="The board to start from.")
+    ] = None,
+    model: Annotated[
+        str | None, Option("--model", "-m", help="The model of the reports, or of every row.")
+    ] = None,
+    design: Annotated[
+        str | None, Option("--design", "-d", help="The design of the reports, or of every row.")
+    ] = None,
+    input_shape: options.InputShape = None,
+    assignments: options.Set = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The platform file to write.")] = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Fit a platform to your own builds, or show what a vendor's report says."""
+    with progress_bar("Fitting") as progress:
+        found = dse.calibrate(
+            files,
+            platform,
+            model=model,
+            design=design,
+            changes=options.changes(assignments),
+            input_shape=input_shape,
+            out=out,
+            force=force,
+            progress=progress,
+        )
+    if json:
+        print_json(found.to_dict())
+    elif not found.platform:
+        _print_reports(found)
+        console().print("To fit a platform to a build's reports, add -p, -m, -d and --out.")
+    else:
+        _print_errors(found)
+        _print_constants(found)
+        ending = f"Wrote {out}. Use it with -p {out}" if out else "Add --out FILE to keep this."
+        console().print(*found.notes, ending, sep="\n", soft_wrap=True)
+
+
+def _print_reports(found: "Calibration") -> None:
+    for report in found.reports:
+        values = table("", "")
+        for key, value in report.values.items():
+            values.add_row(key, "unknown" if value is None else str(value))
+        console().print(f"{report.path}: {report.kind} ({report.stage})", style="bold")
+        console().print(values, "")
+
+
+def _print_errors(found: "Calibration") -> None:
+    errors = table("Mean error", "Stage", ">Builds", ">Before", ">After", ">Left out", "Not fitted")
+    for error in found.errors:
+        shares = (error.before, error.after, error.left_out)
+        percents = ("" if share is None else f"{share:.1%}" for share in shares)
+        errors.add_row(error.figure, error.stage, str(error.builds), *percents, error.unused)
+    console().print(errors, "")
+
+
+def _print_constants(found: "Calibration") -> None:
+    changed = table("Constant", ">Was", ">Now", ">+/-", "")
+    unchanged = defaultdict(list)
+    for each in found.constants:
+        if each.fitted:
+            figures = f"{each.before:g}", f"{each.after:g}", f"{float(f'{each.spread:.2g}'):g}"
+            changed.add_row(each.key, *figures, each.note)
+        else:
+            unchanged[each.note].append(each.key)
+    console().print(changed if changed.rows else "No constant was changed.", "")
+    for reason, keys in unchanged.items():
+        console().print(f"Left alone ({reason}): {', '.join(keys)}")
