@@ -5,14 +5,14 @@ from enum import StrEnum
 from functools import lru_cache
 from math import gcd, lcm
 
+from dse.engines.tiled.curves import Curve, curve, stages
 from dse.graph import Layer, Op, Shape, Task, Window
+from dse.passes.layout import is_aligned
 from dse.schedule import Number, ceil_div, minimum
 
 # A window with more taps than this would not leave the weight and input buffers a sane size.
 MAX_TAPS = 1024
 MAX_WINDOW_WORDS = 8192
-# The store does these with one multiplier and a clamp; any other needs its table loaded.
-PIECEWISE_LINEAR = ("relu", "leaky_relu", "clip")
 
 
 class Mode(StrEnum):
@@ -36,7 +36,18 @@ class Job:
     # The store takes the maximum of each pool x pool square, or adds a second map.
     pool: int = 1
     has_residual: bool = False
-    has_table: bool = False
+    # What the store applies before the residual, and after it.
+    curves: tuple[Curve, ...] = (Curve.CLAMP, Curve.CLAMP)
+    # The weights are a vector that an earlier layer wrote, and have no biases.
+    scales: bool = False
+    # The planes of each input of a concatenation.
+    parts: tuple[int, ...] = ()
+
+    @property
+    def calls(self) -> list["Job"]:
+        """A concatenation takes one call of the kernel for each input that it copies."""
+        shapes = [self.target._replace(channels=planes) for planes in self.parts]
+        return [replace(self, source=shape, target=shape, parts=()) for shape in shapes] or [self]
 
     @property
     def weight_taps(self) -> int:
@@ -75,10 +86,7 @@ def job_for(task: Task, lanes: int) -> Job | None:
         job,
         pool=2 if task.find(Op.MAX_POOL) else 1,
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
-        has_table=any(
-            layer.op is Op.ACTIVATION and layer.function not in PIECEWISE_LINEAR
-            for layer in task.layers
-        ),
+        curves=tuple(map(curve, stages(task.layers))),
     )
 
 
@@ -94,9 +102,8 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
             return replace(_grouped(layer, lanes), spreads=True)
         case Op.DENSE:
             # A flattened map is read as it lies: each of its words is one plane of a vector.
-            return Job(
-                Mode.MIX, Shape(source.size) if target.pixels == 1 else source, target, Window()
-            )
+            source = target._replace(channels=source.size // target.pixels)
+            return Job(Mode.MIX, source, target, Window())
         case Op.MAX_POOL | Op.AVG_POOL:
             return _pool(layer, per_channel)
         case Op.RESIZE if layer.fast_upscale:
@@ -108,11 +115,17 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
             layer.output_shape,
             Shape(layer.output_shape.channels),
         }:
-            return replace(per_channel, source=target)
+            return replace(per_channel, source=target, scales=True)
         case Op.ACTIVATION | Op.BATCH_NORM:
             return per_channel
         case Op.REARRANGE if layer.function == "crop":
-            return per_channel
+            top, left = (source.height - target.height) // 2, (source.width - target.width) // 2
+            return replace(per_channel, window=Window(padding=(-top, -left)))
+        case Op.SLICE if is_aligned(layer, lanes):
+            return replace(per_channel, source=target)
+        case Op.CONCAT if is_aligned(layer, lanes):
+            parts = tuple(_planes(shape, lanes).channels for shape in layer.input_shapes)
+            return replace(per_channel, source=target, parts=parts)
     return None
 
 

@@ -1,5 +1,6 @@
 """The schedule of the kernel that dse emits: one flat pipeline of load, compute and store."""
 
+from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.tiling import Share, Tiling
@@ -24,29 +25,38 @@ from dse.schedule import (
 # Cycles that Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
 RUN_SETUP_CYCLES = 17
 STEP_CYCLES = 4
+# Assumed: working out the first step's addresses. Later steps' are found during the step before.
+START_CYCLES = 16
 # Assumed pipeline depths, and the trips that must pass before a sum is read again.
 DEPTH_CYCLES = {False: 12, True: 48}  # by is_float
 SUM_DISTANCE = {False: 4, True: 12}
 # A depthwise layer slides a window of this side over its input, through two line buffers.
 WINDOW_SIDE = 3
 LINE_WORDS = 256
-TABLE_BYTES = 1024
+BIAS_BITS = 32
+# A master keeps 512 words in flight, which its shallowest block RAM holds.
+BURST_WORDS, OUTSTANDING_BURSTS = 32, 16
 
 
 def layer_schedule(design: TiledHardware, job: Job, cut: Tiling, compute: Node) -> Node:
     load = Serial(_load_inputs(design, job, cut), _load_weights(design, job, cut))
     pipeline = _pipeline(design, cut, load, compute, _store(design, job, cut))
-    if not job.has_table:
+    if not (tables := job.curves.count(Curve.TABLE)):
         return pipeline
-    words = TABLE_BYTES // design.word_bytes
-    table = Transfer("weights", "read", words, design.word_bytes, setup_cycles=RUN_SETUP_CYCLES)
-    return Serial(table, pipeline)
+    return Serial(
+        _on_each_port(design, "weights", "read", 1, tables, table_points(design)), pipeline
+    )
+
+
+def table_points(design: TiledHardware) -> int:
+    """The ends of 512 straight lines, or of one for each int8 value. Each takes a word."""
+    return (1 << min(design.precision.bits, 9)) + 1
 
 
 def _pipeline(design: TiledHardware, cut: Tiling, load: Node, compute: Node, store: Node) -> Node:
     """Step i loads piece i, computes on piece i - 1, and stores a tile that step i - 1 finished."""
     steps = cut.tiles * cut.steps_per_tile
-    control = Wait(STEP_CYCLES * (steps + 2))
+    control = Wait(STEP_CYCLES * steps + (2 * STEP_CYCLES + START_CYCLES))
     if design.ping_pong == "none":
         return Serial(control, Repeat(steps, Serial(load, compute)), Repeat(cut.tiles, store))
     busy = Overlap(load, compute)
@@ -72,18 +82,26 @@ def _load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
 
 
 def _load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
-    """Weights lie in the order of use, each block behind its biases, which are two words wide."""
     if job.mode is Mode.MAX:
         return NOTHING
+    return _on_each_port(
+        design, "weights", "read", cut.outputs.ports, 1, block_words(design, job, cut)
+    )
+
+
+def block_words(design: TiledHardware, job: Job, cut: Tiling) -> Number:
+    """Return the length of the run in which one port fetches a step's biases and weights."""
     inputs = cut.inputs.ports * cut.inputs.planes_per_port * design.lanes
     words_per_plane = (inputs if job.mode is Mode.MIX else 1) * job.weight_taps
-    words = cut.outputs.planes_per_port * (words_per_plane + (1 if design.is_float else 2))
-    return _on_each_port(design, "weights", "read", cut.outputs, 1, words)
+    bias_words = 0 if job.scales else BIAS_BITS // design.precision.bits
+    return cut.outputs.planes_per_port * (words_per_plane + bias_words)
 
 
 def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:
-    sums = maximum(cut.outputs.slices * (cut.rows * cut.columns), SUM_DISTANCE[design.is_float])
-    trips = sums * job.taps_per_output
+    """Each pass adds one tap to every sum. A global pool's taps are the pixels of its piece."""
+    pixels = cut.rows * cut.columns
+    sums, taps = (1, pixels) if job.is_global else (pixels, job.taps_per_output)
+    trips = maximum(cut.outputs.slices * sums, SUM_DISTANCE[design.is_float]) * taps
     if job.mode is Mode.MIX:
         trips = trips * cut.inputs.slices
     elif may_slide(job):
@@ -109,6 +127,8 @@ def sliding_trips(design: TiledHardware, job: Job, cut: Tiling) -> Number:
 
 def can_slide(design: TiledHardware) -> Number:
     """A packed pair of int8 multipliers shares an operand, so serves only one channel."""
+    if design.is_float:
+        return False  # A second set of float adders would cost more DSPs than it saves.
     packing = 2 if design.precision.bits == 8 else 1
     return maximum(design.tn, design.tm) >= packing * WINDOW_SIDE**2
 
@@ -138,14 +158,14 @@ def _move_patch(
     is_whole_planes = is_whole_rows & (rows == whole.height)
     runs = where(is_whole_planes, 1, planes.planes_per_port * where(is_whole_rows, 1, rows))
     words = planes.planes_per_port * (rows * columns) / runs
-    return _on_each_port(design, unit, direction, planes, runs, words, cycles_per_word)
+    return _on_each_port(design, unit, direction, planes.ports, runs, words, cycles_per_word)
 
 
 def _on_each_port(
     design: TiledHardware,
     unit: str,
     direction: Direction,
-    planes: Share,
+    ports: Number,
     runs: Number,
     words: Number,
     cycles_per_word: int = 1,
@@ -156,8 +176,10 @@ def _on_each_port(
         words,
         design.word_bytes,
         runs=runs,
-        blocks=planes.ports,
-        ports=planes.ports,
+        blocks=ports,
+        ports=ports,
         setup_cycles=RUN_SETUP_CYCLES,
         cycles_per_word=cycles_per_word,
+        burst_words=BURST_WORDS,
+        outstanding=OUTSTANDING_BURSTS,
     )

@@ -5,17 +5,33 @@ from collections.abc import Sequence
 from dse.engines import logic
 from dse.engines.memories import Buffer
 from dse.engines.tiled.candidates import MAX_OUTPUT_SLICES
+from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
-from dse.engines.tiled.schedule import LINE_WORDS, TABLE_BYTES, WINDOW_SIDE, can_slide, may_slide
+from dse.engines.tiled.schedule import (
+    BIAS_BITS,
+    LINE_WORDS,
+    WINDOW_SIDE,
+    can_slide,
+    may_slide,
+    table_points,
+)
+from dse.graph import Precision
 from dse.platform import Platform
 from dse.resources import Resources
-from dse.schedule import Number, maximum, minimum
+from dse.schedule import Number, ceil_div, maximum, minimum
 
-# Assumed: one channel's shifter, slope multiplier, adder and clamp, for each bit of data.
+# Assumed: one channel's two shifters, adder and clamps, for each bit of data.
 _STORE_LUT_PER_BIT = 25
-# Assumed: the multiplexers and adders that turn one of the array's multipliers to a window's tap.
-_SLIDE_LUT_PER_BIT = 2
+# Assumed: the two multiplexers and the adder that turn one multiplier to a window's tap.
+_SLIDE_LUT_PER_BIT = 3
+# For one channel of the store. A float multiply takes 3 DSPs and an add 2; an int8 table has a
+# point for every value, so nothing to interpolate.
+_CURVE_DSP = {
+    Curve.LEAKY: {Precision.INT8: 1, Precision.INT16: 1, Precision.FP32: 3},
+    Curve.TABLE: {Precision.INT8: 0, Precision.INT16: 1, Precision.FP32: 14},
+}
+_FLOAT_ADD_DSP = 2
 
 
 def sum_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
@@ -32,6 +48,20 @@ def sum_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
     return 2 * design.precision.bits + terms.bit_length()
 
 
+def stages_with(curve: Curve, jobs: Sequence[Job]) -> list[int]:
+    """Return the stages of the store, 0 before the residual and 1 after, that need this curve."""
+    return [stage for stage in (0, 1) if any(job.curves[stage] is curve for job in jobs)]
+
+
+def sliding_channels(design: TiledHardware, jobs: Sequence[Job]) -> Number:
+    """Return how many channels have a sliding window: all that a depthwise layer can use."""
+    if not any(map(may_slide, jobs)):
+        return 0
+    ports = minimum(design.input_ports, design.output_ports)
+    per_port = minimum(design.tn // design.input_ports, design.tm // design.output_ports)
+    return ports * per_port * can_slide(design)
+
+
 def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:
     bits, word_bits = design.precision.bits, 8 * design.word_bytes
     loaded = 1 if design.ping_pong == "none" else 2
@@ -40,42 +70,42 @@ def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:
     found = [
         Buffer("inputs", *inputs, loaded * (1 - design.input_in_uram)),
         Buffer("inputs", *inputs, loaded * design.input_in_uram, "uram"),
-        Buffer(
-            "weights",
-            design.tn * design.output_banks,
-            design.weight_depth,
-            word_bits,
-            loaded,
-            "lutram",
-        ),
-        Buffer("biases", design.tm, MAX_OUTPUT_SLICES, min(32, 2 * bits), loaded, "lutram"),
+        Buffer("weights", design.multipliers, design.weight_depth, bits, loaded, "lutram"),
+        Buffer("biases", design.tm, MAX_OUTPUT_SLICES, BIAS_BITS, loaded, "lutram"),
         Buffer("sums", design.tm, design.tr * design.tc, sum_bits(design, jobs), stored),
     ]
     if any(map(may_slide, jobs)):
-        lines = _sliding_channels(design) // design.lanes * (WINDOW_SIDE - 1)
-        found.append(Buffer("lines", lines, LINE_WORDS, word_bits, storage="lutram"))
-    if any(job.has_table for job in jobs):
-        found.append(Buffer("table", design.output_ports * design.lanes, TABLE_BYTES // 4, 32))
+        lines = sliding_channels(design, jobs) * (WINDOW_SIDE - 1)
+        found.append(Buffer("lines", lines, LINE_WORDS, bits, storage="lutram"))
+    if stages := stages_with(Curve.TABLE, jobs):
+        tables = design.output_ports * (design.lanes * len(stages))
+        found.append(Buffer("tables", tables, table_points(design), bits))
     return found
 
 
 def kernel_resources(design: TiledHardware, jobs: Sequence[Job], platform: Platform) -> Resources:
     bits = design.precision.bits
-    store_lanes = design.output_ports * design.lanes
-    slide_taps = _sliding_channels(design) * WINDOW_SIDE**2 * any(map(may_slide, jobs))
+    # Columns of int8 multipliers come in packed pairs.
+    columns = 2 * ceil_div(design.tm, 2) if design.precision is Precision.INT8 else design.tm
+    slide_taps = sliding_channels(design, jobs) * WINDOW_SIDE**2
     # A loader serves inputs and weights on each port, and a store has a master of its own.
     masters = maximum(design.input_ports, design.output_ports) + design.output_ports
     parts = [
-        logic.mac_array(platform, design.multipliers, design.precision),
+        logic.mac_array(platform, design.tn * columns, design.precision),
         logic.accumulators(platform, design.tm, sum_bits(design, jobs)),
-        logic.logic(
-            platform, bits * (store_lanes * _STORE_LUT_PER_BIT + slide_taps * _SLIDE_LUT_PER_BIT)
-        ),
+        logic.logic(platform, slide_taps * (bits * _SLIDE_LUT_PER_BIT)),
+        _store_lane(design, jobs, platform) * (design.output_ports * design.lanes),
         logic.axi_master(platform, 8 * design.word_bytes) * masters,
         *(buffer.resources(platform.chip) for buffer in buffers(design, jobs)),
     ]
     return sum(parts, logic.control(platform))
 
 
-def _sliding_channels(design: TiledHardware) -> Number:
-    return minimum(design.tn, design.tm) * can_slide(design)
+def _store_lane(design: TiledHardware, jobs: Sequence[Job], platform: Platform) -> Resources:
+    dsp = sum(
+        counts[design.precision] * len(stages_with(curve, jobs))
+        for curve, counts in _CURVE_DSP.items()
+    )
+    if design.is_float and any(job.has_residual for job in jobs):
+        dsp += _FLOAT_ADD_DSP
+    return logic.logic(platform, design.precision.bits * _STORE_LUT_PER_BIT, dsp)

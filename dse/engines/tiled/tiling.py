@@ -21,6 +21,7 @@ class Share:
     planes_per_port: Number
     # How many times the array must pass over the banks to cover one piece.
     slices: Number
+    banks_per_port: Number
 
 
 def share(planes: int, ports: Number, banks_per_port: Number, max_slices: Number) -> Share:
@@ -31,6 +32,7 @@ def share(planes: int, ports: Number, banks_per_port: Number, max_slices: Number
         ports=minimum(ports, ceil_div(planes, planes_per_port)),
         planes_per_port=planes_per_port,
         slices=ceil_div(planes_per_port, banks_per_port),
+        banks_per_port=banks_per_port,
     )
 
 

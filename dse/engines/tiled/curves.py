@@ -1,0 +1,44 @@
+"""The functions of one value that the store applies, before and after it adds a residual."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from dse.graph import Layer, Op
+
+
+class Curve(IntEnum):
+    """The hardware that a function needs, the cheapest first."""
+
+    CLAMP = 0
+    LEAKY = 1  # a multiplier for negative values, then the clamp
+    TABLE = 2  # straight lines between points that each layer loads
+
+
+def stages(layers: Sequence[Layer]) -> tuple[list[Layer], list[Layer]]:
+    """Return a chain's functions of one value: those before its residual add, and those after."""
+    found: tuple[list[Layer], list[Layer]] = ([], [])
+    stage = 0
+    for layer in layers:
+        if layer.op is Op.ADD:
+            stage = 1
+        elif layer.op is Op.BATCH_NORM:
+            found[stage].clear()  # It is folded into the weights, so nothing can come between.
+        elif layer.op is Op.ACTIVATION or (layer.op is Op.QUANTIZE and layer.coefficients):
+            found[stage].append(layer)
+    return found
+
+
+def curve(stage: Sequence[Layer]) -> Curve:
+    return max(map(_curve, stage), default=Curve.CLAMP)
+
+
+def leaky_slope(layer: Layer) -> float:
+    return layer.coefficients[0] if layer.coefficients else 0.1
+
+
+def _curve(layer: Layer) -> Curve:
+    """Of a quantiser that has cancelled against its inverse, only the clamp is left."""
+    if layer.in_place or layer.function in ("linear", "relu", "clip"):
+        return Curve.CLAMP
+    is_leaky = layer.function == "leaky_relu" and 0 <= leaky_slope(layer) <= 1
+    return Curve.LEAKY if is_leaky else Curve.TABLE
