@@ -1,7 +1,7 @@
 """Bounded least squares: the values of a platform's constants that best explain measured builds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
@@ -70,6 +70,7 @@ class Sample:
         )
         if self.fabric_only:
             latency_ms = result.cycles / (1000 * result.design.clock_mhz)
+            result = replace(result, latency_ms=latency_ms)
         gops = 2e-6 * result.graph.macs / latency_ms
         power_w = result.chip_power_w if self.power_is_chips else result.power_w
         counts = result.resource_counts

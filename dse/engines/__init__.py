@@ -7,6 +7,7 @@ from dse.engines.base import Design, Mapping, Space
 ENGINES = {
     "tiled": "dse.engines.tiled:TiledDesign",
     "winograd": "dse.engines.winograd:WinogradDesign",
+    "cai": "dse.engines.winograd.cai:CaiDesign",
     "kpu": "dse.engines.kpu:KpuDesign",
 }
 

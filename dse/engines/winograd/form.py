@@ -16,15 +16,15 @@ from dse.schedule import ceil_div
 
 
 class Taps(NamedTuple):
-    """Some of a kernel's taps along one axis: `count` of them from `first`, `step` apart."""
+    """Some of a kernel's taps along one axis: `length` of them from `first`, `step` apart."""
 
     first: int
-    count: int
+    length: int
     step: int
 
     @property
     def indices(self) -> slice:
-        return slice(self.first, self.first + self.count * self.step, self.step)
+        return slice(self.first, self.first + self.length * self.step, self.step)
 
 
 class Part(NamedTuple):
@@ -55,7 +55,7 @@ class Form:
 
     def positions(self, part: Part) -> tuple[int, int]:
         """Return the rows and columns of a part's transformed tile."""
-        return self.tile + part.rows.count - 1, self.tile + part.columns.count - 1
+        return self.tile + part.rows.length - 1, self.tile + part.columns.length - 1
 
     def multiplies(self, window: Window) -> int:
         """Return the multiplications for one output tile and one pair of channels."""
@@ -76,7 +76,7 @@ class Form:
 
     def output_matrix(self, taps: int) -> Matrix:
         """Return the output matrix times `scale`."""
-        return transform(self.tile, taps).outputs * self.scale // 1
+        return np.asarray(transform(self.tile, taps).outputs * self.scale // 1)
 
     @cached_property
     def input_growth_bits(self) -> int:
@@ -86,7 +86,7 @@ class Form:
 
     def transformed(self, weights: NDArray[Any], part: Part) -> NDArray[Any]:
         """Return G g G^T for one part of kernels that lie along the last two axes."""
-        left, right = (transform(self.tile, taps.count).weights for taps in part)
+        left, right = (transform(self.tile, taps.length).weights for taps in part)
         return _both_axes(left, weights[..., part.rows.indices, part.columns.indices], right)
 
     def convolve(self, inputs: NDArray[Any], weights: NDArray[Any], window: Window) -> NDArray[Any]:
@@ -97,7 +97,7 @@ class Form:
         inputs = np.pad(inputs, [(0, 0), *overhang]).astype(object)
         sums = sum(self._sums(inputs, weights, part, tiles) for part in self.parts(window))
         outputs = np.swapaxes(sums, 2, 3).reshape(len(weights), tiles[0] * self.tile, -1)
-        return outputs[:, : size[0], : size[1]]
+        return np.asarray(outputs[:, : size[0], : size[1]])
 
     def _sums(
         self, inputs: NDArray[Any], weights: NDArray[Any], part: Part, tiles: list[int]
@@ -107,11 +107,11 @@ class Form:
         patches = sliding_window_view(phase, self.positions(part), (1, 2))
         patches = patches[:, :: self.tile, :: self.tile][:, : tiles[0], : tiles[1]]
         spread = _both_axes(
-            self.input_matrix(rows.count), patches, self.input_matrix(columns.count)
+            self.input_matrix(rows.length), patches, self.input_matrix(columns.length)
         )
         products = np.einsum("oiuv,iyxuv->oyxuv", self.transformed(weights, part), spread)
-        left, right = self.output_matrix(rows.count), self.output_matrix(columns.count)
-        return _both_axes(left, products, right) // self.scale**2
+        left, right = self.output_matrix(rows.length), self.output_matrix(columns.length)
+        return np.asarray(_both_axes(left, products, right) // self.scale**2)
 
 
 @cache

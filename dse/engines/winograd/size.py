@@ -28,14 +28,14 @@ def tap_counts(design: WinogradHardware, jobs: Sequence[Job]) -> list[int]:
     """Return each r for which the datapath holds the matrices of F(m, r)."""
     form = design.form
     parts = (part for job in jobs if helps(form, job) for part in form.parts(job.window))
-    return sorted({form.kernel} | {taps.count for part in parts for taps in part})
+    return sorted({form.kernel} | {taps.length for part in parts for taps in part})
 
 
 def coefficients(matrix: Callable[[int], Matrix], counts: Sequence[int]) -> list[list[int]]:
     """Return the sizes of the constants by which each of a pass's inputs is ever multiplied."""
     matrices = [abs(matrix(count)) for count in counts]
     return [
-        sorted({size for held in matrices for size in held[:, tap : tap + 1].flat} - {0})
+        sorted({int(size) for held in matrices for size in held[:, tap : tap + 1].flat} - {0})
         for tap in range(matrices[-1].shape[1])
     ]
 
