@@ -6,7 +6,10 @@ The result equals the simulation's where nothing contends, and is a lower bound 
 from collections import Counter
 from functools import reduce
 
+from dse.dataflow_formula import dataflow_cycles
 from dse.schedule import (
+    Dataflow,
+    Exchange,
     Loop,
     Node,
     Number,
@@ -37,10 +40,12 @@ class Formula:
 
     def critical_cycles(self, node: Node) -> Counter[str]:
         """Split one design's cycles among the units that the layer is waiting for."""
-        if isinstance(node, Wait | Loop | Transfer):
+        if isinstance(node, Wait | Loop | Transfer | Exchange):
             return Counter({node.unit: self.cycles(node)})
         if isinstance(node, Overlap) and node.children:
             split = self.critical_cycles(max(node.children, key=self.cycles))
+            if isinstance(node, Dataflow):
+                split["ramp"] = self._dataflow_cycles(node) - split.total()
             return split + Counter({"contention": self.cycles(node) - split.total()})
         split = Counter()
         for count, child in node.counted_children():
@@ -57,9 +62,16 @@ class Formula:
                 return self.timing.transfer_cycles(node, self._links(node))
             case Repeat():
                 return node.count * self.cycles(node.body)
+            case Exchange():
+                return self.timing.exchange_cycles(node)
+            case Dataflow():
+                return maximum(self._dataflow_cycles(node), self._overlap_cycles(node))
             case Overlap() if node.children:
                 return self._overlap_cycles(node)
         return total(map(self.cycles, node.children))
+
+    def _dataflow_cycles(self, node: Dataflow) -> Number:
+        return dataflow_cycles(node, {stage: self.cycles(stage.work) for stage in node.processes})
 
     def _overlap_cycles(self, node: Overlap) -> Number:
         """The slowest stage, or the busiest link that several stages share."""

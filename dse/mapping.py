@@ -61,7 +61,7 @@ def floor_cost(design: Design, task: Task, platform: Platform) -> Cost:
 
 def work_cost(work: Work, design: Design, platform: Platform) -> Cost:
     timing = design.timing(platform)
-    fabric_ms = timing.milliseconds(Formula(timing).cycles(work.fabric))
+    fabric_ms = timing.milliseconds(Formula(timing).cycles(work.whole))
     traffic_bytes = moved_bytes(work.fabric) + (work.host_read_bytes + work.host_write_bytes)
     if work.host_in_background:
         return Cost(fabric_ms, traffic_bytes, work.host_ms)

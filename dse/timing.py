@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 
 from dse.errors import InputError
-from dse.platform import Memory
-from dse.schedule import Direction, Number, Transfer, ceil_div, maximum, minimum, total
+from dse.platform import HostLink, Memory
+from dse.schedule import Direction, Exchange, Number, Transfer, ceil_div, maximum, minimum, total
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
@@ -16,7 +16,13 @@ Link = Hashable
 class Timing:
     """A board's memory, in cycles of the accelerator's clock."""
 
-    def __init__(self, memory: Memory, clock_mhz: Number, background_mb_s: float = 0) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        clock_mhz: Number,
+        background_mb_s: float = 0,
+        host_link: HostLink | None = None,
+    ) -> None:
         spare_mb_s = 1000 * memory.sustained_gb_s - background_mb_s
         if spare_mb_s <= 0:
             raise InputError(
@@ -24,6 +30,7 @@ class Timing:
                 f"Keep it below the board's {1000 * memory.sustained_gb_s:g}."
             )
         self.memory = memory
+        self.host_link = host_link
         self.clock_mhz = clock_mhz
         # A read may find its port in the middle of a background burst, and wait for half of it.
         port_share = minimum(1, 8 * background_mb_s / (memory.port_bits * clock_mhz))
@@ -72,6 +79,21 @@ class Timing:
         return maximum(
             self.master_cycles(transfer), self.latency_cycles[transfer.direction] + slowest_link
         )
+
+    def exchange_cycles(self, exchange: Exchange) -> Number:
+        """Return the time of copies over the link. A host that shares the memory needs none."""
+        if not (link := self.host_link):
+            return 0
+        ways = (
+            (exchange.to_card_bytes, link.to_card_gb_s),
+            (exchange.to_host_bytes, link.to_host_gb_s),
+        )
+        each_us = [total(link.setup_us + n / (1000 * gb_s) for n in sizes) for sizes, gb_s in ways]
+        time_us = total(each_us)
+        if link.duplex_gb_s:
+            both_us = total(n for sizes, _ in ways for n in sizes) / (1000 * link.duplex_gb_s)
+            time_us = minimum(time_us, reduce(maximum, each_us, both_us))
+        return time_us * self.clock_mhz
 
     def _words_in_flight(self, transfer: Transfer) -> tuple[int, int]:
         """The burst and the words in flight, at the master or at the port that cuts its bursts."""

@@ -15,6 +15,8 @@ class Task:
 
     layer: Layer
     fused: tuple[Layer, ...] = ()
+    # The names of those among them that are outputs of the graph.
+    outputs: tuple[str, ...] = ()
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -70,7 +72,11 @@ class Graph:
             if layer.op is not Op.INPUT:
                 head = layer.fused_into or layer.name
                 chains[head] = [*chains.pop(head, []), layer]
-        return tuple(Task(head, tuple(fused)) for head, *fused in chains.values())
+        ends = set(self.outputs)
+        return tuple(
+            Task(head, tuple(fused), tuple(x.name for x in (head, *fused) if x.name in ends))
+            for head, *fused in chains.values()
+        )
 
     @property
     def input_shape(self) -> Shape:

@@ -76,11 +76,22 @@ class Host(Settings):
     call_us: Amount
     # What each call costs beyond that, if it maps the registers under Linux or is made in Python.
     linux_call_us: Amount = 50  # assumed
-    python_call_us: Amount = 1000  # assumed: some thirty register writes
+    python_call_us: Amount = 2000  # assumed
     # One scalar arithmetic operation with its share of loads, stores and loop control.
     operation_ns: Amount
     # Flushing or invalidating the cache, or crossing the link to a card.
     handover_ns_per_byte: Amount
+
+
+class HostLink(Settings):
+    """The PCIe link of a card, over which frames are copied to its memory and back."""
+
+    to_card_gb_s: Rate
+    to_host_gb_s: Rate
+    # The sum of both directions when they run at once; 0 if they take turns.
+    duplex_gb_s: Amount = 0
+    # The fixed cost of copying one buffer.
+    setup_us: Amount = 0
 
 
 class Power(Settings):
@@ -104,6 +115,7 @@ class Logic(Settings):
     control_lut: Amount = 6000  # assumed
     control_dsp: Amount = 12  # assumed: address arithmetic
     mac_lut_per_bit: Amount = 2.5  # assumed: one multiplier's share of adders and multiplexers
+    float_mac_ff: Amount = 348  # HLS reports on 7-series: 143 to multiply and 205 to add
     accumulator_lut_per_bit: Amount = 3  # assumed
     activation_dsp_per_bit: Amount = 0.125  # assumed: one lane of a store, which scales and clamps
     master_lut: Amount = 900  # assumed: one AXI master and its share of the interconnect
@@ -121,5 +133,7 @@ class Platform(Settings):
     shell: Shell = Shell()
     memory: Memory
     host: Host
+    # None if the host and the fabric share one memory.
+    link: HostLink | None = None
     power: Power
     logic: Logic = Logic()

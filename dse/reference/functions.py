@@ -82,7 +82,7 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "equal": np.equal,
     "prelu": _leaky_relu,
     "magnitude": lambda x, y: np.abs(x) + np.abs(y),
-    "direction": lambda x, y: np.arctan2(y, x),
+    "direction": lambda x, y: np.rint(np.arctan2(y, x) / (np.pi / 4)) % 4,
 }
 
 

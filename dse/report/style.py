@@ -14,6 +14,7 @@ _UNIT_COLOURS = {
     "host": YELLOW,
     "contention": RED,
     "control": GREY,
+    "link": INK,
 }
 _AXIS = {"gridcolor": FAINT, "zerolinecolor": FAINT, "automargin": True, "title": {"standoff": 8}}
 LAYOUT = {

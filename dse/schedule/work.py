@@ -20,3 +20,9 @@ class Work:
     host_in_background: bool = False
     # Useful multiplications on the array; None if they are the layer's MACs.
     multiplies: Number | None = None
+    # The fabric's schedule among the host's calls and copies. What it adds is the host's time.
+    hosted: Node | None = None
+
+    @property
+    def whole(self) -> Node:
+        return self.hosted or self.fabric

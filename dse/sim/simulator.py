@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import simpy
 
-from dse.schedule import Loop, Node, Overlap, Repeat, Transfer, Wait
+from dse.schedule import Dataflow, Exchange, Loop, Node, Overlap, Repeat, Transfer, Wait
+from dse.sim.dataflow import run_dataflow
 from dse.sim.link import SharedLink
 from dse.timing import Link, Timing
 
@@ -52,7 +53,7 @@ class Simulator:
             yield from self._walk(node)
             if undisturbed:
                 self._undisturbed_cycles[node] = self._env.now - start
-            if self._is_recording and isinstance(node, Loop | Transfer):
+            if self._is_recording and isinstance(node, Loop | Transfer | Exchange):
                 self.spans.append(Span(node.unit, start, self._env.now))
 
     @property
@@ -67,6 +68,10 @@ class Simulator:
                 yield from self._transfer(node)
             case Repeat():
                 yield from self._run(node.body, int(node.count))
+            case Exchange():
+                yield self._env.timeout(self._timing.exchange_cycles(node))
+            case Dataflow():
+                yield from self._dataflow(node)
             case Overlap():
                 yield from self._overlap(node)
             case _:
@@ -82,6 +87,15 @@ class Simulator:
         yield self._env.timeout(self._timing.latency_cycles[transfer.direction])
         served = [self._links[link].serve(transfer.bytes * rate) for link, rate in rates.items()]
         yield self._env.all_of([master_done, *served])
+
+    def _dataflow(self, dataflow: Dataflow) -> Process:
+        """The words must get through the FIFOs, and through the contended memory as well."""
+        traffic = Overlap(*(work for work in dataflow.children if work.uses_memory))
+        moved = self._env.process(self._overlap(traffic))
+        loops = yield from run_dataflow(self._env, dataflow, self._timing)
+        if self._is_recording:
+            self.spans += map(Span._make, loops)
+        yield moved
 
     def _overlap(self, overlap: Overlap) -> Process:
         # The branch that forks is one master already, and the last stage to end hands that back.
