@@ -139,7 +139,7 @@ class Result:
             )
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
-        return notes + self.design.notes
+        return notes + self.design.notes(self.graph, self.platform)
 
     @property
     def resource_counts(self) -> dict[str, float]:

@@ -8,6 +8,7 @@ ENGINES = {
     "tiled": "dse.engines.tiled:TiledDesign",
     "winograd": "dse.engines.winograd:WinogradDesign",
     "cai": "dse.engines.winograd.cai:CaiDesign",
+    "stream": "dse.engines.stream:StreamDesign",
     "kpu": "dse.engines.kpu:KpuDesign",
 }
 

@@ -80,8 +80,7 @@ class Design(Settings, ABC):
         """The design in a few words."""
         return self.title or self.engine
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, graph: Graph, platform: Platform) -> list[str]:
         """What a reader of any result must know about this design."""
         return []
 

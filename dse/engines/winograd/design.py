@@ -31,8 +31,7 @@ class WinogradDesign(WinogradHardware, TiledDesign):
         columns = f" on {self.winograd_columns:g} columns" * (self.winograd_columns < self.tm)
         return super().summary.replace("tiled", f"Winograd {self.form}{columns},", 1)
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, graph: Graph, platform: Platform) -> list[str]:
         error = measured_error(self.form, self.precision)
         verdict = "within" if error <= self.max_error else "above"
         return [

@@ -1,0 +1,5 @@
+"""Line-buffer filters: a stage for each layer, all running at once and joined by FIFOs."""
+
+from dse.engines.stream.design import StreamDesign
+
+__all__ = ["StreamDesign"]

@@ -1,0 +1,143 @@
+"""A graph as a filter: stages on one grid of pixels, and the channels between them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from dse.engines.stream.recipes import recipe
+from dse.engines.stream.stage import Recipe, Stage
+from dse.engines.stream.stencils import Unsuited
+from dse.engines.stream.values import Value
+from dse.errors import InputError
+from dse.graph import Graph, Layer, Op, Precision, Shape, Task
+
+# An image has at most colour and alpha. Anything wider is a network, for another engine.
+MAX_CHANNELS = 4
+MAX_STAGES = 100
+# Rounding to fewer levels than this means that the model expects values around 1, not pixels.
+_LEAST_ROUNDED_LEVELS = 8
+_MAX_BITS = 62
+_NAME_LETTERS = 32
+
+
+class Channel(NamedTuple):
+    name: str
+    writer: Stage
+    # None for the channel that takes an output to memory.
+    reader: Stage | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Every stage comes after its sources. A smaller map lies in the grid's top left corner."""
+
+    stages: tuple[Stage, ...]
+
+    @property
+    def inputs(self) -> list[Stage]:
+        return [stage for stage in self.stages if not stage.sources]
+
+    @property
+    def computed(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.sources]
+
+    @property
+    def outputs(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.is_output]
+
+    @property
+    def grid(self) -> Shape:
+        return self.stages[0].layer.output_shape
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        inner = [
+            Channel(f"{source.name}_to_{stage.name}", source, stage)
+            for stage in self.stages
+            for source in stage.sources
+        ]
+        return inner + [Channel(f"{stage.name}_to_memory", stage, None) for stage in self.outputs]
+
+    @property
+    def halo_rows(self) -> tuple[int, int]:
+        above, below = zip(*(stage.halo_rows for stage in self.stages), strict=True)
+        return max(above), max(below)
+
+
+def as_one_task(graph: Graph) -> Graph:
+    """Return the graph with all its layers marked as one pass over memory."""
+    head = next((layer for layer in graph.layers if layer.inputs), None)
+    if not head:
+        raise InputError(f"{graph.name} has no layer to stream. Add one.")
+    layers = (
+        replace(layer, fused_into=head.name) if layer.inputs and layer is not head else layer
+        for layer in graph.layers
+    )
+    return replace(graph, layers=tuple(layers))
+
+
+def filter_of(task: Task, precision: Precision) -> Filter:
+    """Return the filter that does a task on unsigned pixels, or say why there is none."""
+    if precision is Precision.FP32:
+        raise InputError("the stream engine works on whole pixels. Set precision to int8 or int16.")
+    stages: dict[str, Stage] = {}
+    for layer in (*_input_layers(task), *task.layers):
+        try:
+            _check_place(layer, list(stages.values()))
+            stages[layer.name] = _stage(layer, stages, precision.bits, layer.name in task.outputs)
+        except Unsuited as reason:
+            raise InputError(
+                f"the stream engine takes image filters, but layer '{layer.name}' ({layer.op}) "
+                f"{reason}. Use the tiled engine, or let dse explore choose."
+            ) from None
+    return Filter(tuple(stages.values()))
+
+
+def peak_bits(stage: Stage) -> int:
+    """Return a signed width that no partial result of the stage overflows."""
+    peaks = (max(x.largest, sum(operand.largest for operand in x.operands)) for x in stage.parts)
+    return max(peaks).bit_length() + 3  # the sign, and room to round
+
+
+def _input_layers(task: Task) -> list[Layer]:
+    shapes = {n: s for x in task.layers for n, s in zip(x.inputs, x.input_shapes, strict=True)}
+    made = {layer.name for layer in task.layers}
+    return [Layer(name, Op.INPUT, (), (), shapes[name]) for name in shapes if name not in made]
+
+
+def _check_place(layer: Layer, earlier: Sequence[Stage]) -> None:
+    if (channels := layer.output_shape.channels) > MAX_CHANNELS:
+        raise Unsuited(f"has {channels} channels, and an image at most {MAX_CHANNELS}")
+    if len(earlier) >= MAX_STAGES:
+        raise Unsuited(f"comes after {MAX_STAGES} stages, which is the limit")
+    if earlier and not layer.inputs and layer.output_shape[1:] != earlier[0].layer.output_shape[1:]:
+        raise Unsuited("differs in size from the first input")
+
+
+def _stage(layer: Layer, stages: dict[str, Stage], bits: int, is_output: bool) -> Stage:
+    sources = {name: stages[name] for name in layer.inputs}
+    made = Recipe((Value("", 0, 2**bits - 1),) * layer.output_shape.channels)
+    if sources:
+        made = recipe(layer, {name: source.recipe.pixel for name, source in sources.items()}, bits)
+    name = _unique_name(layer.name, {"memory", *(stage.name for stage in stages.values())})
+    stage = Stage(name, layer, tuple(sources.values()), made, is_output)
+    if peak_bits(stage) > _MAX_BITS:
+        raise Unsuited(f"can exceed {_MAX_BITS} bits")
+    if made.is_rounded and stage.span.high - stage.span.low < _LEAST_ROUNDED_LEVELS:
+        raise Unsuited("gives fractions, which would be lost as whole pixels")
+    # Only the host's own coefficients can make up for a changed scale.
+    is_free = any(other.recipe.coefficients for other in (stage, *stages.values()))
+    if not is_free and any(source.recipe.gain > 1 for source in stage.sources):
+        raise Unsuited("reads fractions, which would be lost as whole pixels")
+    return stage
+
+
+def _unique_name(text: str, taken: set[str]) -> str:
+    """No name holds "_to_", so the names of channels are unique as well."""
+    words = [word for word in re.findall("[a-z0-9]+", text.lower()) if word != "to"]
+    name = "_".join(words)[:_NAME_LETTERS].removesuffix("_to").strip("_") or "stage"
+    while name in taken:
+        name += f"_{len(taken)}"
+    return name

@@ -1,0 +1,108 @@
+"""The keys of a streaming design, and how they lay a filter's frame out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from dse.engines.base import Design
+from dse.engines.stream.filter import Filter
+from dse.engines.stream.stage import Stage, power_of_two_from
+from dse.platform import Platform
+from dse.schedule import Number, ceil_div, minimum
+from dse.schedule.dataflow import SPARE_WORDS
+
+Depth = Annotated[int, Field(ge=SPARE_WORDS, le=2**26)]
+
+# Each master keeps this many words in flight, which covers the latency of every bundled board.
+BURST_WORDS, OUTSTANDING_BURSTS = 64, 4
+
+
+class StreamHardware(Design):
+    """Pixels pass in raster order, `pixels_per_clock` to a word, with their channels together."""
+
+    engine: str = "stream"
+    passes: tuple[str, ...] = ()
+    pixels_per_clock: int = Field(default=1, ge=1, le=256)
+    # Cycles between a stage's words.
+    ii: int = Field(default=1, ge=1, le=1024)
+    # Copies of the kernel, which share the frame in bands of rows.
+    compute_units: int = Field(default=1, ge=1, le=32)
+    # Parts of the frame that run in turn, so that a card copies some while it filters another.
+    strips: int = Field(default=1, ge=1, le=4096)
+    # In words: one depth for all, or a table by channel. A channel left out gets what it needs.
+    fifo_depth: Depth | dict[str, Depth] = Field(default_factory=dict)
+    # Counted from the model, whatever the file says.
+    macs_per_pixel: int = Field(default=1, ge=1)
+
+    # The remaining keys describe other people's hardware, for which dse writes no kernel.
+    # "memory": each layer is a kernel that loads and stores every value, with no line buffers.
+    # "streams": the kernel alone, fed and drained by other logic.
+    data_path: Literal["channels", "memory", "streams"] = "channels"
+    # Copies of other frames overlap the kernel, and the time is that from frame to frame.
+    frames_overlap: bool = False
+    # There is a line buffer for the row that is arriving too.
+    buffers_every_row: bool = False
+    # Weights that the model leaves out are constants, each one adder.
+    constant_weights: bool = False
+    called_from_python: bool = False
+
+    @property
+    def multipliers(self) -> Number:
+        """Those that a direct filter would need, though constants take shifts and adds."""
+        return self.macs_per_pixel * self.pixels_per_clock * self.compute_units
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One filter on one design and board. A call filters one band of rows."""
+
+    filter: Filter
+    design: StreamHardware
+    platform: Platform
+
+    @cached_property
+    def row_words(self) -> int:
+        """Rows are padded to whole words."""
+        return self.words_for(self.filter.grid.width)
+
+    @cached_property
+    def kept_rows(self) -> Number:
+        return ceil_div(self.filter.grid.height, self.design.strips * self.design.compute_units)
+
+    @cached_property
+    def band_rows(self) -> Number:
+        """The rows that a call reads: those that it keeps, and their halo."""
+        return minimum(self.filter.grid.height, self.kept_rows + sum(self.filter.halo_rows))
+
+    @cached_property
+    def band_words(self) -> Number:
+        return self.band_rows * self.row_words
+
+    @cached_property
+    def kept_words(self) -> Number:
+        return self.kept_rows * self.row_words
+
+    def words_for(self, pixels: int) -> int:
+        return int(ceil_div(pixels, self.design.pixels_per_clock))
+
+    def ramp_words(self, stage: Stage) -> int:
+        """Return the words that a stage reads before its first window is whole."""
+        return stage.after(0) * self.row_words + self.words_for(stage.after(1))
+
+    def window_words(self, stage: Stage) -> int:
+        return self.words_for(stage.before(1)) + 1 + self.words_for(stage.after(1))
+
+    def word_bytes(self, stage: Stage) -> int:
+        return self.design.pixels_per_clock * stage.pixel_bytes
+
+    def stored_word_bytes(self, stage: Stage) -> int:
+        """An AXI master moves words of a power of two bytes. Intel's load units realign."""
+        size = self.word_bytes(stage)
+        return size if self.platform.chip.vendor == "intel" else power_of_two_from(size)
+
+    def port(self, unit: int, stage: Stage) -> int:
+        """Return the memory port of an input or output. Each direction takes the ports in turn."""
+        peers = self.filter.outputs if stage.sources else self.filter.inputs
+        return (unit * len(peers) + peers.index(stage)) % len(self.platform.memory.ports)

@@ -1,0 +1,135 @@
+"""What a streaming kernel and its host do for one frame."""
+
+from collections import defaultdict
+
+from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS, Kernel
+from dse.engines.stream.stage import Stage, power_of_two_from
+from dse.errors import InputError, suggest
+from dse.schedule import (
+    Dataflow,
+    Direction,
+    Exchange,
+    Fifo,
+    Loop,
+    Node,
+    Number,
+    Overlap,
+    Process,
+    Repeat,
+    Serial,
+    Transfer,
+    Wait,
+    Work,
+    maximum,
+)
+
+# Beyond what a FIFO needs, since the tool may pipeline a stage more deeply than is assumed.
+_MARGIN_WORDS = 30
+
+
+def frame_work(kernel: Kernel) -> Work:
+    design, host = kernel.design, kernel.platform.host
+    band = _through_memory if design.data_path == "memory" else _streamed
+    strip = Overlap(*(band(kernel, unit) for unit in range(design.compute_units)))
+    call_us = host.call_us + design.called_from_python * host.python_call_us
+    calls = Wait(design.compute_units * call_us * design.clock_mhz, "host")
+    fabric = Repeat(design.strips, strip)
+    if design.data_path == "streams":
+        return Work("fabric", fabric)
+    return Work("fabric", fabric, hosted=_among_copies(kernel, Serial(calls, strip)))
+
+
+def dataflow(kernel: Kernel, unit: int = 0) -> Dataflow:
+    """Return the stages of one compute unit, with every FIFO's depth settled."""
+    stages = {stage: _process(kernel, unit, stage) for stage in kernel.filter.stages}
+    stores = {stage: _mover(kernel, unit, stage, "write") for stage in kernel.filter.outputs}
+    fifos = [
+        Fifo(name, stages[writer], stages[reader] if reader else stores[writer])
+        for name, writer, reader in kernel.filter.channels
+    ]
+    flow = Dataflow(kernel.band_words, [*stages.values(), *stores.values()], fifos)
+    given = _given_depths(kernel)
+    for fifo, needed in flow.needed_depths.items():
+        fifo.depth = given.get(fifo.name) or power_of_two_from(needed + _MARGIN_WORDS)
+    return flow
+
+
+def _given_depths(kernel: Kernel) -> dict[str, int]:
+    given, names = kernel.design.fifo_depth, [channel.name for channel in kernel.filter.channels]
+    if not isinstance(given, dict):
+        return dict.fromkeys(names, given)
+    if unknown := set(given) - set(names):
+        name = min(unknown)
+        raise InputError(f"fifo_depth: the model has no channel '{name}'. {suggest(name, names)}")
+    return given
+
+
+def _streamed(kernel: Kernel, unit: int) -> Node:
+    """Each stage first takes its coefficients into registers, one a cycle."""
+    most = max(stage.recipe.coefficients for stage in kernel.filter.stages)
+    loading = Wait(0 if kernel.design.constant_weights else most, "weights")
+    return Serial(loading, dataflow(kernel, unit))
+
+
+def _process(kernel: Kernel, unit: int, stage: Stage) -> Process:
+    if not stage.sources:
+        return _mover(kernel, unit, stage, "read")
+    ramp, ii = kernel.ramp_words(stage), kernel.design.ii
+    loop = Loop("compute", kernel.band_words + ramp, ii, depth=ii * (1 + stage.latency_cycles))
+    return Process(stage.name, loop, lag=ramp + stage.latency_cycles)
+
+
+def _mover(kernel: Kernel, unit: int, stage: Stage, direction: Direction) -> Process:
+    if kernel.design.data_path == "streams":
+        return Process(stage.name, Loop("stream", kernel.band_words))
+    # A store takes in the halo's words too, and drops them.
+    words = kernel.band_words if direction == "read" else kernel.kept_words
+    return Process(stage.name, _transfer(kernel, stage, direction, words, kernel.port(unit, stage)))
+
+
+def _transfer(kernel: Kernel, stage: Stage, way: Direction, words: Number, port: int) -> Transfer:
+    return Transfer(
+        "input" if way == "read" else "store",
+        way,
+        words,
+        kernel.stored_word_bytes(stage),
+        port=port,
+        cycles_per_word=maximum(1, kernel.band_words / words),
+        burst_words=BURST_WORDS,
+        outstanding=OUTSTANDING_BURSTS,
+    )
+
+
+def _through_memory(kernel: Kernel, unit: int) -> Node:
+    """Kernels whose sources are complete run together, each on a port of its own.
+
+    With no line buffers, a stencil loads a whole column of its window for every word.
+    """
+    turn = dict.fromkeys(kernel.filter.inputs, 0)
+    running: dict[int, list[Node]] = defaultdict(list)
+    words = kernel.band_words
+    for stage in kernel.filter.computed:
+        turn[stage] = 1 + max(turn[source] for source in stage.sources)
+        port, loaded = unit + len(running[turn[stage]]), words * stage.layer.window.kernel[0]
+        loads = Serial(*(_transfer(kernel, x, "read", loaded, port) for x in stage.sources))
+        loop = Loop("compute", words, kernel.design.ii, kernel.design.ii + stage.latency_cycles)
+        store = _transfer(kernel, stage, "write", words, port)
+        running[turn[stage]].append(Overlap(loads, loop, store))
+    return Serial(*(Overlap(*kernels) for kernels in running.values()))
+
+
+def _among_copies(kernel: Kernel, strip: Node) -> Node:
+    """While one strip is filtered, the next goes to the card and the last comes back."""
+    design, stages = kernel.design, kernel.filter
+    sent, fetched = (
+        tuple(words * kernel.stored_word_bytes(stage) for stage in ends) * design.compute_units
+        for ends, words in ((stages.inputs, kernel.band_words), (stages.outputs, kernel.kept_words))
+    )
+    send, fetch = Exchange(to_card_bytes=sent), Exchange(to_host_bytes=fetched)
+    steady = Overlap(strip, Exchange(sent, fetched))
+    if design.frames_overlap:
+        return Repeat(design.strips, steady)
+    middle = Repeat(maximum(0, design.strips - 2), steady)
+    overlapped = Serial(Overlap(strip, send), middle, Overlap(strip, fetch))
+    filtering = Serial(Repeat(design.strips == 1, strip), Repeat(design.strips > 1, overlapped))
+    return Serial(send, filtering, fetch)

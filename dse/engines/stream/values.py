@@ -1,0 +1,178 @@
+"""Whole-number expressions. Each knows its C code, its range and the hardware that it takes."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+_MULTIPLIER_CYCLES = 3  # assumed: a DSP block with all its registers
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    code: str
+    low: int
+    high: int
+    operands: tuple["Value", ...] = ()
+    # Adders, comparators or multiplexers, each as wide as the value or its widest operand.
+    adders: int = 0
+    # Assumed: one for each level of logic.
+    cycles: int = 0
+    is_product: bool = False
+    # The entries of the ROM that the code reads.
+    table: tuple[int, ...] = ()
+
+    @property
+    def largest(self) -> int:
+        return max(-self.low, self.high)
+
+    @property
+    def bits(self) -> int:
+        return max(1, max(~self.low, self.high).bit_length() + (self.low < 0))
+
+    @cached_property
+    def latency_cycles(self) -> int:
+        return self.cycles + max((operand.latency_cycles for operand in self.operands), default=0)
+
+
+def parts(values: Iterable[Value]) -> list[Value]:
+    """Return the values and all that they are made from, each once."""
+    found = list(dict.fromkeys(values))
+    seen = set(found)
+    for value in found:
+        found += (new := [part for part in dict.fromkeys(value.operands) if part not in seen])
+        seen.update(new)
+    return found
+
+
+def constant(number: int) -> Value:
+    return Value(str(number), number, number)
+
+
+def signed_sum(terms: Sequence[tuple[int, Value]]) -> Value:
+    """Return a tree of adders over (1 or -1, value) pairs."""
+    if len(terms) == 1 and terms[0][0] > 0:
+        return terms[0][1]
+    code = " ".join(f"{'+' if sign > 0 else '-'} {value.code}" for sign, value in terms)
+    ends = [sorted((sign * value.low, sign * value.high)) for sign, value in terms]
+    return Value(
+        f"({code.removeprefix('+ ') or 0})",
+        sum(low for low, _ in ends),
+        sum(high for _, high in ends),
+        tuple(value for _, value in terms),
+        adders=max(1, len(terms) - 1),
+        cycles=max(0, len(terms) - 1).bit_length(),
+    )
+
+
+def add(*values: Value) -> Value:
+    return signed_sum([(1, value) for value in values])
+
+
+def subtract(first: Value, second: Value) -> Value:
+    return signed_sum([(1, first), (-1, second)])
+
+
+def times(value: Value, factor: int) -> Value:
+    """Multiply by a positive constant with the fewest shifts and adds."""
+
+    def shifted(power: int) -> Value:
+        code = f"{value.code} * {power}"
+        return value if power == 1 else Value(code, value.low * power, value.high * power, (value,))
+
+    summed = signed_sum([(sign, shifted(power)) for sign, power in _signed_digits(factor)])
+    return Value(summed.code, value.low * factor, value.high * factor, (summed,))
+
+
+def weighted_sum(terms: Iterable[tuple[int, Value]]) -> Value:
+    """Values with weights of one size are added first, and scaled once."""
+    by_size = defaultdict(list)
+    for weight, value in terms:
+        if weight:
+            by_size[abs(weight)].append((1 if weight > 0 else -1, value))
+    return add(*(times(signed_sum(group), size) for size, group in by_size.items()))
+
+
+def multiply(first: Value, second: Value) -> Value:
+    ends = [a * b for a, b in product((first.low, first.high), (second.low, second.high))]
+    low = max(0, min(ends)) if first is second else min(ends)
+    code, operands = f"({first.code} * {second.code})", (first, second)
+    return Value(code, low, max(ends), operands, cycles=_MULTIPLIER_CYCLES, is_product=True)
+
+
+def shift_right(value: Value, bits: Value) -> Value:
+    """Divide by a power of two, and round halves up."""
+    if not bits.high:
+        return value
+    ends = [(n + (1 << b >> 1)) >> b for n in (value.low, value.high) for b in (bits.low, bits.high)]
+    levels = 1 + (bits.high - bits.low).bit_length()
+    code = f"scale_down({value.code}, {bits.code})"
+    return Value(code, min(ends), max(ends), (value,), levels, levels)
+
+
+def average(summed: Value, count: Value, low: int, high: int) -> Value:
+    """Divide by a count that varies, and round halves up: a subtraction for each bit."""
+    code = f"quotient({summed.code}, {count.code})"
+    return Value(code, min(low, 0), max(high, 0), (summed, count), summed.bits, summed.bits)
+
+
+def greatest(*values: Value) -> Value:
+    return _extreme("greater", values)
+
+
+def least(*values: Value) -> Value:
+    return _extreme("lesser", values)
+
+
+def clamp(value: Value, low: int, high: int) -> Value:
+    value = greatest(value, constant(low)) if value.low < low else value
+    return least(value, constant(high)) if value.high > high else value
+
+
+def absolute(value: Value) -> Value:
+    if value.low >= 0:
+        return value
+    return Value(f"absolute({value.code})", 0, value.largest, (value,), 1, 1)
+
+
+def compare(relation: str, first: Value, second: Value) -> Value:
+    return Value(f"(wide_t)({first.code} {relation} {second.code})", 0, 1, (first, second), 1, 1)
+
+
+def square_root(value: Value) -> Value:
+    """The nearest whole root, a bit at a time. A negative value gives 0."""
+    steps = (value.bits + 1) // 2
+    high = math.isqrt(max(0, value.high)) + 1
+    return Value(f"root({value.code}, {steps})", 0, high, (value,), 2 * steps, steps)
+
+
+def direction(x: Value, y: Value) -> Value:
+    """The nearest of 0, 45, 90 and 135 degrees, as 0 to 3."""
+    across, down = absolute(x), absolute(y)
+    # Pell numbers approach tan(22.5 degrees) so closely that no smaller fraction falls between.
+    rise, run = 1, 2
+    while run <= max(x.largest, y.largest):
+        rise, run = run, 2 * run + rise
+    is_flat = compare("<=", times(down, run), times(across, rise))
+    is_steep = compare("<=", times(across, run), times(down, rise))
+    diagonal = f"({x.code} < 0) == ({y.code} < 0) ? 1 : 3"
+    code = f"(wide_t)({is_flat.code} ? 0 : {is_steep.code} ? 2 : {diagonal})"
+    return Value(code, 0, 3, (is_flat, is_steep), 2, 1)
+
+
+def _extreme(function: str, values: Sequence[Value]) -> Value:
+    if len(values) == 1:
+        return values[0]
+    a, b = (_extreme(function, half) for half in (values[::2], values[1::2]))
+    pick = max if function == "greater" else min
+    code = f"{function}({a.code}, {b.code})"
+    return Value(code, pick(a.low, b.low), pick(a.high, b.high), (a, b), 2, 1)
+
+
+def _signed_digits(number: int) -> Iterator[tuple[int, int]]:
+    """Yield the signs and powers of two of the number's non-adjacent form, the largest first."""
+    for bit in reversed(range(number.bit_length() + 1)):
+        if sign := (3 * number >> bit + 1 & 1) - (number >> bit + 1 & 1):
+            yield sign, 1 << bit
