@@ -76,9 +76,10 @@ def _without_weights(data: mmap.mmap, at: int, end: int, kind: str, fields: Iter
 
 
 def parse(path: Path) -> ModelProto:
+    model = ModelProto()
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            model = ModelProto.FromString(_without_weights(data, 0, len(data), "model", count()))
+            model.ParseFromString(_without_weights(data, 0, len(data), "model", count()))
         if not model.graph.node:
             raise DecodeError
     except (DecodeError, LookupError, ValueError) as error:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 from onnx import NodeProto, checker, defs, helper, numpy_helper, shape_inference
 
 from dse.importers.tracing.constant import SMALL, Constant, derive
@@ -16,8 +17,8 @@ def _evaluate(node: NodeProto, opset: int, output: int, *arrays: Array) -> Array
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
     inputs = [helper.make_empty_tensor_value_info(name) for name in feeds]
     graph = helper.make_graph([node], "constant", inputs, outputs)
-    result: Array = list(ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds))[output]
-    return result
+    results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
+    return np.asarray(list(results)[output])
 
 
 def fold(node: NodeProto, operands: Sequence[Constant], opset: int) -> list[Constant]:

@@ -5,10 +5,11 @@ from math import prod
 import numpy as np
 from onnx import helper
 
-from dse.importers.onnx.node import Node, operator
+from dse.importers.onnx.node import Node, operator, unsupported
 from dse.importers.tracing import movement
-from dse.importers.tracing.constant import Constant, broadcast, derive
+from dse.importers.tracing.constant import Constant, broadcast, derive, filled
 from dse.importers.tracing.tensor import Value
+from dse.reference.functions import Array
 
 
 @operator("Constant", folds=True)
@@ -40,6 +41,11 @@ def _shape(node: Node) -> Value:
 @operator("Size", folds=True)
 def _size(node: Node) -> Value:
     return Constant.of(node.value().size)
+
+
+@operator("ConstantOfShape", folds=True)
+def _constant_of_shape(node: Node) -> Value:
+    return filled(node.constant(0).integers, node.get("value", Constant.of(np.float32(0))))
 
 
 @operator("Reshape", folds=True)
@@ -101,6 +107,20 @@ def _slice(node: Node) -> Value:
 @operator("Gather", folds=True)
 def _gather(node: Node) -> Value:
     return movement.gather(node.value(), node.constant(1), node.get("axis", 0))
+
+
+@operator("ScatterND")
+def _scatter(node: Node) -> Value:
+    """PyTorch exports an assignment to a slice as this."""
+    x, indices = node.tensor(), node.constant(1)
+    if node.get("reduction", "none") != "none":
+        raise unsupported("a reduction")
+
+    def assign(target: Array, updates: Array) -> Array:
+        target[tuple(np.moveaxis(indices.value, -1, 0))] = updates
+        return target
+
+    return movement.rearrange([x, node.tensor(2)], assign, x.dims, "scatter")
 
 
 @operator("Expand")

@@ -1,12 +1,11 @@
 """One node with its inputs resolved, and the table of operators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from dse.errors import InputError
 from dse.importers.tracing.operands import Operands
-from dse.importers.tracing.tensor import Value
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Node(Operands):
         return float(constant.value.item() if constant else self.get(name, default))
 
 
-Operator: TypeAlias = Callable[[Node], Value | Sequence[Value]]
+Operator: TypeAlias = Callable[[Node], Any]  # returns a value, or a list of them
 OPERATORS: dict[str, Operator] = {}
 # Operators that also take constants alone; for the rest, ONNX's evaluator folds those.
 FOLDING: set[str] = set()

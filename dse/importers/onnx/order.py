@@ -17,6 +17,11 @@ def label(node: NodeProto) -> str:
     return str(node.name or next(iter(node.output), "") or node.op_type)
 
 
+def check_node_count(count: int) -> None:
+    if count > MAX_NODES:
+        raise InputError(f"it has more than {MAX_NODES:,} nodes. Export a part of the model.")
+
+
 def _reads(node: NodeProto) -> Iterator[str]:
     yield from node.input
     for attribute in node.attribute:
@@ -27,8 +32,7 @@ def _reads(node: NodeProto) -> Iterator[str]:
 def in_running_order(graph: GraphProto) -> list[NodeProto]:
     """Return the nodes in the file's order, except that each follows those it reads."""
     nodes = list(graph.node)
-    if len(nodes) > MAX_NODES:
-        raise InputError(f"it has more than {MAX_NODES:,} nodes. Export a part of the model.")
+    check_node_count(len(nodes))
     makers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
     sorter = TopologicalSorter(
         {at: [makers[n] for n in _reads(node) if n in makers] for at, node in enumerate(nodes)}

@@ -79,8 +79,7 @@ def _quantize_dynamically(node: Node) -> list[Value]:
 
 def _as_float(node: Node, kind: str, inputs: list[Value | None], scale: int | None = None) -> Value:
     """Run the float operator, and saturate as the output's scale and zero point say."""
-    y = OPERATORS[kind](replace(node, kind=kind, inputs=inputs))
-    assert isinstance(y, Tensor | Constant)
+    y: Value = OPERATORS[kind](replace(node, kind=kind, inputs=inputs))
     step = None if scale is None else node.optional(scale)
     if scale is None or step is None or isinstance(y, Constant):
         return y
@@ -148,7 +147,9 @@ def _dynamic_matmul(node: Node) -> Value:
 @operator("BipolarQuant", folds=True)
 def _bipolar(node: Node) -> Value:
     node.trace.bits.add(1)
-    return combine("multiply", activate(node.value(), "step", -1.0, 1.0), node.constant(1))
+    is_negative = activate(combine("multiply", node.value(), Constant.of(-1)), "threshold", 0.0)
+    signs = combine("subtract", _ONE, combine("multiply", is_negative, Constant.of(2)))
+    return combine("multiply", signs, node.constant(1))
 
 
 @operator("Quant", "IntQuant", folds=True)
@@ -158,7 +159,7 @@ def _quant(node: Node) -> Value:
     if not 1 <= bits <= 64:
         raise unsupported(f"a width of {bits} bits")
     if bits == 1 and signed:
-        return _bipolar(node)
+        return _as_float(node, "BipolarQuant", [x, node.value(1)])
     if isinstance(x, Tensor) or len(x.dims) > 1:  # not a bias
         node.trace.bits.add(bits)
     half = 2 ** (bits - 1)
@@ -168,19 +169,17 @@ def _quant(node: Node) -> Value:
 
 @operator("Trunc")
 def _truncate(node: Node) -> Value:
-    """Dropping low bits divides by a power of two, and rounds down."""
-    x, scale = node.tensor(), node.constant(1)
-    dropped = node.constant(3).value.item() - node.constant(len(node.inputs) - 1).value.item()
-    divisor = (
-        node.constant(4)
-        if len(node.inputs) > 5
-        else combine("multiply", scale, Constant.of(2.0**dropped))
-    )
-    rounding = str(node.get("rounding_mode", "FLOOR")).lower()
-    steps = activate(
-        combine("divide", x, divisor), rounding if rounding in ("floor", "ceil") else "round"
-    )
-    return combine("multiply", steps, divisor if len(node.inputs) > 5 else scale)
+    """Dropping low bits divides by a power of two. Newer files give the new scale outright."""
+    scale, rounding = node.constant(1), node.get("rounding_mode", "FLOOR").lower()
+    if len(node.inputs) > 5:
+        divisor = scale = node.constant(4)
+    else:
+        divisor = derive(
+            lambda s, old, new: s * 2.0 ** (old - new), [*map(node.constant, (1, 3, 4))]
+        )
+    steps = combine("divide", node.tensor(), divisor)
+    rounded = activate(steps, rounding if rounding in ("floor", "ceil") else "round")
+    return combine("multiply", rounded, scale)
 
 
 @operator("MultiThreshold")
@@ -192,7 +191,6 @@ def _multi_threshold(node: Node) -> Value:
     trailing = 0 if node.get("data_layout", "NCHW").endswith("C") else len(x.dims) - 2
     levels = thresholds.reshaped((channels, *(1,) * trailing, count))
     below = combine("less", x.reshaped((*x.dims, 1)), levels)
-    assert isinstance(below, Tensor)
     scale, bias = node.get("out_scale", 1.0), node.get("out_bias", 0.0)
     missed = reduce(below, "sum", [-1], keep_axes=False)
     return affine(missed, Constant.of(-scale), Constant.of(scale * count + bias))

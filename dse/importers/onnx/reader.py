@@ -4,14 +4,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    ValueInfoProto,
+    checker,
+    helper,
+    inliner,
+)
 
 from dse.errors import InputError
 from dse.graph import Graph, Shape
 from dse.importers.onnx import arithmetic, file, movement, quantized, reductions, weighted, windows
 from dse.importers.onnx.folding import fold
-from dse.importers.onnx.node import FOLDING, OPERATORS, Node
-from dse.importers.onnx.order import in_running_order, is_channels_last, label
+from dse.importers.onnx.node import FOLDING, OPERATORS, Node, unsupported
+from dse.importers.onnx.order import check_node_count, in_running_order, is_channels_last, label
 from dse.importers.tracing.boundary import add_input, finish, naming_file
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.tensor import Value
@@ -19,7 +28,10 @@ from dse.importers.tracing.trace import Trace
 
 # Importing these modules fills the table of operators.
 _FAMILIES = (arithmetic, movement, quantized, reductions, weighted, windows)
+_MAX_NESTING = 32
 _STANDARD = ("", "ai.onnx")
+_DOMAINS = (*_STANDARD, "com.microsoft", "onnx.brevitas")
+_DOMAINS += ("finn.custom_op.general", "qonnx.custom_op.general")
 
 
 class _Reader:
@@ -78,11 +90,7 @@ class _Reader:
         if len(constants) == len(node.values) and kind not in FOLDING and proto.domain in _STANDARD:
             return fold(proto, constants, self.opset)
         if kind not in OPERATORS:
-            origin = f" of {proto.domain!r}" if proto.domain else ""
-            raise InputError(
-                f"this operator{origin} is not supported. Export the model without it, "
-                "and from before any lowering to hardware or post-processing."
-            )
+            raise unsupported("this operator")
         outputs = OPERATORS[kind](node)
         return outputs if isinstance(outputs, Sequence) else [outputs]
 
@@ -104,16 +112,39 @@ def _declared_dims(info: ValueInfoProto) -> list[int | None]:
     ]
 
 
+def _inlined(model: ModelProto) -> ModelProto:
+    """Replace the calls of the file's own functions by their nodes."""
+    sizes: dict[str, int] = {}
+    for _ in range(_MAX_NESTING):
+        sizes = {
+            function.name: sum(sizes.get(node.op_type, 1) for node in function.node) + 1
+            for function in model.functions
+        }
+    check_node_count(sum(sizes.get(node.op_type, 1) for node in model.graph.node))
+    try:
+        return inliner.inline_local_functions(model)
+    except (checker.ValidationError, RuntimeError) as error:
+        raise InputError("its functions are malformed. Export it without them.") from error
+
+
+def _check_domains(nodes: Sequence[NodeProto]) -> None:
+    if foreign := [node for node in nodes if node.domain not in _DOMAINS]:
+        kinds = list(dict.fromkeys(node.op_type for node in foreign))[:10]
+        raise InputError(
+            f"node {label(foreign[0])!r} is from {foreign[0].domain!r}, whose operators are not "
+            f"supported: {str(kinds)[1:-1]}. Give the model as it was before another tool compiled it."
+        )
+
+
 def read(path: Path, input_shape: Shape | None = None) -> Graph:
     """Return the model's layers for one frame. `input_shape` replaces the first input's size."""
     with naming_file(path):
         model = file.parse(path)
         if model.functions:
-            from onnx.inliner import inline_local_functions
-
-            model = inline_local_functions(model)
+            model = _inlined(model)
         graph, reader = model.graph, _Reader(path, model)
         nodes = in_running_order(graph)
+        _check_domains(nodes)
         reader.add_inputs(graph, nodes, input_shape)
         outputs = zip((info.name for info in graph.output), reader.run(graph, nodes), strict=True)
         return finish(reader.trace, path.stem, list(outputs))

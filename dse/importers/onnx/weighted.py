@@ -6,16 +6,17 @@ import numpy as np
 
 from dse.errors import InputError
 from dse.graph import Op
-from dse.importers.onnx.node import Node, operator
+from dse.importers.onnx.arithmetic import ACTIVATIONS
+from dse.importers.onnx.node import OPERATORS, Node, operator
 from dse.importers.onnx.windows import declared_sweeps, sweeps
-from dse.importers.tracing.arithmetic import combine
+from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.matrices import matmul, swap_last
 from dse.importers.tracing.tensor import Value
 from dse.importers.tracing.windows import convolve, image_size
 
 # Every input of these but the first is a trained value.
-TRAINED = ("Conv", "ConvTranspose", "Gemm", "BatchNormalization", "PRelu")
+TRAINED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu")
 
 
 def _weights(node: Node) -> Constant:
@@ -75,3 +76,16 @@ def _gemm(node: Node) -> Value:
     if is_bias and isinstance(b, Constant) and isinstance(c, Constant):
         return matmul(a, b, c)
     return combine("add", matmul(a, b), c)
+
+
+@operator("FusedConv", "FusedGemm")
+def _fused(node: Node) -> Value:
+    """What onnxruntime's optimiser saves: the operator, a residual and an activation."""
+    y: Value = OPERATORS[node.kind.removeprefix("Fused")](replace(node, inputs=node.inputs[:3]))
+    for residual in filter(None, node.inputs[3:]):
+        y = combine("add", y, residual)
+    if not (kind := node.get("activation")):
+        return y
+    function, defaults = ("clip", {}) if kind == "Clip" else ACTIVATIONS[kind]
+    named = [node.get(f"activation_{name}", default) for name, default in defaults.items()]
+    return activate(y, function, *node.get("activation_params", named))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import inf
+from typing import overload
 
 import numpy as np
 
@@ -19,6 +20,10 @@ def whole(x: Tensor) -> Tensor:
     return x if x.is_whole else x.settled()
 
 
+@overload
+def activate(x: Tensor, function: str, *coefficients: float) -> Tensor: ...
+@overload
+def activate(x: Constant, function: str, *coefficients: float) -> Constant: ...
 def activate(x: Value, function: str, *coefficients: float) -> Value:
     if isinstance(x, Constant):
         return derive(lambda array: functions.activate(function, array, coefficients), [x])
@@ -116,6 +121,10 @@ def _of_tensors(function: str, a: Tensor, b: Tensor) -> Tensor:
     return a.then(op, other, function=name)
 
 
+@overload
+def combine(function: str, a: Tensor, b: Value) -> Tensor: ...
+@overload
+def combine(function: str, a: Value, b: Value) -> Value: ...
 def combine(function: str, a: Value, b: Value) -> Value:
     """Apply one of the reference's `BINARY` functions to operands that broadcast."""
     dims = broadcast(a.dims, b.dims)

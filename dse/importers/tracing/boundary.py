@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dse.errors import InputError
 from dse.graph import Graph, Layer, Op, Shape
+from dse.importers.place import located
 from dse.importers.tracing.layout import Layout
 from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, Tensor, Value, as_map
 from dse.importers.tracing.trace import Trace
@@ -57,8 +58,7 @@ def finish(trace: Trace, name: str, outputs: Sequence[tuple[str, Value]]) -> Gra
 def naming_file(path: Path) -> Iterator[None]:
     """Start each error that arises inside with the file's path."""
     try:
-        yield
+        with located(path):
+            yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error

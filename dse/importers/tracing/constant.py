@@ -84,9 +84,15 @@ def derive(
 
     if len(loaders) < len(operands):
         return Constant(shape, kind, None)
+    if min(shape, default=0) < 0:
+        raise InputError(f"a constant's size would be {shape}. Export the model again.")
     if max([prod(shape), *(each.size for each in operands)]) <= SMALL:
         return Constant.of(load())
     return Constant(shape, kind, load)
+
+
+def filled(dims: Sequence[int], value: Constant) -> Constant:
+    return derive(lambda array: np.broadcast_to(array.item(), dims), [value], dims)
 
 
 def broadcast(*shapes: Dims) -> Dims:

@@ -68,10 +68,6 @@ def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     return [x.sliced(axis, range(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def unstack(x: Value, axis: int) -> list[Value]:
-    return [squeeze(part, [axis]) for part in split(x, axis, [1] * x.dims[axis])]
-
-
 def gather(x: Value, indices: Constant, axis: int) -> Value:
     dims, size = _replaced(x.dims, axis, *indices.dims), x.dims[axis]
     if not all(-size <= index < size for index in indices.integers):

@@ -51,7 +51,7 @@ def reduce(
         shape = as_map([dims[axis] for axis in order if dims[axis] > 1])
         for axis, size in enumerate(x.shape):
             if view == (prod(x.shape[:axis]), size, prod(x.shape[axis + 1 :])):
-                shape = Shape(*x.shape[:axis], count or 1, *x.shape[axis + 1 :])
+                shape = Shape._make((*x.shape[:axis], count or 1, *x.shape[axis + 1 :]))
         coefficients = (count,) if count else ()
         layer = x.trace.add(
             Op.REDUCE, [x.source], shape, function=function, view=view, coefficients=coefficients

@@ -1,5 +1,6 @@
 """The layers found so far."""
 
+import struct
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,11 +8,16 @@ from typing import Any
 
 from dse.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape
+from dse.graph.limits import check_layer_count
+from dse.importers.place import located
 from dse.importers.tracing.spelt_activations import name_activations
 from dse.importers.tracing.window_padding import fold_padding
 
 # What operators raise when a node's inputs or attributes are not what its kind promises.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+_MALFORMED = (
+    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+    struct.error,
+)
 
 
 class Trace:
@@ -27,16 +33,14 @@ class Trace:
     @contextmanager
     def node(self, name: str, kind: str) -> Iterator[None]:
         """Name the layers and the errors that arise inside after this node of the file."""
-        self._node = name
+        self._node = str(name)  # protobuf gives bytes where a name is not UTF-8
+        place = f"node {name!r} ({repr(kind)[1:-1]})"
         try:
-            yield
-        except InputError as error:
-            raise InputError(f"node {name!r} ({kind}): {error}") from error
+            with located(place):
+                yield
         except _MALFORMED as error:
             cause = " ".join(str(error).split())[:200]
-            raise InputError(
-                f"node {name!r} ({kind}) is malformed ({cause}). Export the model again."
-            ) from error
+            raise InputError(f"{place} is malformed ({cause}). Export the model again.") from error
 
     def add(
         self, op: Op, inputs: Sequence[Layer], shape: Shape, role: str = "", **fields: Any
@@ -53,6 +57,7 @@ class Trace:
         names = tuple(layer.name for layer in inputs)
         shapes = tuple(layer.output_shape for layer in inputs)
         self.layers[name] = Layer(name, op, names, shapes, shape, **fields)
+        check_layer_count(len(self.layers))
         return self.layers[name]
 
     def graph(self, name: str, outputs: Sequence[Layer]) -> Graph:

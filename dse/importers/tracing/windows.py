@@ -45,6 +45,10 @@ class Sweep:
         before = max(total + extra_first, 0) // 2
         return replace(self, before=before, after=total - before)
 
+    def reaching(self, outputs: int, size: int) -> "Sweep":
+        """Change the padding at the end so that so many windows cover exactly this size."""
+        return replace(self, after=self.after + self.reach(outputs) - size)
+
     def same(self, size: int, extra_first: bool = False) -> "Sweep":
         """Pad so that the output is the size over the stride, rounded up."""
         return self.padded_by(max(self.reach(-(-size // self.stride)) - size, 0), extra_first)

@@ -1,0 +1,157 @@
+"""TFLite operators that move values or describe shapes."""
+
+import numpy as np
+
+from dse.importers.tflite.node import Node, operator
+from dse.importers.tracing import movement
+from dse.importers.tracing.constant import Constant, broadcast, derive, filled
+from dse.importers.tracing.tensor import TO_CHANNELS_LAST, Value
+
+
+@operator("CAST", "DENSIFY")
+def _identity(node: Node) -> Value:
+    x = node.value()
+    if isinstance(x, Constant):
+        return derive(np.asarray, [x], dtype=node.outputs[0].type if node.kind == "CAST" else None)
+    return x
+
+
+@operator("SHAPE")
+def _shape(node: Node) -> Value:
+    return Constant.of(node.value().dims)
+
+
+@operator("FILL")
+def _fill(node: Node) -> Value:
+    return filled(node.constant(0).integers, node.constant(1))
+
+
+@operator("RESHAPE")
+def _reshape(node: Node) -> Value:
+    """Old converters give the target as an option, or only as the output's shape."""
+    given, option = node.optional(1), np.atleast_1d(node.get("NewShapeAsNumpy")).tolist()
+    target = given.integers if given else option if all(option) else node.outputs[0].dims
+    return movement.reshape(node.value(), target)
+
+
+@operator("SQUEEZE")
+def _squeeze(node: Node) -> Value:
+    axes = node.get("SqueezeDimsAsNumpy").tolist() if node.get("SqueezeDimsLength") else []
+    return movement.squeeze(node.value(), axes)
+
+
+@operator("EXPAND_DIMS")
+def _expand_dims(node: Node) -> Value:
+    return movement.unsqueeze(node.value(), [node.integer(1)])
+
+
+@operator("TRANSPOSE")
+def _transpose(node: Node) -> Value:
+    return node.value().transposed(node.constant(1).integers)
+
+
+@operator("CONCATENATION")
+def _concat(node: Node) -> Value:
+    return movement.concat(node.values, node.get("Axis"))
+
+
+@operator("PACK")
+def _pack(node: Node) -> Value:
+    axis = node.get("Axis")
+    return movement.concat([movement.unsqueeze(x, [axis]) for x in node.values], axis)
+
+
+@operator("UNPACK")
+def _unpack(node: Node) -> list[Value]:
+    x, axis = node.value(), node.get("Axis")
+    parts = movement.split(x, axis, [1] * len(node.outputs))
+    return [movement.squeeze(part, [axis]) for part in parts]
+
+
+@operator("SPLIT")
+def _split(node: Node) -> list[Value]:
+    x, axis, parts = node.value(1), node.integer(0), len(node.outputs)
+    return movement.split(x, axis, [x.dims[axis] // parts] * parts)
+
+
+@operator("SPLIT_V")
+def _split_unevenly(node: Node) -> list[Value]:
+    x, sizes, axis = node.value(), node.constant(1).integers, node.integer(2)
+    rest = x.dims[axis] - sum(sizes) - 1
+    return movement.split(x, axis, [rest if size == -1 else size for size in sizes])
+
+
+@operator("SLICE")
+def _slice(node: Node) -> Value:
+    x, starts, sizes = node.value(), node.constant(1).integers, node.constant(2).integers
+    for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+        x = x.sliced(axis, range(x.dims[axis])[start : None if size == -1 else start + size])
+    return x
+
+
+@operator("STRIDED_SLICE")
+def _strided_slice(node: Node) -> Value:
+    x, axis = node.value(), 0
+    entries = list(zip(*(node.constant(index).integers for index in (1, 2, 3)), strict=True))
+    masks = {
+        name: [node.get(f"{name}Mask") >> at & 1 for at in range(len(entries))]
+        for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
+    }
+    for at, (start, end, step) in enumerate(entries):
+        if masks["Ellipsis"][at]:
+            axis = len(x.dims) - masks["NewAxis"][at + 1 :].count(0)
+        elif masks["NewAxis"][at]:
+            x, axis = movement.unsqueeze(x, [axis]), axis + 1
+        elif masks["ShrinkAxis"][at]:
+            x = movement.gather(x, Constant.of(start), axis)
+        else:
+            kept = slice(
+                None if masks["Begin"][at] else start, None if masks["End"][at] else end, step
+            )
+            x, axis = x.sliced(axis, range(x.dims[axis])[kept]), axis + 1
+    return x
+
+
+@operator("REVERSE_V2")
+def _reverse(node: Node) -> Value:
+    x = node.value()
+    for axis in node.constant(1).integers:
+        x = x.sliced(axis, range(x.dims[axis])[::-1])
+    return x
+
+
+@operator("GATHER")
+def _gather(node: Node) -> Value:
+    return movement.gather(node.value(), node.constant(1), node.get("Axis"))
+
+
+@operator("BROADCAST_TO")
+def _broadcast(node: Node) -> Value:
+    x = node.tensor()
+    return x.expanded(broadcast(x.dims, tuple(node.constant(1).integers)))
+
+
+@operator("TILE")
+def _tile(node: Node) -> Value:
+    return movement.tile(node.tensor(), node.constant(1).integers)
+
+
+@operator("PAD", "PADV2", "MIRROR_PAD")
+def _pad(node: Node) -> Value:
+    widths, fill = node.constant(1).value.tolist(), node.optional(2)
+    if node.kind == "MIRROR_PAD":
+        return movement.pad(node.tensor(), widths, "symmetric" if node.get("Mode") else "reflect")
+    return movement.pad(node.tensor(), widths, fill=float(fill.value.item()) if fill else 0)
+
+
+@operator("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
+def _move_blocks(node: Node) -> Value:
+    move = movement.depth_to_space if node.kind == "DEPTH_TO_SPACE" else movement.space_to_depth
+    return move(node.image(), node.get("BlockSize")).transposed(TO_CHANNELS_LAST)
+
+
+@operator("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
+def _around_dilation(node: Node) -> Value:
+    """The convolution between the two is dilated instead, which leaves their padding and crop."""
+    widths = node.constant(2).value * (1 if node.kind == "SPACE_TO_BATCH_ND" else -1)
+    return movement.pad(node.tensor(), [(0, 0), *widths.tolist(), (0, 0)])

@@ -1,0 +1,141 @@
+"""Walk a TFLite file's main subgraph."""
+
+import mmap
+import struct
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import tflite
+from flatbuffers import flexbuffers
+
+from dse.errors import InputError
+from dse.graph import Graph, Shape
+from dse.graph.limits import check_layer_count
+from dse.importers.tflite import arithmetic, movement, reductions, windows
+from dse.importers.tflite.node import OPERATORS, Node
+from dse.importers.tflite.stored import StoredTensor
+from dse.importers.tracing.arithmetic import activate
+from dse.importers.tracing.boundary import add_input, finish, naming_file
+from dse.importers.tracing.quantization import saturate
+from dse.importers.tracing.tensor import Tensor, Value
+from dse.importers.tracing.trace import Trace
+
+# Importing these modules fills the table of operators.
+_FAMILIES = (arithmetic, movement, reductions, windows)
+_OPTIONS = {code: name for name, code in vars(tflite.BuiltinOptions).items() if name[0] != "_"}
+# By the values of the schema's ActivationFunctionType.
+_FUSED = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
+_MAX_OPERANDS = 4096
+
+
+def _indices(vector: Any) -> list[int]:
+    return [] if isinstance(vector, int) else list(vector[:_MAX_OPERANDS].tolist())
+
+
+class _Reader:
+    def __init__(self, model: Any) -> None:
+        self.model, self.graph = model, model.Subgraphs(0)
+        self.trace = Trace()
+        self.values: dict[int, Value] = {}
+        self.blocks: dict[int, list[int]] = {}
+        self.stored = cache(lambda index: StoredTensor(model, self.graph.Tensors(index)))
+        check_layer_count(self.graph.OperatorsLength())
+        self.operators = [self.graph.Operators(at) for at in range(self.graph.OperatorsLength())]
+        self.computed = {at for each in self.operators for at in _indices(each.OutputsAsNumpy())}
+
+    def add_inputs(self, given: Shape | None) -> None:
+        """The given shape is the first input's. A vector of int32 is a shape, not data."""
+        for index in _indices(self.graph.InputsAsNumpy()):
+            stored = self.stored(index)
+            if (stored.type, len(stored.dims)) != ("int32", 1):
+                with self.trace.node(stored.name or f"input_{index}", "input"):
+                    dims = stored.declared_dims
+                    channels_last = len(dims) != 4 or dims[1] != 3 or dims[3] in (1, 3, 4)
+                    self.values[index] = add_input(self.trace, dims, channels_last, given)
+                    given = None
+
+    def run(self) -> list[tuple[str, Value]]:
+        for position, operator in enumerate(self.operators):
+            kind, outputs = self._kind(operator), _indices(operator.OutputsAsNumpy())
+            # Tensor names are often whole paths of fused operators, too long to read in a table.
+            with self.trace.node(f"{kind.lower()}_{position}", kind):
+                self.values.update(zip(outputs, self._outputs(operator, kind), strict=True))
+        return [(f"output_{at}", self._value(at)) for at in _indices(self.graph.OutputsAsNumpy())]
+
+    def _kind(self, operator: Any) -> str:
+        code = self.model.OperatorCodes(operator.OpcodeIndex())
+        if custom := code.CustomCode():
+            return repr(custom[:80])[2:-1]
+        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        return str(tflite.utils.BUILTIN_OPCODE2NAME.get(number, f"OPERATOR_{number}"))
+
+    def _value(self, index: int) -> Value:
+        stored = self.stored(index)
+        if stored.bits:
+            self.trace.bits.add(stored.bits)
+        if index not in self.values:
+            if index in self.computed:
+                raise InputError(
+                    f"tensor {stored.name!r} is read before it is computed. Remove the cycle."
+                )
+            self.values[index] = stored.constant()
+        return self.values[index]
+
+    def _outputs(self, operator: Any, kind: str) -> Sequence[Value]:
+        if kind not in OPERATORS:
+            raise InputError(
+                "this operator is not supported. Convert the model without it, "
+                "and give it from before any compiler such as Vela or the Edge TPU's."
+            )
+        reads, writes = _indices(operator.InputsAsNumpy()), _indices(operator.OutputsAsNumpy())
+        inputs = [self._value(at) if at >= 0 else None for at in reads]
+        outputs = [self.stored(at) for at in writes]
+        node = Node(
+            self.trace, inputs, kind, _options(operator), outputs, self.blocks.get(reads[0], (1, 1))
+        )
+        if reads[0] in self.blocks and not kind.endswith("CONV_2D"):
+            raise InputError("only a convolution may follow SPACE_TO_BATCH_ND. Convert it again.")
+        if kind == "SPACE_TO_BATCH_ND":
+            self.blocks[writes[0]] = node.constant(1).integers
+        return _finished(node, OPERATORS[kind](node))
+
+
+def _finished(node: Node, y: Value | Sequence[Value]) -> Sequence[Value]:
+    """Apply the activation that the options name, or that the output's range stands for."""
+    if isinstance(y, Sequence):
+        return y
+    fused, levels = node.get("FusedActivationFunction", None), node.outputs[0].levels
+    if fused:
+        return [activate(y, *arithmetic.ACTIVATIONS[_FUSED[fused]])]
+    if fused is not None and levels and isinstance(y, Tensor):
+        step, lowest, highest = levels
+        return [saturate(y, lowest * step, highest * step)]
+    return [y]
+
+
+def _options(operator: Any) -> Any:
+    if table := operator.BuiltinOptions():
+        options = getattr(tflite, _OPTIONS[operator.BuiltinOptionsType()])()
+        options.Init(table.Bytes, table.Pos)
+        return options
+    if 0 < operator.CustomOptionsLength() <= _MAX_OPERANDS:
+        return flexbuffers.GetRoot(operator.CustomOptionsAsNumpy().tobytes())
+    return None
+
+
+def read(path: Path, input_shape: Shape | None = None) -> Graph:
+    """Return the model's layers for one frame. `input_shape` replaces the first input's size."""
+    with naming_file(path), path.open("rb") as file:
+        try:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if not tflite.Model.ModelBufferHasIdentifier(data, 0):
+                raise ValueError
+            reader = _Reader(tflite.Model.GetRootAs(data))
+            reader.add_inputs(input_shape)
+            return finish(reader.trace, path.stem, reader.run())
+        except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:
+            raise InputError(
+                "not a TFLite model, or one that is empty or cut short. Convert or copy it again."
+            ) from error

@@ -1,0 +1,68 @@
+"""TFLite reductions, normalisations and the SSD detection head."""
+
+import numpy as np
+
+from dse.graph import Op, Shape
+from dse.importers.tflite.node import Node, operator
+from dse.importers.tracing.arithmetic import affine
+from dse.importers.tracing.constant import Constant, parameters
+from dse.importers.tracing.movement import gather
+from dse.importers.tracing.reductions import normalize, reduce
+from dse.importers.tracing.tensor import Value, as_map
+
+_REDUCTIONS = {
+    "MEAN": "mean", "SUM": "sum", "REDUCE_PROD": "product",
+    "REDUCE_MAX": "max", "REDUCE_MIN": "min", "ARG_MAX": "argmax", "ARG_MIN": "argmin",
+}
+
+
+@operator(*_REDUCTIONS)
+def _reduce(node: Node) -> Value:
+    x, axes, keep_axes = node.value(), node.constant(1).integers, bool(node.get("KeepDims"))
+    if isinstance(x, Constant) and node.kind == "REDUCE_PROD":  # Keras counts a shape's elements
+        return Constant.of(np.prod(x.value, tuple(axes), keepdims=keep_axes))
+    return reduce(node.tensor(), _REDUCTIONS[node.kind], axes, keep_axes)
+
+
+@operator("TOPK_V2")
+def _top(node: Node) -> list[Value]:
+    return [reduce(node.tensor(), name, [-1], True, node.integer(1)) for name in ("top", "argtop")]
+
+
+@operator("SOFTMAX", "LOG_SOFTMAX")
+def _softmax(node: Node) -> Value:
+    x = affine(node.tensor(), Constant.of(node.get("Beta", 1.0)), Constant.of(0.0))
+    return normalize(x, node.kind.lower(), [-1])
+
+
+@operator("L2_NORMALIZATION")
+def _l2(node: Node) -> Value:
+    return normalize(node.tensor(), "l2", [-1])
+
+
+@operator("LOCAL_RESPONSE_NORMALIZATION")
+def _local_response(node: Node) -> Value:
+    """TFLite's alpha scales the sum of squares, and ours their mean."""
+    size = 2 * node.get("Radius") + 1
+    terms = (size, node.get("Alpha") * size, node.get("Beta"), node.get("Bias"))
+    return normalize(node.tensor(), "lrn", [-1], *terms)
+
+
+@operator("TFLite_Detection_PostProcess")
+def _detect(node: Node) -> list[Value]:
+    """Return the boxes, classes, scores and count, as views of one layer's rows."""
+    boxes, scores, options = node.tensor(0), node.tensor(1), node.options.Value
+    names = ("nms_score_threshold", "nms_iou_threshold", "num_classes")
+    names += ("y_scale", "x_scale", "h_scale", "w_scale")
+    count = options["max_detections"]
+    layer = node.trace.add(
+        Op.DETECT,
+        [x.stored(as_map(x.dims)) for x in (boxes, scores)],
+        Shape(count, 1, 6),
+        function="nms",
+        coefficients=tuple(float(options[name]) for name in names),
+        parameters=parameters(anchors=node.constant(2)),
+    )
+    rows = boxes.viewing(layer, (1, count, 6))
+    columns = [gather(rows, Constant.of(picked), 2) for picked in (range(4), 4, 5)]
+    return [*columns, Constant.of([count])]
