@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dse.accuracy import Range, stored_accuracy
 from dse.design import design_table
 from dse.engines import Design
 from dse.graph import Graph, Layer
@@ -139,7 +140,14 @@ class Result:
             )
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
-        return notes + self.design.notes(self.graph, self.platform)
+        notes += self.design.notes(self.graph, self.platform)
+        return notes + stored_accuracy().caveats(self.platform, self.design)
+
+    @property
+    def error_range(self) -> dict[str, Range]:
+        """Where the true latency_ms, power_w and resources would lie, going by `dse validate`."""
+        figures = {"latency_ms": self.latency_ms, "power_w": self.power_w, **self.resource_counts}
+        return stored_accuracy().ranges(figures)
 
     @property
     def resource_counts(self) -> dict[str, float]:
@@ -164,5 +172,6 @@ class Result:
             "summary": self.design.summary,
             **{name: getattr(self, name) for name in figures.split()},
             "resources": self.resource_counts,
+            "error_range": {name: span._asdict() for name, span in self.error_range.items()},
             "layers": [layer.to_dict() for layer in self.layers],
         }

@@ -54,7 +54,7 @@ class Sample:
     # What the measured time does not cover.
     leaves_out: tuple[Op, ...] = ()
     fabric_only: bool = False
-    # Below 1 for a build that repeats another's evidence.
+    # Above 1 for a figure that is known better than `NOISE`.
     weight: float = 1
     # The measured "power_w" is a vendor's estimate for the chip.
     power_is_chips: bool = False
@@ -140,10 +140,12 @@ def fit(
         ]
         return np.concatenate([misses, (position - start) / prior_spread])
 
+    steps = [_STEP] * len(keys)
     found = least_squares(
-        residuals, start, bounds=(1, 2), diff_step=_STEP, ftol=1e-3, xtol=1e-3, max_nfev=12
+        residuals, start, bounds=(1, 2), diff_step=steps, ftol=1e-3, xtol=1e-3, max_nfev=12
     )
-    spreads = np.sqrt(np.diag(np.linalg.inv(found.jac.T @ found.jac)))
+    slopes = np.asarray(found.jac, float)
+    spreads = np.sqrt(np.diag(np.linalg.inv(slopes.T @ slopes)))
     shares = named(spreads / prior_spread)
     return Fit(
         values=named(low + (found.x - 1) * (high - low)),

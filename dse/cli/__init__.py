@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dse.cli import calibrate, explore, inspect, listing, pipeline, simulate, sweep
+from dse.cli import calibrate, explore, inspect, listing, pipeline, simulate, sweep, validate
 from dse.errors import DseError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(explore.explore)
 app.command()(sweep.sweep)
 app.command()(pipeline.pipeline)
 app.command()(calibrate.calibrate)
+app.command()(validate.validate)
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ def print_summary(result: Result, more: Sequence[tuple[str, str]] = ()) -> None:
             f"{result.gops_per_w:.1f} GOPS/W",
         ),
         ("Size", _size(result) or "fixed hardware"),
+        ("Range", _ranges(result)),
         ("Bound by", _waits(result)),
         *more,
         *(("Note", note) for note in result.notes),
@@ -70,6 +71,20 @@ def _size(result: Result) -> str:
         for name, count in result.resources.counts().items()
         if count and chip[name]
     )
+
+
+def _ranges(result: Result) -> str:
+    units = {"latency_ms": "ms", "power_w": "W", "dsp": "DSP", "lut": "LUT"}
+    spans = (
+        f"{_rounded(span.low)} to {_rounded(span.high)} {units[name]}"
+        for name, span in result.error_range.items()
+        if name in units and span.high
+    )
+    return f"{', '.join(spans)}, by the worst errors of dse validate"
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.10g}"
 
 
 def _waits(result: Result) -> str:

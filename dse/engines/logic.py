@@ -34,9 +34,9 @@ def control(platform: Platform) -> Resources:
 def mac_array(platform: Platform, macs: Number, precision: Precision) -> Resources:
     """Return an array that starts `macs` multiply-accumulates in every cycle."""
     dsp = ceil_div(macs * DSP_PER_MAC[platform.chip.dsp_type][precision], 1)
-    is_soft_float = precision is Precision.FP32 and platform.chip.dsp_type != "intel_fp32"
-    lut = _FLOAT_MAC_LUT if is_soft_float else platform.logic.mac_lut_per_bit * precision.bits
-    return logic(platform, macs * lut, dsp)
+    if precision is Precision.FP32 and platform.chip.dsp_type != "intel_fp32":
+        return Resources(dsp=dsp, lut=macs * _FLOAT_MAC_LUT, ff=macs * platform.logic.float_mac_ff)
+    return logic(platform, macs * platform.logic.mac_lut_per_bit * precision.bits, dsp)
 
 
 def accumulators(platform: Platform, lanes: Number, bits: Number) -> Resources:
@@ -44,9 +44,9 @@ def accumulators(platform: Platform, lanes: Number, bits: Number) -> Resources:
     return logic(platform, lanes * bits * platform.logic.accumulator_lut_per_bit)
 
 
-def activations(platform: Platform, lanes: Number, precision: Precision) -> Resources:
-    """Return the multipliers with which a store scales `lanes` values in a cycle."""
-    return Resources(dsp=lanes * precision.bits * platform.logic.activation_dsp_per_bit)
+def activations(platform: Platform, lanes: Number, bits: Number) -> Resources:
+    """Return the multipliers with which a store scales `lanes` sums in a cycle."""
+    return Resources(dsp=lanes * bits * platform.logic.activation_dsp_per_bit)
 
 
 def axi_master(platform: Platform, bits: Number, words_in_flight: int = 256) -> Resources:

@@ -18,7 +18,7 @@ from dse.study.inputs import load_target
 
 
 class Role(StrEnum):
-    """What a build's figures are used for. Only the first two count in the error."""
+    """What a build's figures are used for. Only the first three count in the error."""
 
     FITTED = "fitted"  # constants are fitted to it, and it is scored with its group left out
     SCORED = "scored"  # never fitted to
@@ -50,6 +50,8 @@ class Build(Settings):
     # Builds that share a core are left out of a fit together; the id if left out.
     group: str = ""
     role: Role
+    # Of its time in a fit.
+    weight: PositiveFloat = 1
     published: dict[Figure, float] = Field(default_factory=dict)
     # Shown, but neither fitted nor scored.
     doubtful: tuple[Figure, ...] = ()
@@ -60,6 +62,10 @@ class Build(Settings):
     layers_ms: dict[str, PositiveFloat] = Field(default_factory=dict)
     source: str
     note: str = ""
+
+    @property
+    def related_group(self) -> str:
+        return self.group or self.id
 
     def sample(self) -> Sample:
         """Return the build, loaded and ready to be predicted."""
@@ -89,6 +95,10 @@ class Comparison:
     predicted: float
     published: float
     note: str = ""
+
+    @property
+    def error(self) -> float:
+        return self.predicted / self.published - 1
 
 
 class Family(Settings):

@@ -103,6 +103,8 @@ class Datapath(Settings):
     # The sums are set to the bias in a pass of their own.
     fills_sums: bool = False
     sum_bits: Size = 32
+    # Each product is shifted, by an amount that the layer chooses, before it is added.
+    shifts_products: bool = False
     # Cycles for each output of a max pool that shares the loader and the store; 0 if none does.
     pool_cycles: Cycles = 0
 

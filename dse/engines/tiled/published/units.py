@@ -18,10 +18,8 @@ def unit_schedule(design: PublishedHardware, unit: Unit, layer: Layer) -> Node:
 
 def _pass(design: PublishedHardware, unit: Unit, source: Shape, target: Shape) -> Node:
     down, across = _cuts(design, unit, target)
-    read, write = (
-        _move(design, unit, direction, shape, down, across)
-        for direction, shape in zip(("read", "write"), (source, target), strict=True)
-    )
+    read = _move(design, unit, "read", source, down, across)
+    write = _move(design, unit, "write", target, down, across)
     compute = Loop("compute", write.runs * write.words * unit.cycles_per_word)
     count = ceil(design.planes(target.channels) * down * across)
     return Repeat(count, Serial(read, compute, write))

@@ -1,0 +1,86 @@
+"""A validation as a page with plots, and as the manual's page on accuracy."""
+
+from typing import Any
+
+import jinja2
+
+from dse.calibration.fitting import Figure
+from dse.report import accuracy_tables as tables
+from dse.report.page import Card, Section, Table, cell_text, html_page, plain
+from dse.report.style import BLUE, GREY, ORANGE, log_axis
+from dse.validation.measurements import Comparison
+from dse.validation.rows import SCORED
+from dse.validation.study import Validation
+
+
+def accuracy_report(validation: Validation) -> str:
+    cards = [
+        Card(tables.LABELS[name], f"{found.mean:.1%}", f"mean error; worst {found.worst:.1%}")
+        for name, found in validation.scores.items()
+        if name in SCORED
+    ]
+    layers = [layer for row in validation.rows for layer in row.layers]
+    sections = [
+        *(_figure_plot(validation, name) for name in SCORED),
+        _plot(tables.LABELS["rtl_cycles"], list(validation.rtl), []),
+        _plot(f"{tables.LABELS['layer_ms']}, ms", layers, []),
+        Section("Speed", tables.LEGEND, table=tables.speed_table(validation)),
+        Section("Power and size", table=tables.size_table(validation)),
+        *(Section(name, table=each) for name, each in tables.comparison_tables(validation).items()),
+        Section("Fitted constants", table=tables.constant_table()),
+        Section("Sources", table=tables.source_table(validation)),
+    ]
+    verdict = "Each scored build is predicted by constants that were not fitted to it or its kin."
+    return html_page("Predicted against measured", sections, verdict, cards)
+
+
+def accuracy_manual(validation: Validation) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dse.report"),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+    )
+    environment.filters["markdown"] = _markdown
+    return environment.get_template("accuracy.md").render(validation=validation, tables=tables)
+
+
+def _markdown(table: Table) -> str:
+    lines = [table.headers, ["---"] * len(table.headers), *table.rows]
+    text = "\n".join(f"| {' | '.join(map(cell_text, line))} |" for line in lines)
+    return text.replace("*", r"\*")
+
+
+def _figure_plot(validation: Validation, name: Figure) -> Section:
+    points: dict[bool, list[Comparison]] = {True: [], False: []}
+    for row in validation.rows:
+        if (error := row.error(name)) is not None:
+            published = row.published[name]
+            point = Comparison(row.build.id, published * (1 + error), published)
+            points[name in row.trusted].append(point)
+    unit = {"latency_ms": ", ms", "power_w": ", W"}.get(name, "")
+    return _plot(tables.LABELS[name] + unit, points[True], points[False])
+
+
+def _plot(title: str, scored: list[Comparison], others: list[Comparison]) -> Section:
+    values = [value for each in scored + others for value in (each.predicted, each.published)]
+    ends = [min(filter(None, values)), max(values)]
+    equal = {"x": ends, "y": ends, "mode": "lines", "name": "equal", "hoverinfo": "skip"}
+    data = [
+        equal | {"line": {"color": GREY, "width": 1}},
+        _points("not scored", others, {"color": ORANGE, "symbol": "circle-open"}),
+        _points("scored", scored, {"color": BLUE}),
+    ]
+    layout = {"xaxis": log_axis("published", ends), "yaxis": log_axis("predicted", ends)}
+    return Section(title, figure={"data": data, "layout": layout}, is_narrow=True)
+
+
+def _points(name: str, points: list[Comparison], marker: dict[str, str]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "mode": "markers",
+        "marker": marker | {"size": 8},
+        "x": [point.published for point in points],
+        "y": [point.predicted for point in points],
+        "text": [f"{plain(point.name)}: {point.error:+.1%}" for point in points],
+        "hoverinfo": "text",
+    }

@@ -1,0 +1,119 @@
+"""The tables of a validation, as the terminal, the HTML page and the manual all show them."""
+
+from collections.abc import Iterable
+
+from dse.accuracy import stored_accuracy
+from dse.calibration.fitting import Figure
+from dse.report.page import Table, cell_text
+from dse.validation.measurements import Comparison
+from dse.validation.rows import SIZES, Row
+from dse.validation.study import Validation
+
+LABELS = {
+    "rtl_cycles": "Cycles of one layer, against RTL",
+    "layer_ms": "Time of one layer, on a board",
+    "latency_ms": "Latency",
+    "power_w": "Power",
+    "dsp": "DSP",
+    "bram36": "BRAM",
+    "lut": "LUT",
+    "ff": "FF",
+}
+LEGEND = (
+    "A pair is predicted / published. A star marks a figure that constants are fitted to: its "
+    "error is not the pair's, but that of a fit without the build and its relatives. An error in "
+    "brackets is not scored."
+)
+
+
+def score_table(validation: Validation) -> Table:
+    rows = [
+        (LABELS[name], found.cases, f"{found.mean:.1%}", f"{found.worst:.1%}")
+        for name, found in validation.scores.items()
+    ]
+    return Table(("Figure", "Cases", "Mean error", "Worst error"), rows)
+
+
+def speed_table(validation: Validation) -> Table:
+    rows = [
+        (
+            row.build.id,
+            str(row.build.role),
+            _pair(row, "latency_ms"),
+            _error(row, "latency_ms"),
+            _pair(row, "gops_per_w", ".1f"),
+            " / ".join(
+                f"{share:.0%}"
+                for share in map(row.utilization, (row.predicted, row.published))
+                if share
+            ),
+        )
+        for row in validation.rows
+        if row.build.resource_stage != "hls" or "latency_ms" in row.published
+    ]
+    return Table(("Build", "Role", "ms", "Error", "GOPS/W", "MACs busy"), rows)
+
+
+def size_table(validation: Validation) -> Table:
+    figures: tuple[Figure, ...] = ("power_w", *SIZES)
+    rows = [
+        (row.build.id, *(f"{_pair(row, name)} {_error(row, name)}".strip() for name in figures))
+        for row in validation.rows
+    ]
+    return Table(("Build", "Power, W", *(LABELS[name] for name in SIZES)), rows)
+
+
+def comparison_table(comparisons: Iterable[Comparison], unit: str = "") -> Table:
+    rows = [
+        (each.name, each.predicted, each.published, f"{each.error:+.1%}", each.note)
+        for each in comparisons
+    ]
+    columns = 5 if any(row[-1] for row in rows) else 4
+    headers = ("", f"Predicted {unit}".strip(), f"Published {unit}".strip(), "Error", "Note")
+    return Table(headers[:columns], [row[:columns] for row in rows])
+
+
+def comparison_tables(validation: Validation) -> dict[str, Table]:
+    """Return a table for each build that has times by layer, and each family's other figures."""
+    layers = {
+        f"Layers of {row.build.id}": comparison_table(row.layers, "ms")
+        for row in validation.rows
+        if row.layers
+    }
+    return layers | {
+        title: comparison_table(each) for title, each in validation.comparisons.items()
+    }
+
+
+def constant_table() -> Table:
+    rows = [
+        (
+            constant.key,
+            ", ".join(constant.owners),
+            constant.value,
+            " to ".join(map(cell_text, constant.bounds)),
+            "the builds" if constant.is_determined else "mostly its prior",
+        )
+        for constant in stored_accuracy().constants
+    ]
+    return Table(("Constant", "Of", "Value", "Bounds", "Set by"), rows)
+
+
+def source_table(validation: Validation) -> Table:
+    rows = [
+        (row.build.id, row.build.platform, row.build.covers, row.build.source, " ".join(row.notes))
+        for row in validation.rows
+    ]
+    return Table(("Build", "Platform", "The time covers", "Source", "Notes"), rows)
+
+
+def _pair(row: Row, name: Figure, style: str = "") -> str:
+    values = (figures[name] for figures in (row.predicted, row.published) if name in figures)
+    return " / ".join(format(value, style) if style else cell_text(value) for value in values)
+
+
+def _error(row: Row, name: Figure) -> str:
+    if (error := row.error(name)) is None:
+        return ""
+    star = "*" * (name in row.fitted)
+    return f"{error:+.1%}{star}" if name in row.trusted else f"({error:+.1%})"
