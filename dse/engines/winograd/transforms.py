@@ -19,7 +19,7 @@ Matrix: TypeAlias = NDArray[Any]
 Point: TypeAlias = tuple[int, int]
 
 _POINTS = ((0, 1), (1, 1), (-1, 1), (2, 1), (-2, 1), (1, 2), (-1, 2), (3, 1), (-3, 1))
-_INFINITY = (1, 0)
+_INFINITY = (-1, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,9 @@ def transform(tile: int, taps: int) -> Transform:
     points = _points(tile + taps - 1)
     others = [[other for other in points if other != point] for point in points]
     # Each point's Lagrange polynomial: its coefficients, and its value at the point.
-    inputs = [reduce(np.convolve, ([a, -b] for a, b in roots), np.array([1])) for roots in others]
+    inputs = [reduce(np.convolve, ([-a, b] for a, b in roots), np.array([1])) for roots in others]
     values = [
-        Fraction(prod(a * y - b * x for a, b in roots))
+        Fraction(prod(b * x - a * y for a, b in roots))
         for (x, y), roots in zip(points, others, strict=True)
     ]
     outputs = _powers(points, tile).T / np.array(values)
