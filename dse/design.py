@@ -1,12 +1,11 @@
 """Design files: read one into its engine's class, and write one back."""
 
-import inspect
-import runpy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from dse.engines import ENGINES, Design, engine_class
+from dse.engines.own import own_engine
 from dse.errors import InputError, suggest
 from dse.files.bundled import bundled, locate
 from dse.files.settings import merged, read_toml, to_toml, validate
@@ -35,7 +34,9 @@ def _read_design(path: Path) -> dict[str, Any]:
         return table
     if name not in known:
         raise InputError(f"{path}: like names no bundled design. {suggest(name, known)}")
-    return merged(_read_design(known[name]), {"title": "", **table})
+    base = _read_design(known[name])
+    base["engine"], _ = find_engine(base.get("engine", "tiled"), known[name].parent, name)
+    return merged(base, {"title": "", **table})
 
 
 def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]]:
@@ -45,20 +46,9 @@ def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]
     if not name.endswith(".py"):
         raise InputError(f"{source}: unknown engine '{name}'. {suggest(name, ENGINES)}")
     path = (folder / name).resolve()
-    try:
-        found = runpy.run_path(str(path), run_name=path.stem).values()
-    except Exception as error:
-        raise InputError(f"{path}: the engine does not load: {error}. Fix the file.") from error
-    classes = [
-        item
-        for item in found
-        if inspect.isclass(item) and issubclass(item, Design) and item.__module__ == path.stem
-    ]
-    if len(classes) != 1 or inspect.isabstract(classes[0]):
-        raise InputError(
-            f"{path}: define one subclass of dse.Design, with work, resources and multipliers."
-        )
-    return str(path), classes[0]
+    if not path.is_file():
+        raise InputError(f"{source}: the engine {path} does not exist. Check the path.")
+    return str(path), own_engine(path)
 
 
 def design_table(design: Design) -> dict[str, Any]:

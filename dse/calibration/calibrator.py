@@ -21,17 +21,16 @@ class Calibrator:
 
     board: Platform
     evidence: Sequence[Evidence]
+    # Takes the fraction done of each pass over the builds.
     progress: Callable[[float], None]
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     left_out: dict[str, float | None] = field(default_factory=dict)
 
     def run(self) -> list[Comparison]:
         """Fit every topic that has figures, and return each figure's predictions."""
-        original, all_topics = self.board, topics(self.board)
-        for index, topic in enumerate(all_topics):
-            if self._used(topic):
-                self._fit(topic)
-            self.progress((index + 1) / len(all_topics))
+        original = self.board
+        for topic in filter(self._used, topics(original)):
+            self._fit(topic)
         if self._is_fitted("power.board_idle_w"):
             self.board = load_platform(self.board, {"power.board_idle_is_assumed": False})
         return [
@@ -54,7 +53,7 @@ class Calibrator:
         chosen = selection.best()
         self.left_out |= dict.fromkeys(topic.figures, selection.left_out_error())
         for unknown in unknowns:
-            if len(unknown.keys) == 1:
+            if not unknown.is_factor:
                 note = selection.obstacle(unknown) or "the builds give no clear reason to change it"
                 before = unknown.start
                 self.verdicts[unknown.name] = Verdict(unknown.name, before, before, note=note)
@@ -72,7 +71,7 @@ class Calibrator:
         for unknown in chosen.values:
             value = found.values[unknown.name]
             remarks = [f"fitted to {count} build{'s' * (count > 1)}"]
-            if len(unknown.keys) > 1:
+            if unknown.is_factor:
                 remarks.append(f"{unknown.name} are scaled together")
             if rivals := selection.rivals(chosen, unknown):
                 remarks.append(
@@ -87,10 +86,11 @@ class Calibrator:
                 yield Verdict(key, befores[key], after, True, spreads[key], "; ".join(remarks))
 
     def _trace(self, topic: Topic, around: dict[Unknown, float]) -> list[Curves]:
-        return [
-            trace(build, reading, self.board, topic.scatter, around)
-            for build, reading, _ in self._used(topic)
-        ]
+        curves = []
+        for build, reading, _ in self._used(topic):
+            curves.append(trace(build, reading, self.board, topic.scatter, around))
+            self.progress(len(curves) / len(self._used(topic)))
+        return curves
 
     def _used(self, topic: Topic) -> list[Evidence]:
         return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dse.calibration.builds import Build, Reading
-from dse.calibration.fitting import NOISE, Constant, Fit, Sample, Vector, fit
+from dse.calibration.fitting import NOISE, Constant, Fit, Sample, fit
 from dse.calibration.unknowns import Unknown
 from dse.evaluate import Method
 from dse.platform import Platform, load_platform
-
-# Where an unknown is tried: these shares of the way to its lower bound, then to its upper.
-_DOWN, _UP = np.array([1, 1 / 2, 1 / 8]), np.array([0, 1 / 4, 1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +19,7 @@ class Curves(Sample):
     observed: float
     predicted: float
     # For each unknown: the values tried, and the change in the figure at each.
-    moves: dict[str, tuple[Vector, Vector]]
+    moves: dict[str, tuple[list[float], list[float]]]
 
     def errors(self, values: Mapping[str, float], method: Method = "formula") -> list[float]:
         moved = sum(float(np.interp(value, *self.moves[name])) for name, value in values.items())
@@ -51,12 +48,9 @@ def trace(
     predicted = build.predict(reading, board)
     moves = {}
     for unknown, value in around.items():
-        tried = np.unique(
-            [*value - _DOWN * (value - unknown.low), *value + _UP * (unknown.high - value)]
-        ).clip(unknown.low, unknown.high)
-        boards = (load_platform(board, unknown.changes(each)) for each in tried.tolist())
-        figures = np.array([build.predict(reading, each) for each in boards])
-        moves[unknown.name] = tried, figures - predicted
+        tried = unknown.trials(value)
+        boards = (load_platform(board, unknown.changes(each)) for each in tried)
+        moves[unknown.name] = tried, [build.predict(reading, each) - predicted for each in boards]
     return Curves(
         build.graph,
         board,

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import tomlkit
+from tomlkit.items import Table
 
 from dse.calibration.outcome import Verdict
 from dse.files.settings import to_toml
@@ -32,10 +34,10 @@ def platform_toml(board: Platform, verdicts: Iterable[Verdict], sources: Sequenc
     return _HEAD + tomlkit.dumps(document)
 
 
-def _items(document: tomlkit.TOMLDocument) -> dict[str, tomlkit.items.Item]:
+def _items(document: tomlkit.TOMLDocument) -> dict[str, Any]:
     return {
         f"{name}.{key}".lower(): table.item(key)
         for name, table in document.items()
-        if isinstance(table, tomlkit.items.Table)
+        if isinstance(table, Table)
         for key in table
     }

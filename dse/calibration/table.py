@@ -20,10 +20,13 @@ _ALIASES = {
     **{f"{name}s": name for name in (*LABELS, "report")},
     **dict.fromkeys(("bram", "brams", "bram36"), "ram_blocks"),
     **dict.fromkeys(("id", "build"), "name"),
-    "report": "reports", "resource_stage": "stage", "board": "platform", "note": "notes",
+    "report": "reports",
+    "resource_stage": "stage",
+    "board": "platform",
+    "note": "notes",
 }
 _STAGES = {"implemented": Stage.IMPLEMENTED, "synthesized": Stage.SYNTHESIZED, "hls": Stage.HLS}
-_BLANKS = ("", "-", "?", "n/a", "na", "nan", "null", "none", "#n/a")
+_BLANKS = ("", "-", "?", "n/a", "na", "nan", "null", "#n/a")
 _RANGE = (1e-9, 1e15)
 
 

@@ -1,7 +1,7 @@
 """The constants that a user's builds may determine, with their physical bounds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dse.platform import Logic, Platform, Power
 
@@ -22,13 +22,27 @@ class Unknown:
     low: float
     high: float
     least_builds: int = BUILDS_TO_TELL_APART
+    # Where its effect may bend: shares of the way to the upper bound or, if negative, the lower.
+    bends: tuple[float, ...] = ()
+
+    @property
+    def is_factor(self) -> bool:
+        return self.name not in self.keys
 
     @property
     def start(self) -> float:
-        return self.present[0] if len(self.keys) == 1 else 1.0
+        return 1.0 if self.is_factor else self.present[0]
+
+    def trials(self, value: float) -> list[float]:
+        """Return the values, around this one, between which its effect is nearly straight."""
+        between = (
+            value + share * (self.high - value if share > 0 else value - self.low)
+            for share in self.bends
+        )
+        return sorted({self.low, value, self.high, *between})
 
     def changes(self, value: float) -> dict[str, float]:
-        values = [value] if len(self.keys) == 1 else [value * each for each in self.present]
+        values = [value * each for each in self.present] if self.is_factor else [value]
         return dict(zip(self.keys, values, strict=True))
 
 
@@ -57,17 +71,21 @@ def topics(board: Platform) -> list[Topic]:
         return within(key, value(key) / _MOST_FACTOR, value(key) * _MOST_FACTOR, builds)
 
     def together(name: str, keys: Sequence[str], builds: int = BUILDS_TO_TELL_APART) -> Unknown:
-        present = tuple(map(value, keys))
-        return Unknown(name, tuple(keys), present, 1 / _MOST_FACTOR, _MOST_FACTOR, builds)
+        keys = tuple(filter(value, keys)) or tuple(keys)
+        return Unknown(name, keys, tuple(map(value, keys)), 1 / _MOST_FACTOR, _MOST_FACTOR, builds)
 
     luts = [together("the LUT costs", _LUT_COSTS, builds=1), *map(near, _LUT_COSTS)]
     rate = board.memory.sustained_gb_s
+    latencies = [
+        within(f"memory.{direction}_latency_{unit}", 0, most)
+        for direction in ("read", "write")
+        for unit, most in (("ns", 2000), ("cycles", 300))
+    ]
+    bandwidth = within("memory.sustained_gb_s", rate / 10, rate * 1.5)
+    # Memory hides behind computing until it becomes the slower of the two.
     time = [
-        within("memory.read_latency_ns", 0, 2000),
-        within("memory.read_latency_cycles", 0, 300),
-        within("memory.write_latency_ns", 0, 2000),
-        within("memory.write_latency_cycles", 0, 300),
-        within("memory.sustained_gb_s", rate / 10, rate * 1.5),
+        *(replace(latency, bends=(1 / 8, 3 / 8)) for latency in latencies),
+        replace(bandwidth, bends=(-0.85, -0.6, -0.3)),
         within("host.call_us", 0, 5000),
         within("host.operation_ns", 0, 50),
         within("host.handover_ns_per_byte", 0, 20),
@@ -82,8 +100,8 @@ def topics(board: Platform) -> list[Topic]:
         Topic(("lut",), 0.02, luts),
         Topic(("ff",), 0.02, [near("logic.ff_per_lut", builds=1)]),
         Topic(("latency_ms", "cycles"), 0.02, time),
-        Topic(("static_w",), 0.005, [within("power.static_w", 0, 30, builds=1)]),
-        Topic(("processor_w",), 0.005, [within("power.processor_w", 0, 10, builds=1)]),
+        Topic(("static_w",), 0.005, [near("power.static_w", builds=1)]),
+        Topic(("processor_w",), 0.005, [near("power.processor_w", builds=1)]),
         Topic(
             ("chip_power_w",),
             0.02,
