@@ -8,7 +8,9 @@ from dse.results import Result
 Tool: TypeAlias = Literal["vitis", "vivado"]
 
 # By engine: a function of (result, tool) that returns the sources, or None if it cannot write them.
-EMITTERS: dict[str, str] = {}
+EMITTERS: dict[str, str] = {
+    "stream": "dse.hls.stream:project_files",
+}
 _SIZES_ALONE = "dse.hls.sizes:project_files"
 
 

@@ -60,6 +60,9 @@ class Filter:
         ]
         return inner + [Channel(f"{stage.name}_to_memory", stage, None) for stage in self.outputs]
 
+    def channels_of(self, stage: Stage) -> list[Channel]:
+        return [channel for channel in self.channels if stage in (channel.writer, channel.reader)]
+
     @property
     def halo_rows(self) -> tuple[int, int]:
         above, below = zip(*(stage.halo_rows for stage in self.stages), strict=True)

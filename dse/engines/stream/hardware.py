@@ -46,7 +46,7 @@ class StreamHardware(Design):
     buffers_every_row: bool = False
     # Weights that the model leaves out are constants, each one adder.
     constant_weights: bool = False
-    called_from_python: bool = False
+    software: Literal["bare_metal", "linux", "python"] = "bare_metal"
 
     @property
     def multipliers(self) -> Number:

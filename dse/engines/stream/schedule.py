@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from dse.engines.host import call_ms
 from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS, Kernel
 from dse.engines.stream.stage import Stage, power_of_two_from
 from dse.errors import InputError, suggest
@@ -28,10 +29,10 @@ _MARGIN_WORDS = 30
 
 
 def frame_work(kernel: Kernel) -> Work:
-    design, host = kernel.design, kernel.platform.host
+    design = kernel.design
     band = _through_memory if design.data_path == "memory" else _streamed
     strip = Overlap(*(band(kernel, unit) for unit in range(design.compute_units)))
-    call_us = host.call_us + design.called_from_python * host.python_call_us
+    call_us = 1000 * call_ms(kernel.platform, design.software, flushed_bytes=0)
     calls = Wait(design.compute_units * call_us * design.clock_mhz, "host")
     fabric = Repeat(design.strips, strip)
     if design.data_path == "streams":

@@ -66,6 +66,10 @@ class Stage:
         return _HANDLING_CYCLES + max(value.latency_cycles for value in self.recipe.pixel)
 
     @property
+    def is_stencil(self) -> bool:
+        return self.layer.window.taps > 1
+
+    @property
     def window_rows(self) -> int:
         return int(self.layer.window.span(0))
 

@@ -1,0 +1,117 @@
+// Runs one frame: while a strip is filtered, the next goes to the card and the last comes back.
+#include <map>
+
+#include "device.h"
+#include "frame.h"
+
+// One copy of the kernels. It has two buffers for each input and output, which strips take in turn.
+class Unit {
+    Device& device;
+    Frame& frame;
+    const int unit;
+    std::map<std::string, cl_command_queue> queues;
+    std::map<std::string, cl_kernel> kernels;
+{% for stage in filter.inputs + filter.outputs %}
+    cl_mem mem_{{ stage.name }}[2] = {
+{% for _ in range(2) %}
+        device.buffer(sizeof(stored_{{ stage.name }}) * {{ "KEPT" if stage.sources else "BAND" }}_WORDS),
+{% endfor %}
+    };
+{% endfor %}
+{% for name in vectors.coefficients %}
+    cl_mem given_{{ name }} = device.buffer(sizeof frame.given_{{ name }}, frame.given_{{ name }});
+{% endfor %}
+{% for name, writer, _ in filter.channels %}
+    cl_mem ch_{{ name }} = channel(sizeof(word_{{ writer.name }}));
+{% endfor %}
+
+#ifdef CHANNELS_AS_BUFFERS
+    cl_mem channel(std::size_t word_bytes) { return device.buffer(word_bytes * BAND_WORDS); }
+    cl_command_queue queue_for(const std::string&) { return queue("kernels"); }
+#else
+    cl_mem channel(std::size_t) { return nullptr; }
+    // Kernels that share channels must run at once, so each has a queue of its own.
+    cl_command_queue queue_for(const std::string& kernel) { return queue(kernel); }
+#endif
+
+    cl_command_queue queue(const std::string& name) {
+        return queues.count(name) ? queues[name] : queues[name] = device.queue();
+    }
+
+    // A real channel is no argument, and is null here.
+    void start(const std::string& name, std::vector<int> numbers, std::vector<cl_mem> buffers) {
+        if (!kernels.count(name)) kernels[name] = device.kernel(name + "_" + std::to_string(unit));
+        cl_uint index = 0;
+        for (int number : numbers) clSetKernelArg(kernels[name], index++, sizeof number, &number);
+        for (cl_mem buffer : buffers)
+            if (buffer) clSetKernelArg(kernels[name], index++, sizeof buffer, &buffer);
+        require(clEnqueueTask(queue_for(name), kernels[name], 0, nullptr, nullptr), "run a kernel");
+    }
+
+    template <typename Stored>
+    void send(cl_mem buffer, Stored* first) {
+        const std::size_t bytes = sizeof(Stored) * BAND_WORDS;
+        require(clEnqueueWriteBuffer(queue("send"), buffer, CL_FALSE, 0, bytes, first, 0, nullptr,
+                                     nullptr), "copy to the card");
+    }
+
+    template <typename Stored>
+    void fetch(cl_mem buffer, Stored* first) {
+        const std::size_t bytes = sizeof(Stored) * KEPT_WORDS;
+        require(clEnqueueReadBuffer(queue("fetch"), buffer, CL_FALSE, 0, bytes, first, 0, nullptr,
+                                    nullptr), "copy from the card");
+    }
+
+  public:
+    Unit(Device& device, Frame& frame, int unit) : device(device), frame(frame), unit(unit) {}
+
+    void send(int strip) {
+{% for stage in filter.inputs %}
+        send(mem_{{ stage.name }}[strip % 2], frame.mem_{{ stage.name }}.row(Band(strip, unit).first_row));
+{% endfor %}
+    }
+
+    void filter(int strip) {
+        const Band band(strip, unit);
+{% for stage in filter.stages %}
+{% set channels = "ch_" ~ filter.channels_of(stage) | join(", ch_", "name") %}
+{% if stage.sources %}
+        start("stage_{{ stage.name }}", {band.first_row}, { {{- "given_%s, " % stage.name if stage.recipe.coefficients else "" }}{{ channels -}} });
+{% else %}
+        start("load_{{ stage.name }}", {}, {mem_{{ stage.name }}[strip % 2], {{ channels -}} });
+{% endif %}
+{% endfor %}
+{% for stage in filter.outputs %}
+        start("store_{{ stage.name }}", {band.skipped_words}, {mem_{{ stage.name }}[strip % 2], ch_{{ stage.name }}_to_memory});
+{% endfor %}
+    }
+
+    void fetch(int strip) {
+{% for stage in filter.outputs %}
+        fetch(mem_{{ stage.name }}[strip % 2], frame.mem_{{ stage.name }}.row(Band(strip, unit).first_kept_row));
+{% endfor %}
+    }
+
+    void flush() {
+        for (auto& named : queues) require(clFlush(named.second), "start its work");
+    }
+
+    void finish() {
+        for (auto& named : queues) require(clFinish(named.second), "finish its work");
+    }
+};
+
+void run_frame(Frame& frame) {
+    Device device;
+    std::vector<Unit> units;
+    for (int unit = 0; unit < COMPUTE_UNITS; ++unit) units.emplace_back(device, frame, unit);
+    for (int step = 0; step < STRIPS + 2; ++step) {
+        for (Unit& unit : units) {
+            if (step < STRIPS) unit.send(step);
+            if (step >= 2) unit.fetch(step - 2);
+            if (step >= 1 && step <= STRIPS) unit.filter(step - 1);
+            unit.flush();
+        }
+        for (Unit& unit : units) unit.finish();
+    }
+}
