@@ -15,7 +15,7 @@ from dse.engines.tiled.tiling import tiling
 from dse.engines.winograd.error import measured_error
 from dse.engines.winograd.hardware import WinogradHardware, helps, is_winograd
 from dse.engines.winograd.schedule import best_speedup, both_candidates, either_loop, mapped
-from dse.engines.winograd.size import datapath_resources
+from dse.engines.winograd.size import datapath_resources, softened
 from dse.engines.winograd.space import winograd_spaces
 from dse.graph import Graph, Task
 from dse.platform import Platform
@@ -77,6 +77,10 @@ class WinogradDesign(WinogradHardware, TiledDesign):
         return kernel_call(platform, floor_schedule(self, job, best_speedup(self, job)))
 
     def resources(self, graph: Graph, platform: Platform) -> Resources:
+        return softened(self, self.resources_on_dsps(graph, platform), platform)
+
+    def resources_on_dsps(self, graph: Graph, platform: Platform) -> Resources:
+        """Return the size with every multiplier in a DSP block."""
         datapath = datapath_resources(self, self.jobs(graph), platform)
         return super().resources(graph, platform) + datapath
 

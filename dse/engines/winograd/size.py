@@ -15,12 +15,13 @@ from dse.engines.winograd.hardware import WinogradHardware, helps
 from dse.graph import Precision
 from dse.platform import Platform
 from dse.resources import Resources
-from dse.schedule import Number, maximum
+from dse.schedule import Number, ceil_div, maximum, minimum
 
 # The widest operand that one block multiplies by a weight (AMD UG479, UG579; Intel overviews).
 _DSP_OPERAND_BITS = {"dsp48e1": 25, "dsp48e2": 27, "intel": 19, "intel_fp32": 19, "none": 25}
 # Assumed: the counters and addresses of the five stages.
 _CONTROL_LUT = 600
+_MAX_SOFT_MULTIPLIERS = 16
 
 
 def passes(design: WinogradHardware, jobs: Sequence[Job]) -> tuple[Pass, Pass]:
@@ -80,10 +81,28 @@ def datapath_resources(
     return sum(buffers, logic.logic(platform, lut) + _widening(design, platform))
 
 
+def soft_multipliers(design: WinogradHardware, used: Resources, platform: Platform) -> Number:
+    """Return how many multipliers are built from LUTs, if a few DSPs are all that the chip lacks."""
+    lacking = maximum(0, used.dsp + platform.shell.dsp - platform.chip.dsp)
+    count = ceil_div(lacking, _dsp_per_multiplier(design, platform))
+    return count * (count <= minimum(_MAX_SOFT_MULTIPLIERS, design.tn * design.winograd_columns))
+
+
+def softened(design: WinogradHardware, used: Resources, platform: Platform) -> Resources:
+    """Assumed: a LUT for each bit of each partial product."""
+    lut, dsp = design.operand_bits * WEIGHT_BITS, -_dsp_per_multiplier(design, platform)
+    return used + logic.logic(platform, lut, dsp) * soft_multipliers(design, used, platform)
+
+
 def _widening(design: WinogradHardware, platform: Platform) -> Resources:
+    macs = design.tn * design.winograd_columns
+    lut = platform.logic.mac_lut_per_bit * (design.operand_bits + WEIGHT_BITS) / 2
+    wide = logic.logic(platform, lut, _dsp_per_multiplier(design, platform)) * macs
+    return wide - logic.mac_array(platform, macs, design.precision)
+
+
+def _dsp_per_multiplier(design: WinogradHardware, platform: Platform) -> float:
     """Wide operands share no block with a neighbour, and the widest take a second."""
-    macs, chip = design.tn * design.winograd_columns, platform.chip
-    blocks = 1 if design.operand_bits <= _DSP_OPERAND_BITS[chip.dsp_type] else 2
-    dsp = macs * blocks * logic.DSP_PER_MAC[chip.dsp_type][Precision.INT16]
-    lut = macs * platform.logic.mac_lut_per_bit * (design.operand_bits + WEIGHT_BITS) / 2
-    return logic.logic(platform, lut, dsp) - logic.mac_array(platform, macs, design.precision)
+    dsp_type = platform.chip.dsp_type
+    blocks = 1 if design.operand_bits <= _DSP_OPERAND_BITS[dsp_type] else 2
+    return blocks * logic.DSP_PER_MAC[dsp_type][Precision.INT16]

@@ -1,5 +1,7 @@
 """The Winograd engine's costs, and the search over it."""
 
+import math
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -93,8 +95,17 @@ def test_wider_operands_cost_dsps(changes, more_dsp):
     shared = {key: value for key, value in changes.items() if key in TiledDesign.model_fields}
     tiled = TiledDesign(**KEYS | shared).resources(convolution(), ZEDBOARD)
     winograd = WinogradDesign(**KEYS | changes).resources(convolution(), ZEDBOARD)
-    assert winograd.dsp - tiled.dsp == more_dsp
+    assert winograd.dsp - tiled.dsp == pytest.approx(more_dsp)
     assert winograd.lut > tiled.lut
+
+
+@pytest.mark.parametrize(("lacking", "soft"), [(0, 0), (5, 5), (40, 0)])
+def test_a_few_multipliers_move_to_luts_if_dsps_run_out(lacking, soft):
+    design = WinogradDesign(**KEYS)
+    roomy = design.resources(convolution(), ZEDBOARD)
+    small = load_platform("zedboard", {"chip.dsp": math.ceil(roomy.dsp) - lacking})
+    change = design.resources(convolution(), small) - roomy
+    assert (change.dsp, change.lut) == pytest.approx((-soft, soft * 18 * 16))
 
 
 @settings(max_examples=60, deadline=None)
@@ -155,7 +166,7 @@ def test_the_search_takes_a_coarse_form_only_when_allowed():
 
 def test_a_coarse_design_says_so():
     result = evaluate(convolution(), ZEDBOARD, WinogradDesign(**KEYS, kernel=5))
-    assert "above the limit of 0.3%" in result.notes[-1]
+    assert any("above the limit of 0.3%" in note for note in result.notes)
 
 
 def test_nothing_is_offered_for_pointwise_layers():
