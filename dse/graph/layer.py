@@ -39,7 +39,7 @@ class Op(StrEnum):
     MATMUL = "matmul"  # of two computed tensors: (batch, M, K) by (batch, K, N)
     MAX_POOL = "maxpool"  # window
     AVG_POOL = "avgpool"  # window, the whole map if global; function "count_padding" or ""
-    RESIZE = "resize"  # function "nearest" or "linear"; the shapes give the scale
+    RESIZE = "resize"  # function "nearest", "linear" or "cubic"; the shapes give the scale
     ADD = "add"  # two inputs, which broadcast
     MULTIPLY = "multiply"  # two inputs, which broadcast
     ELEMENTWISE = "elementwise"  # other functions of two inputs, or of one and `constant`
@@ -49,8 +49,9 @@ class Op(StrEnum):
     REDUCE = "reduce"  # function "sum", "mean", "max", "argmax"... over some axes
     CONCAT = "concat"  # along channels
     SLICE = "slice"  # a range of channels, from first_channel
+    # Without the parameter `index`, the function and the shapes say where each value comes from.
     REARRANGE = "rearrange"  # function "reshape", "shuffle", "reorg", "pad"...: values only move
-    QUANTIZE = "quantize"
+    QUANTIZE = "quantize"  # coefficients (step, low, high), if known; values keep their real scale
     DEQUANTIZE = "dequantize"
     DETECT = "detect"  # function "yolo", "region"...: a detection head's decoding
 

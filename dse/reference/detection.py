@@ -12,8 +12,10 @@ def _darknet_head(layer: Layer, x: Array) -> Array:
     anchors, _, scale = layer.coefficients
     raw = x.reshape(int(anchors), -1, layer.input_shape.pixels)
     decoded: Array = sigmoid(raw)
-    decoded[:, :2] = decoded[:, :2] * scale - (scale - 1) / 2
-    decoded[:, 2:4] = raw[:, 2:4]
+    # A Gaussian head follows each box value with its uncertainty.
+    centre, size = ([0, 2], [4, 6]) if layer.function == "gaussian_yolo" else ([0, 1], [2, 3])
+    decoded[:, centre] = decoded[:, centre] * scale - (scale - 1) / 2
+    decoded[:, size] = raw[:, size]
     if layer.function == "region":
         decoded[:, 5:] = softmax(raw[:, 5:])
     return decoded
@@ -27,7 +29,7 @@ def _overlaps(box: Array, boxes: Array) -> Array:
     return np.asarray(common / (areas - common))
 
 
-def _ssd_head(layer: Layer, offsets: Array, scores: Array, anchors: Array) -> Array:
+def _best_boxes(layer: Layer, offsets: Array, scores: Array, anchors: Array) -> Array:
     """Return rows of (top, left, bottom, right, class, score), the best first, then zeros."""
     least_score, most_overlap, classes, *scales = layer.coefficients
     offsets = offsets.reshape(len(anchors), -1)[:, :4] / scales
@@ -46,11 +48,13 @@ def _ssd_head(layer: Layer, offsets: Array, scores: Array, anchors: Array) -> Ar
 
 
 def detect(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
-    if layer.function == "ssd" and "anchors" not in parameters:
+    if layer.function == "ssd":
         # With no anchor boxes to decode against, the head only squashes its scores.
         return np.concatenate([inputs[0], sigmoid(inputs[1])])
-    if layer.function == "ssd":
-        return _ssd_head(layer, inputs[0], inputs[1], parameters["anchors"])
-    if layer.function in ("yolo", "region"):
+    if layer.function == "nms":
+        return _best_boxes(layer, inputs[0], inputs[1], parameters["anchors"])
+    if layer.function == "detection":  # YOLOv1's outputs are already its predictions
+        return inputs[0]
+    if layer.function in ("yolo", "region", "gaussian_yolo"):
         return _darknet_head(layer, inputs[0])
     raise KeyError(layer.function)

@@ -46,7 +46,6 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "gelu_tanh": lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
     "elu": _elu,
     "selu": lambda x, alpha=1.6732632, gamma=1.050701: gamma * _elu(x, alpha),
-    "step": lambda x, below=0.0, above=1.0: np.where(x >= 0, above, below),
     "power": np.power,
     "abs": np.abs,
     "sign": np.sign,

@@ -42,7 +42,8 @@ def _weighted(layer: Layer, x: Array, parameters: Parameters) -> Array:
         y = parameters["weights"] @ x.reshape(-1, layer.output_shape.pixels)
     else:
         y = x * parameters["scale"].reshape(-1, 1, 1)
-    return y.reshape(layer.output_shape) + np.reshape(parameters.get("bias", 0), (-1, 1, 1))
+    bias = np.reshape(parameters.get("bias", 0), (-1, 1, 1))
+    return np.asarray(y.reshape(layer.output_shape) + bias)
 
 
 def _compute(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:

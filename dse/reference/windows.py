@@ -69,7 +69,7 @@ def max_pool(layer: Layer, x: Array) -> Array:
 def average_pool(layer: Layer, x: Array) -> Array:
     total: Array = reduce(np.add, _input_taps(layer, x))
     if layer.function == "count_padding":
-        return total / layer.window.taps
+        return np.asarray(total / layer.window.taps)
     return np.asarray(total / reduce(np.add, _input_taps(layer, np.ones_like(x[:1]))))
 
 
@@ -77,7 +77,7 @@ def _cubic(distance: Array, a: float = -0.75) -> Array:
     """Keys' kernel, with the coefficient that ONNX, PyTorch and OpenCV default to."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (distance - 1) * (distance - 2) ** 2
-    return np.where(distance <= 1, near, far)
+    return np.asarray(np.where(distance <= 1, near, far))
 
 
 def _resize_axis(layer: Layer, x: Array, axis: int) -> Array:

@@ -53,16 +53,14 @@ def _reshape(node: Node) -> Value:
     x, target = node.value(), node.setting("shape", 1, [])
     if not node.get("allowzero"):
         target = [size or x.dims[axis] for axis, size in enumerate(target)]
-    is_batched = node.batch > 1 and not isinstance(x, Constant) and target[0] % node.batch == 0
-    if is_batched and (prod(target) == x.size * node.batch or (-1 in target and x.dims[0] == 1)):
-        target[0] //= node.batch
     return movement.reshape(x, target)
 
 
 @operator("Flatten", folds=True)
 def _flatten(node: Node) -> Value:
     x = node.value()
-    return movement.reshape(x, [prod(x.dims[: node.get("axis", 1)]), -1])
+    rows = prod(x.dims[: node.get("axis", 1)])
+    return x.reshaped((rows, x.size // rows))
 
 
 @operator("Squeeze", folds=True)

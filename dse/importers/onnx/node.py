@@ -14,8 +14,6 @@ class Node(Operands):
     attributes: dict[str, Any]
     output_count: int
     opset: int
-    # The batch that the file was exported for, which its reshapes may spell out.
-    batch: int
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.attributes.get(name, default)

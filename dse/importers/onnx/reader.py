@@ -30,8 +30,7 @@ from dse.importers.tracing.trace import Trace
 _FAMILIES = (arithmetic, movement, quantized, reductions, weighted, windows)
 _MAX_NESTING = 32
 _STANDARD = ("", "ai.onnx")
-_DOMAINS = (*_STANDARD, "com.microsoft", "onnx.brevitas")
-_DOMAINS += ("finn.custom_op.general", "qonnx.custom_op.general")
+_QUANTIZED = ("com.microsoft", "onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
 
 
 class _Reader:
@@ -41,7 +40,6 @@ class _Reader:
         self.opset = max(versions, default=1)
         self.trace = Trace()
         self.values: dict[str, Value] = {}
-        self.batch = 1
 
     def add_inputs(self, graph: GraphProto, nodes: list[NodeProto], given: Shape | None) -> None:
         """The given shape is the first input's. Old exports list weights as inputs too."""
@@ -58,8 +56,6 @@ class _Reader:
                     sizes = tuple(size or 1 for size in dims)
                     self.values[info.name] = Constant(sizes, Constant.of(0.0).dtype, None)
                     continue
-                if not self.trace.layers and len(dims) > 1:
-                    self.batch = dims[0] or 1
                 channels_last = is_channels_last(info.name, dims, nodes)
                 self.values[info.name] = add_input(self.trace, dims, channels_last, given)
                 given = None
@@ -82,7 +78,7 @@ class _Reader:
         kind = proto.op_type
         inputs = [self._value(name) if name else None for name in proto.input]
         attributes = {each.name: self._attribute(each) for each in proto.attribute}
-        node = Node(self.trace, inputs, kind, attributes, len(proto.output), self.opset, self.batch)
+        node = Node(self.trace, inputs, kind, attributes, len(proto.output), self.opset)
         constants = [value for value in node.values if isinstance(value, Constant)]
         if kind == "If":
             branch = node.get("then_branch" if node.constant(0).value else "else_branch")
@@ -128,11 +124,11 @@ def _inlined(model: ModelProto) -> ModelProto:
 
 
 def _check_domains(nodes: Sequence[NodeProto]) -> None:
-    if foreign := [node for node in nodes if node.domain not in _DOMAINS]:
+    if foreign := [node for node in nodes if node.domain not in _STANDARD + _QUANTIZED]:
         kinds = list(dict.fromkeys(node.op_type for node in foreign))[:10]
         raise InputError(
             f"node {label(foreign[0])!r} is from {foreign[0].domain!r}, whose operators are not "
-            f"supported: {str(kinds)[1:-1]}. Give the model as it was before another tool compiled it."
+            f"supported: {str(kinds)[1:-1]}. Give the model from before it was compiled."
         )
 
 

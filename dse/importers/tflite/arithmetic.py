@@ -28,9 +28,18 @@ ACTIVATIONS: dict[str, tuple[Any, ...]] = {
     )
 }
 _BINARY = {
-    "ADD": "add", "ADD_N": "add", "SUB": "subtract", "MUL": "multiply", "DIV": "divide",
-    "POW": "power", "MAXIMUM": "max", "MINIMUM": "min", "PRELU": "prelu",
-    "GREATER": "greater", "LESS": "less", "EQUAL": "equal",
+    "ADD": "add",
+    "ADD_N": "add",
+    "SUB": "subtract",
+    "MUL": "multiply",
+    "DIV": "divide",
+    "POW": "power",
+    "MAXIMUM": "max",
+    "MINIMUM": "min",
+    "PRELU": "prelu",
+    "GREATER": "greater",
+    "LESS": "less",
+    "EQUAL": "equal",
 }
 
 

@@ -11,8 +11,13 @@ from dse.importers.tracing.reductions import normalize, reduce
 from dse.importers.tracing.tensor import Value, as_map
 
 _REDUCTIONS = {
-    "MEAN": "mean", "SUM": "sum", "REDUCE_PROD": "product",
-    "REDUCE_MAX": "max", "REDUCE_MIN": "min", "ARG_MAX": "argmax", "ARG_MIN": "argmin",
+    "MEAN": "mean",
+    "SUM": "sum",
+    "REDUCE_PROD": "product",
+    "REDUCE_MAX": "max",
+    "REDUCE_MIN": "min",
+    "ARG_MAX": "argmax",
+    "ARG_MIN": "argmin",
 }
 
 
@@ -52,8 +57,8 @@ def _local_response(node: Node) -> Value:
 def _detect(node: Node) -> list[Value]:
     """Return the boxes, classes, scores and count, as views of one layer's rows."""
     boxes, scores, options = node.tensor(0), node.tensor(1), node.options.Value
-    names = ("nms_score_threshold", "nms_iou_threshold", "num_classes")
-    names += ("y_scale", "x_scale", "h_scale", "w_scale")
+    names = ["nms_score_threshold", "nms_iou_threshold", "num_classes"]
+    names += [f"{value}_scale" for value in "yxhw"]
     count = options["max_detections"]
     layer = node.trace.add(
         Op.DETECT,

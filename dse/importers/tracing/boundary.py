@@ -27,8 +27,10 @@ def add_input(
     if len(sizes) < len(frame):
         shown = "x".join("?" if size is None else str(size) for size in frame)
         raise InputError(f"its size is {shown}. Give the size with --input-shape CxHxW.")
-    if min(sizes, default=1) < 1:
-        raise InputError(f"its size is {sizes}. Export it with sizes of at least 1.")
+    if any(size is not None and size < 1 for size in [*declared[: len(batch)], *sizes]):
+        raise InputError(f"its size is {list(declared)}. Export it with sizes of at least 1.")
+    if batch and not trace.layers:
+        trace.batch = declared[0] or 1
     layer = trace.add(Op.INPUT, [], as_map([1, *sizes]))
     dims = [size for _, size in sorted(zip(order, batch + sizes, strict=True))]
     return Tensor(trace, layer, Layout.packed(dims, order))

@@ -43,7 +43,11 @@ def rearrange(
 
 
 def reshape(x: Value, target: Sequence[int]) -> Value:
-    """One size may be -1, for whatever is left."""
+    """One size may be -1, for whatever is left, and the first may count the file's batch."""
+    if isinstance(x, Tensor) and target and target[0] % (batch := x.trace.batch) == 0:
+        is_open = -1 in target and x.dims[:1] == (1,)
+        if is_open or prod(target) == x.size * batch:
+            target = [target[0] // batch, *target[1:]]
     known = prod(size for size in target if size != -1)
     return x.reshaped([x.size // known if size == -1 else size for size in target])
 

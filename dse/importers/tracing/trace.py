@@ -27,6 +27,8 @@ class Trace:
         self.copies: dict[Hashable, Layer] = {}
         # The widths of the quantised weights and activations.
         self.bits: set[int] = set()
+        # The batch that the file was exported for, which its reshapes may spell out.
+        self.batch = 1
         self._node = ""
         self._uses: Counter[str] = Counter()
 
