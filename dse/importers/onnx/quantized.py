@@ -1,4 +1,4 @@
-"""Quantised ONNX: QDQ pairs, operators on integers, and the quantisers of QONNX and FINN."""
+"""Quantised ONNX: QDQ pairs and operators on integers."""
 
 import re
 from dataclasses import replace
@@ -9,10 +9,9 @@ from onnx import TensorProto, helper
 
 from dse.graph import Op
 from dse.importers.onnx.node import OPERATORS, Node, operator, unsupported
-from dse.importers.tracing.arithmetic import activate, affine, combine, whole
+from dse.importers.tracing.arithmetic import combine, whole
 from dse.importers.tracing.constant import Constant, derive
-from dse.importers.tracing.quantization import along, quantize, real_values, saturate
-from dse.importers.tracing.reductions import reduce
+from dse.importers.tracing.quantization import along, quantize, real_values, rounded, saturate
 from dse.importers.tracing.tensor import Tensor, Value
 
 _ONE, _ZERO = Constant.of(np.float32(1)), Constant.of(np.uint8(0))
@@ -29,16 +28,6 @@ def _levels(node: Node, dtype: np.dtype[Any]) -> tuple[int, int]:
     return (0, 2**bits - 1) if match[1] else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
-def _rounded(x: Value, scale: Constant, zero: Constant, low: float, high: float) -> Value:
-    """Return the real values nearest to x among those that integers from low to high stand for."""
-    if isinstance(x, Constant):
-        return derive(
-            lambda v, s, z: (np.clip(np.rint(v / s + z), low, high) - z) * s, [x, scale, zero]
-        )
-    offset = zero.number or 0
-    return quantize(x, scale.number, low - offset, high - offset)
-
-
 @operator("QuantizeLinear", folds=True)
 def _quantize(node: Node) -> Value:
     x, axis = node.value(), node.get("axis", 1)
@@ -46,7 +35,7 @@ def _quantize(node: Node) -> Value:
     scale, zero = node.constant(1), node.optional(2) or Constant.of(np.zeros((), dtype))
     low, high = _levels(node, zero.dtype)
     if isinstance(x, Tensor):
-        return _rounded(x, scale, zero, low, high)
+        return rounded(x, scale, zero, low, high)
     operands = [x, along(scale, axis, len(x.dims)), along(zero, axis, len(x.dims))]
     return derive(
         lambda v, s, z: np.clip(np.rint(v / s) + z, low, high), operands, dtype=zero.dtype
@@ -142,55 +131,3 @@ def _integer(node: Node) -> Value:
 def _dynamic_matmul(node: Node) -> Value:
     product = _as_float(node, "MatMul", [node.tensor(), _real(node, 1, 2, 3, -1)])
     return combine("add", product, node.optional(4) or _ZERO)
-
-
-@operator("BipolarQuant", folds=True)
-def _bipolar(node: Node) -> Value:
-    node.trace.bits.add(1)
-    is_negative = activate(combine("multiply", node.value(), Constant.of(-1)), "threshold", 0.0)
-    signs = combine("subtract", _ONE, combine("multiply", is_negative, Constant.of(2)))
-    return combine("multiply", signs, node.constant(1))
-
-
-@operator("Quant", "IntQuant", folds=True)
-def _quant(node: Node) -> Value:
-    x, bits = node.value(), int(node.constant(3).value.max())
-    signed, narrow = node.get("signed", 1), node.get("narrow", 0)
-    if not 1 <= bits <= 64:
-        raise unsupported(f"a width of {bits} bits")
-    if bits == 1 and signed:
-        return _as_float(node, "BipolarQuant", [x, node.value(1)])
-    if isinstance(x, Tensor) or len(x.dims) > 1:  # not a bias
-        node.trace.bits.add(bits)
-    half = 2 ** (bits - 1)
-    low, high = (narrow - half, half - 1) if signed else (0, 2 * half - 1 - narrow)
-    return _rounded(x, node.constant(1), node.constant(2), low, high)
-
-
-@operator("Trunc")
-def _truncate(node: Node) -> Value:
-    """Dropping low bits divides by a power of two. Newer files give the new scale outright."""
-    scale, rounding = node.constant(1), node.get("rounding_mode", "FLOOR").lower()
-    if len(node.inputs) > 5:
-        divisor = scale = node.constant(4)
-    else:
-        divisor = derive(
-            lambda s, old, new: s * 2.0 ** (old - new), [*map(node.constant, (1, 3, 4))]
-        )
-    steps = combine("divide", node.tensor(), divisor)
-    rounded = activate(steps, rounding if rounding in ("floor", "ceil") else "round")
-    return combine("multiply", rounded, scale)
-
-
-@operator("MultiThreshold")
-def _multi_threshold(node: Node) -> Value:
-    """Count the thresholds of its channel that each value reaches."""
-    x, thresholds = node.tensor(), node.constant(1)
-    channels, count = thresholds.dims
-    node.trace.bits.add(count.bit_length())
-    trailing = 0 if node.get("data_layout", "NCHW").endswith("C") else len(x.dims) - 2
-    levels = thresholds.reshaped((channels, *(1,) * trailing, count))
-    below = combine("less", x.reshaped((*x.dims, 1)), levels)
-    scale, bias = node.get("out_scale", 1.0), node.get("out_bias", 0.0)
-    missed = reduce(below, "sum", [-1], keep_axes=False)
-    return affine(missed, Constant.of(-scale), Constant.of(scale * count + bias))

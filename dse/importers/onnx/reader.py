@@ -17,7 +17,16 @@ from onnx import (
 
 from dse.errors import InputError
 from dse.graph import Graph, Shape
-from dse.importers.onnx import arithmetic, file, movement, quantized, reductions, weighted, windows
+from dse.importers.onnx import (
+    arithmetic,
+    file,
+    movement,
+    qonnx,
+    quantized,
+    reductions,
+    weighted,
+    windows,
+)
 from dse.importers.onnx.folding import fold
 from dse.importers.onnx.node import FOLDING, OPERATORS, Node, unsupported
 from dse.importers.onnx.order import check_node_count, in_running_order, is_channels_last, label
@@ -27,7 +36,7 @@ from dse.importers.tracing.tensor import Value
 from dse.importers.tracing.trace import Trace
 
 # Importing these modules fills the table of operators.
-_FAMILIES = (arithmetic, movement, quantized, reductions, weighted, windows)
+_FAMILIES = (arithmetic, movement, qonnx, quantized, reductions, weighted, windows)
 _MAX_NESTING = 32
 _STANDARD = ("", "ai.onnx")
 _QUANTIZED = ("com.microsoft", "onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")

@@ -5,7 +5,7 @@ import numpy as np
 from dse.graph import Op
 from dse.importers.tracing.arithmetic import whole
 from dse.importers.tracing.constant import Constant, derive
-from dse.importers.tracing.tensor import Tensor
+from dse.importers.tracing.tensor import Tensor, Value
 
 # Converters drop a ReLU after these when the quantiser that follows saturates at zero anyway.
 _SIGNED = (Op.CONV, Op.CONV_TRANSPOSE, Op.DENSE, Op.BATCH_NORM, Op.ADD)
@@ -45,3 +45,13 @@ def quantize(x: Tensor, step: float | None, lowest: float, highest: float) -> Te
         return whole(x).then(Op.QUANTIZE)
     low, high = lowest * step, highest * step
     return whole(saturate(x, low, high)).then(Op.QUANTIZE, coefficients=(step, low, high))
+
+
+def rounded(x: Value, scale: Constant, zero: Constant, low: float, high: float) -> Value:
+    """Return the real values nearest to x among those that integers from low to high stand for."""
+    if isinstance(x, Constant):
+        return derive(
+            lambda v, s, z: (np.clip(np.rint(v / s + z), low, high) - z) * s, [x, scale, zero]
+        )
+    offset = zero.number or 0
+    return quantize(x, scale.number, low - offset, high - offset)
