@@ -56,6 +56,9 @@ def calibrate(
     text = platform_toml(calibrator.board, verdicts, sources)
     if out:
         write_files(Path(out).parent, {Path(out).name: text}, force)
+    notes = [f"The column '{name}' is ignored." for name in sorted(loader.ignored_columns)]
+    if not {"latency_ms", "cycles"} & set(calibrator.left_out):
+        notes.append("No time on the board is used, so memory and host constants are unchanged.")
     return Calibration(
         [report for build in builds for report in build.reports],
         calibrator.board,
@@ -63,5 +66,5 @@ def calibrate(
         verdicts,
         comparisons,
         calibrator.left_out,
-        [f"The column '{name}' is ignored." for name in sorted(loader.ignored_columns)],
+        notes,
     )

@@ -11,6 +11,7 @@ from dse.calibration.table import BuildRow, nearest_column
 from dse.design import load_design
 from dse.engines import Design
 from dse.errors import InputError
+from dse.files.bundled import bundled
 from dse.files.settings import parse_assignments
 from dse.graph import Graph, Shape
 from dse.importers import load_model
@@ -41,6 +42,7 @@ class Loader:
             raise InputError(f"{row.path}: line {row.line}: {error}") from error
 
     def _from_row(self, row: BuildRow) -> Build:
+        self._check_board(row.cells.get("platform", "").lower())
         shape = row.cells.get("input_shape", self.input_shape)
         graph = self._graph(row.source("model") or self.model, shape)
         design = self._design(row.source("design") or self.design)
@@ -55,6 +57,13 @@ class Loader:
             list(row.readings()),
             [read_report(path) for path in row.report_paths()],
         )
+
+    def _check_board(self, name: str) -> None:
+        if name in bundled("platforms") and load_platform(name).chip.part != self.board.chip.part:
+            raise InputError(
+                f"this build is on {name}, but -p gives {self.board.name}. "
+                "Make a table for each board."
+            )
 
     def _keys_among(self, cells: Mapping[str, Any], design: Design) -> dict[str, Any]:
         """Return the cells whose columns are design or platform keys."""

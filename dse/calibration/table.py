@@ -16,8 +16,9 @@ from dse.resources import LABELS
 MAX_BUILDS = 200
 _FIGURES = ("latency_ms", "cycles", "power_w", "chip_power_w", *LABELS)
 _TEXTS = ("name", "model", "input_shape", "design", "set", "reports", "stage", "platform", "notes")
+_EVIDENCE = {*_FIGURES, "reports"}
 _ALIASES = {
-    **{f"{name}s": name for name in (*LABELS, "report")},
+    **{f"{name}s": name for name in LABELS},
     **dict.fromkeys(("bram", "brams", "bram36"), "ram_blocks"),
     **dict.fromkeys(("id", "build"), "name"),
     "report": "reports",
@@ -27,6 +28,7 @@ _ALIASES = {
 }
 _STAGES = {"implemented": Stage.IMPLEMENTED, "synthesized": Stage.SYNTHESIZED, "hls": Stage.HLS}
 _BLANKS = ("", "-", "?", "n/a", "na", "nan", "null", "#n/a")
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _RANGE = (1e-9, 1e15)
 
 
@@ -89,24 +91,21 @@ class BuildRow:
 
 
 def read_table(path: Path) -> list[BuildRow]:
+    """Return the rows that give a figure or a report, without totals and repeated headers."""
     header, *rows = read_rows(path)
     columns = _columns(header.cells, f"{path}: line {header.line}")
-    rows = [row for row in rows if row.cells != header.cells]
-    if not 0 < len(rows) <= MAX_BUILDS:
-        raise InputError(f"{path}: {len(rows):,} builds. Give 1 to {MAX_BUILDS}, one to a row.")
-    tables = []
-    for row in rows:
-        if len(row.cells) > len(columns):
-            raise InputError(
-                f"{path}: line {row.line}: {len(row.cells)} cells under {len(columns)} columns. "
-                "Put quotes around a cell that holds the separator."
-            )
-        filled = zip(columns, row.cells, strict=False)
-        tables.append({key: cell for key, cell in filled if key and cell.lower() not in _BLANKS})
-    if len({cells["platform"].lower() for cells in tables if "platform" in cells}) > 1:
-        raise InputError(f"{path}: the builds are on several boards. Make a file for each board.")
-    marks = decimal_marks(cells[key] for cells in tables for key in cells if key not in _TEXTS)
-    return [BuildRow(path, row.line, cells, marks) for row, cells in zip(rows, tables, strict=True)]
+    tables = {
+        row.line: _filled(row.cells, columns, f"{path}: line {row.line}")
+        for row in rows
+        if row.cells != header.cells and row.cells[0].lower().rstrip(":") not in _SUMMARIES
+    }
+    tables = {line: cells for line, cells in tables.items() if set(cells) & _EVIDENCE}
+    if not 0 < len(tables) <= MAX_BUILDS:
+        raise InputError(
+            f"{path}: {len(tables):,} rows give a figure or a report. Give 1 to {MAX_BUILDS}."
+        )
+    marks = decimal_marks(row[key] for row in tables.values() for key in row if key not in _TEXTS)
+    return [BuildRow(path, line, cells, marks) for line, cells in tables.items()]
 
 
 def nearest_column(name: str, keys: Sequence[str]) -> str | None:
@@ -124,9 +123,19 @@ def _columns(cells: list[str], place: str) -> list[str]:
     columns = [_ALIASES.get(name, name) for name in names]
     if twice := next((name for name in columns if name and columns.count(name) > 1), None):
         raise InputError(f"{place}: two columns give {twice}. Remove one.")
-    if not set(columns) & {*_FIGURES, "reports"}:
+    if not set(columns) & _EVIDENCE:
         raise InputError(
             f"{place}: neither a vendor's report nor a table of builds. "
             f"A table's header names reports, or one of {', '.join(_FIGURES)}."
         )
     return columns
+
+
+def _filled(cells: list[str], columns: list[str], place: str) -> dict[str, str]:
+    if len(cells) > len(columns):
+        raise InputError(
+            f"{place}: {len(cells)} cells under {len(columns)} columns. "
+            "Put quotes around a cell that holds the separator."
+        )
+    named = zip(columns, cells, strict=False)
+    return {column: cell for column, cell in named if column and cell.lower() not in _BLANKS}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from dse.platform import Logic, Platform, Power
 
@@ -60,8 +61,7 @@ def topics(board: Platform) -> list[Topic]:
     """Return the topics in the order in which they are fitted: power needs size and time."""
 
     def value(key: str) -> float:
-        table, name = key.split(".")
-        return float(getattr(getattr(board, table), name))
+        return float(attrgetter(key)(board))
 
     def within(key: str, low: float, high: float, builds: int = BUILDS_TO_TELL_APART) -> Unknown:
         now = value(key)
@@ -85,11 +85,14 @@ def topics(board: Platform) -> list[Topic]:
     # Memory hides behind computing until it becomes the slower of the two.
     time = [
         *(replace(latency, bends=(1 / 8, 3 / 8)) for latency in latencies),
-        replace(bandwidth, bends=(-0.85, -0.6, -0.3)),
+        replace(bandwidth, bends=(-0.85, -0.6, -0.3, 0.1)),
         within("host.call_us", 0, 5000),
         within("host.operation_ns", 0, 50),
         within("host.handover_ns_per_byte", 0, 20),
     ]
+    if board.link:
+        rates = together("the link's rates", ("link.to_card_gb_s", "link.to_host_gb_s"))
+        time.append(replace(rates, bends=(-0.7, -0.35, 0.2)))
     board_power = [
         within("power.board_idle_w", 0, 4 * board.power.board_idle_w + 10, builds=1),
         together("the fabric's energies", _ENERGIES),

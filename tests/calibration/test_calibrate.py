@@ -81,9 +81,9 @@ def test_known_constants_are_recovered_from_noisy_builds_and_no_others_move():
     truth = {
         "memory.read_latency_ns": 700,
         "host.call_us": 150,
-        "logic.control_dsp": 5,
-        "logic.control_lut": 7000,
-        "logic.ff_per_lut": 1.6,
+        "logic.control_dsp": round(ZEDBOARD.logic.control_dsp) + 9,
+        "logic.control_lut": ZEDBOARD.logic.control_lut + 6000,
+        "logic.ff_per_lut": ZEDBOARD.logic.ff_per_lut * 1.5,
         "power.board_idle_w": 3.1,
     }
     found = dse.calibrate(synthetic(15, truth), "zedboard", out="mine.toml")
@@ -192,7 +192,7 @@ CLEAN = HEAD + "48.net,d.toml,tn=8 clock_mhz=142.5,1.25,2.86,41953,87.5\n"
     "text",
     [
         "My builds\n\nModel;Design;Set;Latency (ms);Power [W];LUTs;BRAM\r\n"
-        "48.net;d.toml;tn = 8, clock_mhz = 142,5;1,250;2,86;41.953;87,5\r\n;;;\r\n",
+        "48.net;d.toml;tn = 8, clock_mhz = 142,5;1,250;2,86;41.953;87,5\r\n;;;\r\nTotal;;;9",
         HEAD + '48.net,d.toml,--set tn=8 --set clock_mhz=142.5,1.25 ms,2.86 W,"41,953",87.5',
         "date\tmodel\tdesign\tTn\tclock_mhz\tlatency_ms\tpower_w\tlut\tbram36\tff\n"
         "3 May\t48.net\td.toml\t8\t142,5\t1,25\t2,86\t41 953\t87,5\tn/a",
@@ -218,12 +218,20 @@ def test_a_table_as_people_save_it_gives_the_clean_tables_result(text):
         (CLEAN.replace("power_w", "LUTs"), "line 1: two columns give lut"),
         (CLEAN.replace("tn=8", "tnn=8"), "line 2: .*unknown key 'tnn'"),
         (CLEAN.replace("d.toml", ""), "line 2: the build's design is not given. Pass -d"),
-        (HEAD, "0 builds"),
-        (HEAD + "48.net,d.toml", "no figure to compare"),
+        (HEAD + "48.net,d.toml", "0 rows give a figure or a report"),
         ("a,b\n1,2", "neither a vendor's report nor a table of builds"),
-        ("board,lut,ff\nzybo,1,1\nkv260,1,1", "the builds are on several boards"),
+        ("board,lut,ff\nkv260,1,1", "line 2: this build is on kv260, but -p gives zedboard"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_place(text, message):
     with pytest.raises(dse.InputError, match=f"^b.csv: .*{message}"):
         dse.calibrate(write("b.csv", text), "zedboard")
+
+
+def test_a_table_finds_its_files_beside_itself(tmp_path, monkeypatch):
+    table = tmp_path / write("b.csv", "model,design,reports\n48.net,d.toml,csynth.xml util.rpt")
+    monkeypatch.chdir("/")
+    assert [report.kind for report in dse.calibrate(table, "zedboard").reports] == [
+        "HLS synthesis",
+        "Vivado utilisation",
+    ]
