@@ -21,7 +21,7 @@ class FittedConstant(Settings):
     key: str
     value: float
     bounds: tuple[float, float]
-    # Otherwise the value owes more to its prior than to the builds.
+    # Otherwise the builds do not halve the uncertainty that its bounds leave.
     is_determined: bool
 
 

@@ -49,7 +49,7 @@ def _operations(layer: Layer) -> int:
             return outputs * layer.window.taps * _MOVE_OPERATIONS
         case Op.REDUCE:
             return layer.input_shape.size * _MOVE_OPERATIONS
-        case Op.RESIZE:
+        case Op.RESIZE if not layer.fast_upscale:
             return outputs * _RESIZE_OPERATIONS.get(layer.function, _RESIZE_OPERATIONS["linear"])
         case Op.ACTIVATION if layer.function not in _PIECEWISE_LINEAR:
             return outputs * _EXPONENTIAL_OPERATIONS

@@ -92,11 +92,11 @@ def constant_table() -> Table:
             ", ".join(constant.owners),
             constant.value,
             " to ".join(map(cell_text, constant.bounds)),
-            "the builds" if constant.is_determined else "mostly its prior",
+            "yes" if constant.is_determined else "loosely",
         )
         for constant in stored_accuracy().constants
     ]
-    return Table(("Constant", "Of", "Value", "Bounds", "Set by"), rows)
+    return Table(("Constant", "Of", "Value", "Bounds", "Determined"), rows)
 
 
 def source_table(validation: Validation) -> Table:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from dse.engines.tiled.hardware import Size
 from dse.files.settings import Settings
+from dse.graph import Op
 
 Cycles = Annotated[int, Field(ge=0, le=10**6)]
 Ports = Annotated[int, Field(ge=1, le=64)]
@@ -40,12 +41,17 @@ class MapMover(Mover):
     # Each port is wired to a range of channels, so that a part-filled group leaves ports idle.
     ports_take_ranges: bool = False
     moves_unused_channels: bool = False
+    # Pairs: a group of the first count of channels is moved as one of the second.
+    padded_groups: tuple[tuple[Size, Size], ...] = ()
     # Rows of padding are requested too, and not just written on chip.
     fetches_padding: bool = False
-    # Tiles that span a map up to this wide move several rows in a request: one channel's, or as
-    # many as make `join_pixels`.
-    join_width: int = Field(default=0, ge=0)
+    # On maps of these widths, a tile that spans the map moves several rows in a request: one
+    # channel's, or as many as make `join_pixels`.
+    join_widths: tuple[Size, ...] | Literal["all"] = ()
     join_pixels: int | None = Field(default=None, ge=1)
+
+    def joins(self, width: int) -> bool:
+        return self.join_widths == "all" or width in self.join_widths
 
 
 class WeightLoader(Mover):
@@ -115,8 +121,8 @@ class Datapath(Settings):
     pointwise: Pointwise | None = None
     # A unit for "concat" rescales all but the first of the maps that it joins.
     units: dict[Literal["maxpool", "resize", "concat"], Unit] = Field(default_factory=dict)
-    # The pooling hardware also does space-to-depth, which is otherwise left to the host.
-    reorders: bool = False
+    # Left to the host although there is hardware; "rearrange" is space-to-depth, done as a pool.
+    on_host: tuple[Op, ...] = ()
 
     software: Literal["bare_metal", "linux", "python"] = "bare_metal"
     # The host flushes each call's input from its cache, and invalidates its output.

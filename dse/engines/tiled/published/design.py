@@ -50,6 +50,8 @@ class PublishedDesign(PublishedHardware):
 
     def _schedule(self, layer: Layer) -> Node | None:
         path, source, target = self.datapath, layer.input_shape, layer.output_shape
+        if layer.op in path.on_host:
+            return None
         unit = next((unit for op, unit in path.units.items() if op == layer.op), None)
         if unit and (layer.op is not Op.RESIZE or layer.fast_upscale):
             return unit_schedule(self, unit, layer)
@@ -65,7 +67,7 @@ class PublishedDesign(PublishedHardware):
                 return self._convolution(source, Window(), target)
             case Op.MAX_POOL if path.pool_cycles:
                 return pool(self, source, layer.window, target)
-            case Op.REARRANGE if path.pool_cycles and path.reorders and layer.function == "reorg":
+            case Op.REARRANGE if path.pool_cycles and layer.function == "reorg":
                 return pool(self, source, Window(), source)
         return None
 

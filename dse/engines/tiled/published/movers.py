@@ -99,21 +99,18 @@ def _move_patch(
     banks: int,
     offset: int = 0,
 ) -> Movement:
-    planes = design.planes(banks if mover.moves_unused_channels else patch.channels)
-    filled = design.planes(banks) if mover.ports_take_ranges else planes
-    passes = min(planes, ceil(filled / (mover.ports * mover.channels_per_port)))
-    side_by_side = planes / passes
+    """A pass moves some planes side by side; a step, one row of each or the rows that join."""
+    passes, side_by_side = _passes(design, mover, patch.channels, banks)
     rows = patch.height if mover.fetches_padding else min(patch.height, whole.height)
     pitch, joined_rows, joined_planes = design.pitch(whole.width), 1, 1.0
-    if whole.width <= min(patch.width, mover.join_width):
-        joined_rows = max(1, mover.join_pixels // pitch) if mover.join_pixels else rows
-        if rows >= whole.height and joined_rows >= 2 * rows:
-            runs = ceil(passes / (joined_rows // rows))
+    pixels: float = min(patch.width + offset, pitch + 2 * mover.fetches_padding)
+    if whole.width <= patch.width and mover.joins(whole.width):
+        most_rows = max(1, mover.join_pixels // pitch) if mover.join_pixels else rows
+        joined_rows = min(most_rows, rows)
+        if rows >= whole.height:
+            runs = ceil(passes / (most_rows // joined_rows))
             passes, joined_planes = runs, passes / runs
-        joined_rows = min(joined_rows, rows)
         pixels = pitch * joined_rows * joined_planes
-    else:
-        pixels = min(patch.width + offset, pitch + 2 * mover.fetches_padding)
     steps = ceil(rows / joined_rows)
     unit = "input" if direction == "read" else "store"
     step = replace(
@@ -123,3 +120,14 @@ def _move_patch(
     )
     copied_rows = joined_rows if steps > 1 else patch.height * joined_planes
     return Movement(mover, step, copied_rows * patch.width, steps, passes)
+
+
+def _passes(
+    design: PublishedHardware, mover: MapMover, channels: int, banks: int
+) -> tuple[int, float]:
+    """Return the passes that a group of channels needs, and the mean count of planes in one."""
+    channels = dict(mover.padded_groups).get(channels, channels)
+    planes = design.planes(banks if mover.moves_unused_channels else channels)
+    wired = design.planes(banks) if mover.ports_take_ranges else planes
+    passes = min(planes, ceil(wired / (mover.ports * mover.channels_per_port)))
+    return passes, planes / passes
