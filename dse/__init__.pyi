@@ -1,5 +1,6 @@
 from .api.calibrate import calibrate as calibrate
 from .api.description import describe_model as describe_model
+from .api.emit import emit as emit
 from .api.explore import explore as explore
 from .api.grid import latency_grid as latency_grid
 from .api.pipeline import pipeline as pipeline

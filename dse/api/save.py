@@ -1,9 +1,9 @@
 """Write what a simulation, an exploration or a sweep found."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from dse.design import design_toml
 from dse.files.csv_output import to_csv
@@ -19,6 +19,8 @@ from dse.study.trace import chrome_trace
 if TYPE_CHECKING:
     from dse.study.sweep.run import Sweep
 
+Files: TypeAlias = Mapping[str, str | bytes]
+
 
 def save(
     found: "Result | Exploration | Sweep",
@@ -31,6 +33,7 @@ def save(
 
     `arguments` name the model and the board in the `dse emit` commands that a report shows.
     """
+    files: Files
     if isinstance(found, Result):
         files = {"design.toml": design_toml(found.design), "report.html": design_report(found)}
     elif isinstance(found, Exploration):
@@ -46,7 +49,7 @@ def save_trace(result: Result, path: str | Path, *, force: bool = False) -> Path
     return write_files(Path(path).parent, {Path(path).name: chrome_trace(result)}, force)[0]
 
 
-def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -> dict[str, str]:
+def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -> Files:
     winners = [outcome.best for outcome in found.outcomes.values() if outcome.best]
     others = {
         id(result): result for result in (*found.pareto, *winners) if result is not found.best
@@ -66,7 +69,7 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
     }
 
 
-def _sweep_files(found: "Sweep") -> dict[str, str]:
+def _sweep_files(found: "Sweep") -> Files:
     from dse.report.sweep import sweep_report
 
     names = [f"designs/{n}.toml" if row["best"] else "" for n, row in enumerate(found.rows, 1)]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dse.cli import calibrate, explore, inspect, listing, pipeline, simulate, sweep, validate
+from dse.cli import calibrate, emit, explore, inspect, listing, pipeline, simulate, sweep, validate
 from dse.errors import DseError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(inspect.inspect)
 app.command()(simulate.simulate)
 app.command()(explore.explore)
 app.command()(sweep.sweep)
+app.command()(emit.emit)
 app.command()(pipeline.pipeline)
 app.command()(calibrate.calibrate)
 app.command()(validate.validate)

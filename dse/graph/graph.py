@@ -1,8 +1,7 @@
 """Layers in the order in which they can run."""
 
 from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from dse.graph.layer import Layer, Op, Shape
@@ -31,9 +30,9 @@ class Task:
         return next((layer for layer in self.fused if layer.op in ops), None)
 
     @cached_property
-    def signature(self) -> Hashable:
-        """Equal for tasks that cost the same."""
-        return tuple(layer.signature for layer in self.layers)
+    def signature(self) -> str:
+        """Equal for tasks that cost the same. It is text because text keeps its hash."""
+        return repr([layer.signature for layer in self.layers])
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class Graph:
     precision: Precision | None = None
     # The first input as the file writes it, where the layers hold its axes in another order.
     written_input: Shape | None = None
+    # The arguments with which `load_model` reads it again, where they are known to give this graph.
+    source: tuple[str, str | None] | None = field(default=None, compare=False)
 
     def __getitem__(self, name: str) -> Layer:
         return self._by_name[name]

@@ -29,6 +29,13 @@ def render(template: str, *packages: str, **values: Any) -> str:
     return _environment(packages).get_template(template).render(values)
 
 
+def template_names(*packages: str) -> list[str]:
+    """Return the paths of all the packages' own templates."""
+    return sorted(
+        {name for package in packages for name in PackageLoader(package).list_templates()}
+    )
+
+
 @cache
 def _environment(packages: tuple[str, ...]) -> Environment:
     environment = Environment(

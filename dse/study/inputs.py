@@ -1,6 +1,7 @@
 """Turn what a user names into a graph, a board and the design keys that they set."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,5 +27,12 @@ def load_target(
     """Return the graph, the changed platform, and the changes that are left for the design."""
     platform_changes, design_changes = split_changes(changes or {})
     board = load_platform(platform, platform_changes)
-    graph = model if isinstance(model, Graph) else load_model(model, input_shape)
+    graph = model if isinstance(model, Graph) else _load_traceably(model, input_shape)
     return graph, board, design_changes
+
+
+def _load_traceably(model: str | Path, input_shape: Shape | str | None) -> Graph:
+    """An emitted project goes back to the model's file for the trained weights."""
+    graph = load_model(model, input_shape)
+    place = Path(model).absolute() if Path(model).is_file() else model
+    return replace(graph, source=(str(place), None if input_shape is None else str(input_shape)))

@@ -1,0 +1,5 @@
+"""Run by an emitted project's `make weights`."""
+
+from dse.hls.tiled.data import DataWriter
+
+DataWriter.main()

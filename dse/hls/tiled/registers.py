@@ -1,0 +1,134 @@
+"""The kernel's registers. The C structs are written from these classes, notes and all."""
+
+from dataclasses import dataclass
+from typing import Annotated as Noted
+
+from dse.engines.tiled.job import Job
+from dse.engines.tiled.schedule import WINDOW_SIDE
+from dse.engines.tiled.tiling import Share, Tiling
+from dse.graph import Shape
+from dse.schedule import ceil_div
+
+RECIPROCAL_BITS = 30
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The rows or the columns of a layer."""
+
+    source: int
+    swept: Noted[int, "The output before pooling; the input, for a global pool."]
+    tile: int
+    pieces: int
+    loaded: Noted[int, "Inputs that are loaded for a tile."]
+    kernel: int
+    stride: int
+    dilation: int
+    padding: int
+    sweep: Noted[int, "Places that one pass visits, and the passes that cover the window."]
+    passes: int
+    reciprocal: Noted[int, f"2^{RECIPROCAL_BITS} / stride, rounded up."]
+
+
+@dataclass(frozen=True)
+class Map:
+    """A map in memory, and the part of it that one port moves in one step."""
+
+    base: int
+    group_words: Noted[int, "From one group, piece, port, plane or row to the next."]
+    piece_words: int
+    port_words: int
+    plane_words: int
+    row_words: int
+    last_port: Noted[int, "The furthest that a port's planes may start within a group."]
+    runs: Noted[int, "Whole rows join into one run, and so do whole planes."]
+    runs_per_plane: int
+    run_words: int
+    ports: Noted[int, "Ports at work; the planes of each; the banks and slices that those fill."]
+    planes: int
+    banks: int
+    slices: int
+    slice_words: int
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The weights, as one block for each port and step."""
+
+    base: int
+    piece_words: int
+    last_port: int
+    words: Noted[int, "Of one block, and of the biases at its start."]
+    bias_words: int
+    taps: Noted[int, "Buffer entries for one pair of slices, and for one output slice."]
+    slice_words: int
+
+
+@dataclass(frozen=True)
+class Registers:
+    """Everything about a layer that its shape settles."""
+
+    mode: str
+    walk: str
+    groups: int
+    output_pieces: int
+    input_pieces: Noted[int, "Loads over which each tile is summed."]
+    pool: Noted[int, "2 for a fused 2 x 2 max pool, else 1."]
+    has_residual: int
+    residual: int
+    first_curve: Noted[str, "Before the residual is added, and after."]
+    second_curve: str
+    tables: int
+    rows: Axis
+    columns: Axis
+    input: Map
+    output: Map
+    weights: Blocks
+
+
+def axis_registers(job: Job, cut: Tiling, axis: int, walk: str) -> Axis:
+    source, tile = job.source[1 + axis], (cut.rows, cut.columns)[axis]
+    loaded, window = (cut.input_rows, cut.input_columns)[axis], job.window
+    if job.is_global:
+        return Axis(source, source, tile, ceil_div(source, tile), loaded, 1, 1, 1, 0, 1, tile, 0)
+    swept, kernel, stride = job.target[1 + axis], window.kernel[axis], window.stride[axis]
+    taps_per_pass = {"SLIDE": WINDOW_SIDE, "SPREAD": stride}.get(walk, 1)
+    return Axis(
+        source,
+        swept,
+        tile,
+        ceil_div(swept, tile),
+        loaded,
+        kernel,
+        stride,
+        window.dilation[axis],
+        window.padding[axis],
+        sweep=(tile - 1) * stride + WINDOW_SIDE if walk == "SLIDE" else tile,
+        passes=ceil_div(kernel, taps_per_pass),
+        reciprocal=ceil_div(2**RECIPROCAL_BITS, stride) * job.spreads,
+    )
+
+
+def map_registers(
+    base: int, whole: Shape, share: Share, patch: tuple[int, int], slice_words: int
+) -> Map:
+    (rows, columns), planes = patch, share.planes_per_port
+    runs_per_plane = 1 if columns == whole.width else rows
+    runs = 1 if patch == whole[1:] else planes * runs_per_plane
+    return Map(
+        base=base,
+        group_words=whole.size,
+        piece_words=share.ports * planes * whole.pixels,
+        port_words=planes * whole.pixels,
+        plane_words=whole.pixels,
+        row_words=whole.width,
+        last_port=(whole.channels - planes) * whole.pixels,
+        runs=runs,
+        runs_per_plane=runs_per_plane,
+        run_words=planes * rows * columns // runs,
+        ports=share.ports,
+        planes=planes,
+        banks=share.banks_per_port,
+        slices=share.slices,
+        slice_words=slice_words,
+    )

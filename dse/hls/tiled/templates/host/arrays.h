@@ -1,0 +1,89 @@
+// The host's arrays, and functions of one or two values.
+#ifndef DSE_ARRAYS_H
+#define DSE_ARRAYS_H
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+struct Shape {
+    int channels, height, width;
+
+    size_t pixels() const { return size_t(height) * width; }
+    size_t size() const { return channels * pixels(); }
+};
+
+typedef std::vector<double> Line;
+
+struct Array {
+    Shape shape;
+    Line values;
+
+    // An axis of length one repeats.
+    double at(int c, int y, int x) const {
+        const size_t row = size_t(shape.channels > 1 ? c : 0) * shape.height + (shape.height > 1 ? y : 0);
+        return values[row * shape.width + (shape.width > 1 ? x : 0)];
+    }
+
+    bool holds(int y, int x) const { return y >= 0 && y < shape.height && x >= 0 && x < shape.width; }
+
+    // Sets every value to value_at(channel, row, column).
+    template <typename Function>
+    void fill(Function value_at) {
+        double *next = values.data();
+        for (int c = 0; c < shape.channels; c++)
+            for (int y = 0; y < shape.height; y++)
+                for (int x = 0; x < shape.width; x++) *next++ = value_at(c, y, x);
+    }
+};
+
+typedef std::vector<Array> Arrays;
+
+namespace unary {
+using std::abs; using std::ceil; using std::cos; using std::erf; using std::exp;
+using std::floor; using std::log; using std::sin; using std::sqrt; using std::tanh;
+inline double linear(double x) { return x; }
+inline double relu(double x) { return std::max(x, 0.0); }
+inline double leaky_relu(double x, double slope = 0.1) { return x > 0 ? x : slope * x; }
+inline double clip(double x, double low, double high) { return std::min(std::max(x, low), high); }
+inline double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+inline double swish(double x) { return x * sigmoid(x); }
+inline double hard_sigmoid(double x, double slope = 1.0 / 6, double offset = 0.5) {
+    return clip(slope * x + offset, 0, 1);
+}
+inline double hard_swish(double x) { return x * hard_sigmoid(x); }
+inline double softplus(double x) { return relu(x) + std::log1p(exp(-abs(x))); }
+inline double softsign(double x) { return x / (1 + abs(x)); }
+inline double mish(double x) { return x * tanh(softplus(x)); }
+inline double gelu(double x) { return 0.5 * x * (1 + erf(x / sqrt(2.0))); }
+inline double gelu_tanh(double x) { return x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x)); }
+inline double elu(double x, double alpha = 1) { return x > 0 ? x : alpha * std::expm1(x); }
+inline double selu(double x, double alpha = 1.6732632, double gamma = 1.050701) {
+    return gamma * elu(x, alpha);
+}
+inline double step(double x, double below = 0, double above = 1) { return x >= 0 ? above : below; }
+inline double power(double x, double exponent) { return std::pow(x, exponent); }
+inline double sign(double x) { return (x > 0) - (x < 0); }
+inline double round(double x) { return std::nearbyint(x); }
+}  // namespace unary
+
+namespace binary {
+inline double add(double a, double b) { return a + b; }
+inline double subtract(double a, double b) { return a - b; }
+inline double multiply(double a, double b) { return a * b; }
+inline double divide(double a, double b) { return a / b; }
+inline double power(double a, double b) { return std::pow(a, b); }
+inline double max(double a, double b) { return std::max(a, b); }
+inline double min(double a, double b) { return std::min(a, b); }
+inline double greater(double a, double b) { return a > b; }
+inline double less(double a, double b) { return a < b; }
+inline double equal(double a, double b) { return a == b; }
+inline double prelu(double a, double b) { return unary::leaky_relu(a, b); }
+}  // namespace binary
+
+inline double quantize(double x, double step, double low, double high) {
+    return unary::clip(unary::round(x / float(step)) * step, low, high);
+}
+
+#endif

@@ -1,0 +1,69 @@
+// The decoding that ends a detector.
+#ifndef DSE_DETECTION_H
+#define DSE_DETECTION_H
+
+#include "reductions.h"
+
+namespace detect {
+
+// Squashes each anchor's x, y, objectness and classes; the width and height stay logarithms.
+inline void yolo(const Arrays &in, Array &out, double anchors, double, double scale) {
+    const int values = out.shape.channels / int(anchors);
+    out.fill([&](int c, int y, int x) {
+        const double raw = in[0].at(c, y, x);
+        if (c % values < 2) return unary::sigmoid(raw) * scale - (scale - 1) / 2;
+        return c % values < 4 ? raw : unary::sigmoid(raw);
+    });
+}
+
+// As `yolo`, with a softmax over the classes.
+inline void region(const Arrays &in, Array &out, double anchors, double classes, double scale) {
+    yolo(in, out, anchors, classes, scale);
+    const Shape view = {int(anchors), out.shape.channels / int(anchors), int(out.shape.pixels())};
+    const Array squashed = {view, out.values};
+    along_axis(in[0], out, view, [](Line x) {
+        const Line shares = normalize::softmax(Line(x.begin() + 5, x.end()));
+        std::copy(shares.begin(), shares.end(), x.begin() + 5);
+        return x;
+    });
+    for (size_t at = 0; at < out.values.size(); at++)
+        if (at / view.width % view.height < 5) out.values[at] = squashed.values[at];
+}
+
+// The intersection over union of two boxes of (top, left, bottom, right).
+inline double overlap(const double *a, const double *b) {
+    const auto shared = [&](int axis) {
+        return unary::relu(std::min(a[axis + 2], b[axis + 2]) - std::max(a[axis], b[axis]));
+    };
+    const double common = shared(0) * shared(1);
+    return common / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - common);
+}
+
+// From offsets, scores and anchors to rows of (top, left, bottom, right, class, score).
+inline void ssd(const Arrays &in, Array &out, double least_score, double most_overlap, double classes,
+                double y_scale, double x_scale, double height_scale, double width_scale) {
+    const size_t count = in[2].values.size() / 4;
+    std::vector<Line> rows;
+    for (size_t box = 0; box < count; box++) {
+        const double *offsets = &in[0].values[box * (in[0].values.size() / count)];
+        const double *anchor = &in[2].values[4 * box];
+        const auto end = in[1].values.begin() + (box + 1) * (in[1].values.size() / count);
+        const Line scores(end - int(classes), end);
+        const double y = offsets[0] / y_scale * anchor[2] + anchor[0];
+        const double x = offsets[1] / x_scale * anchor[3] + anchor[1];
+        const double down = std::exp(offsets[2] / height_scale) * anchor[2] / 2;
+        const double across = std::exp(offsets[3] / width_scale) * anchor[3] / 2;
+        rows.push_back({y - down, x - across, y + down, x + across, reduce::argmax(scores)[0], reduce::max(scores)[0]});
+    }
+    std::stable_sort(rows.begin(), rows.end(), [](const Line &a, const Line &b) { return a[5] > b[5]; });
+    size_t kept = 0;
+    for (const Line &row : rows) {
+        bool is_new = row[5] >= least_score && kept < out.values.size();
+        for (size_t at = 0; is_new && at < kept; at += 6) is_new = overlap(&out.values[at], row.data()) <= most_overlap;
+        if (is_new) kept = std::copy(row.begin(), row.end(), out.values.begin() + kept) - out.values.begin();
+    }
+}
+
+}  // namespace detect
+
+#endif

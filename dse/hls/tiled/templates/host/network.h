@@ -1,0 +1,63 @@
+// {{ result.graph.name | plain }}: the memory map, and the steps of one frame.
+#ifndef DSE_NETWORK_H
+#define DSE_NETWORK_H
+
+#include "../kernel/job.h"
+#include "layers.h"
+
+const int64_t FINGERPRINT = {{ accelerator.fingerprint }};
+
+// The shared memory holds the maps, which take turns at the same addresses, then the weights.
+const int64_t WEIGHTS_ADDRESS = {{ accelerator.weights_address }};
+const int64_t MEMORY_WORDS = {{ memory_words }};
+const int64_t HOST_FLOATS = {{ host_floats }};
+
+struct Tensor {
+    const char *name;
+    Shape shape;
+    // One that the kernel never touches stays with the host, and its address counts floats.
+    bool on_host;
+    int64_t address;
+    // The host clamps what it writes to this range.
+    double low, high;
+};
+
+const std::vector<Tensor> TENSORS = {
+{% for name, tensor in accelerator.tensors.items() %}
+    /* {{ loop.index0 }} */ {{ "{" ~ name | c_string }}, {{ "{%d, %d, %d}" % tensor.shape }}, {{ tensor.on_host | lower }}, {{ tensor.address }}, {{ limits(name) ~ "}" }},
+{% endfor %}
+};
+const std::vector<int> INPUTS = { {% for name in inputs %}{{ tensor_index[name] }}, {% endfor %}};
+const std::vector<int> OUTPUTS = { {% for name in result.graph.outputs %}{{ tensor_index[name] }}, {% endfor %}};
+
+const std::vector<Job> JOBS = {
+{% for call in accelerator.calls %}
+    // {{ call.layers[0].name | plain }}: {{ call.layers | map(attribute="op") | join(", ") }}
+    {{ initializer(call) }},
+{% endfor %}
+};
+
+// A step is some calls of the kernel, or one layer on the host.
+struct NetworkStep {
+    const char *name;
+    int target;
+    int first_job, jobs;
+    std::vector<int> inputs;
+    void (*on_host)(const Arrays &in, Array &out);
+};
+
+const std::vector<NetworkStep> STEPS = {
+{% set count = namespace(jobs=0) %}
+{% for step in accelerator.steps %}
+{% set start = "{" ~ step.layer.name | c_string ~ ", " ~ tensor_index[step.target] %}
+{% if step.calls %}
+    {{ start }}, {{ count.jobs }}, {{ step.calls | length }}, {}, nullptr},
+{% set count.jobs = count.jobs + step.calls | length %}
+{% else %}
+    {{ start }}, 0, 0, { {% for name in step.layer.inputs %}{{ tensor_index[name] }}, {% endfor %}},
+     [](const Arrays &in, Array &out) { {{ host_statement(step.layer) }}; }},
+{% endif %}
+{% endfor %}
+};
+
+#endif

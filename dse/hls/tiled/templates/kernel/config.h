@@ -1,0 +1,51 @@
+// The sizes of the design. The pragmas repeat some as literals: emit again to change them.
+#ifndef DSE_CONFIG_H
+#define DSE_CONFIG_H
+
+#include <stdint.h>
+
+// A map lies in memory as planes of LANES interleaved channels, one pixel to a word.
+const int BITS = {{ design.precision.bits }};
+const int LANES = {{ design.lanes }};
+
+// The array takes TN input channels, its rows, to TM output channels, its columns.
+const int TN = {{ design.tn }};
+const int TM = {{ design.tm }};
+
+// A bank holds the channels of one word, and each memory port owns an equal share of the banks.
+const int INPUT_PORTS = {{ design.input_ports }};
+const int OUTPUT_PORTS = {{ design.output_ports }};
+const int PORT_ROWS = TN / INPUT_PORTS;
+const int PORT_COLUMNS = TM / OUTPUT_PORTS;
+const int INPUT_BANKS = PORT_ROWS / LANES;
+
+// Channels that stay apart go from a row to the column of the same port and place.
+const int PAIRED_PORTS = INPUT_PORTS < OUTPUT_PORTS ? INPUT_PORTS : OUTPUT_PORTS;
+const int PAIRED_COLUMNS = PORT_ROWS < PORT_COLUMNS ? PORT_ROWS : PORT_COLUMNS;
+
+const int INPUT_DEPTH = {{ buffers.inputs.depth }};
+const int WEIGHT_DEPTH = {{ buffers.weights.depth }};
+const int BIAS_DEPTH = {{ buffers.biases.depth }};
+const int SUM_DEPTH = {{ buffers.sums.depth }};
+// No layer of this network can overflow a sum this wide.
+const int SUM_BITS = {{ buffers.sums.bits }};
+// The fewest trips between two updates of one sum.
+const int SUM_DISTANCE = {{ sum_distance }};
+{% if slides %}
+const int LINE_WORDS = {{ buffers.lines.depth }};
+{% endif %}
+{% if table_stages %}
+const int TABLES = {{ table_stages | length }};
+const int TABLE_POINTS = {{ buffers.tables.depth }};
+{% endif %}
+
+{% if design.is_float %}
+typedef float Value;
+typedef float Wide;
+{% else %}
+typedef int{{ design.precision.bits }}_t Value;
+// A product, a bias, or a value on its way through the store.
+typedef int32_t Wide;
+{% endif %}
+
+#endif

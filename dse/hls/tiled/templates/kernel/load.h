@@ -1,0 +1,148 @@
+// Fills the input, weight and bias buffers. Each run is one burst of a word a cycle.
+#ifndef DSE_LOAD_H
+#define DSE_LOAD_H
+
+#include "step.h"
+
+template <int PORT>
+void load_inputs(const Word *memory, const Job &job, const Step &step, Inputs inputs) {
+#pragma HLS INLINE off
+    const Map &map = job.input;
+    if (PORT >= map.ports) return;
+    const int start = map.base + step.input_pixel + port_start(map, step.input_planes, PORT);
+    Runs runs = {start, start, 0};
+    Place place = {0, 0};
+    int pixel = 0;
+input_runs:
+    for (int run = 0; run < map.runs; run++, runs.advance(map)) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.input_runs }}
+        PROBE(run(probe::INPUT, PORT));
+    input_words:
+        for (int i = 0; i < map.run_words; i++) {
+#pragma HLS PIPELINE II=1
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.input_words }}
+            PROBE(word(probe::INPUT, PORT));
+            const Word word = memory[runs.start + i];
+        input_lanes:
+            for (int lane = 0; lane < LANES; lane++) {
+#pragma HLS UNROLL
+                inputs[place.base + pixel][place.bank][lane] = get_lane(word, lane);
+            }
+            if (wraps(pixel, map.slice_words)) place.advance(map.banks, map.slice_words);
+        }
+    }
+}
+
+{% if not design.is_float %}
+// A bias is wider than a lane, so it arrives in parts, the lowest first.
+inline Wide shift_in(Wide bias, Value part) {
+#pragma HLS INLINE
+    return (uint32_t(bias) >> BITS) | (uint32_t(part) << (32 - BITS));
+}
+
+{% endif %}
+// A block holds biases by output plane, then weights by output plane, input channel and tap.
+template <int PORT>
+void load_weights(const Word *memory, const Job &job, const Step &step, Weights weights,
+                  Biases biases) {
+#pragma HLS INLINE off
+    const Blocks &blocks = job.weights;
+    if (PORT >= job.output.ports || job.mode == MAX) return;
+    const int start = blocks.base + least(step.weights + PORT * blocks.words, blocks.last_port);
+    const bool mixes = job.mode == MIX;
+    Place bias_place = {0, 0}, output = {0, 0}, input = {0, 0};
+    int part = 0, tap = 0, input_lane = 0, input_plane = 0, input_port = 0;
+{% if not design.is_float %}
+    Wide bias[LANES] = {0};
+#pragma HLS ARRAY_PARTITION variable=bias complete dim=1
+{% endif %}
+    PROBE(run(probe::WEIGHTS, PORT));
+weight_words:
+    for (int i = 0; i < blocks.words; i++) {
+#pragma HLS PIPELINE II=1
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.weight_words }}
+        PROBE(word(probe::WEIGHTS, PORT));
+        const Word word = memory[start + i];
+        if (i < blocks.bias_words) {
+        bias_lanes:
+            for (int lane = 0; lane < LANES; lane++) {
+#pragma HLS UNROLL
+{% if design.is_float %}
+                biases[bias_place.base][bias_place.bank * LANES + lane] = get_lane(word, lane);
+{% else %}
+                bias[lane] = shift_in(bias[lane], get_lane(word, lane));
+                biases[bias_place.base][bias_place.bank * LANES + lane] = bias[lane];
+{% endif %}
+            }
+            if (wraps(part, 32 / BITS)) bias_place.advance(job.output.banks, 1);
+            continue;
+        }
+        const int address = output.base + input.base + tap;
+        const int row = input_port * PORT_ROWS + input.bank * LANES + input_lane;
+    weight_lanes:
+        for (int lane = 0; lane < LANES; lane++) {
+#pragma HLS UNROLL
+            const int column = output.bank * LANES + lane;
+            const Value weight = get_lane(word, lane);
+        weight_rows:
+            for (int n = 0; n < TN; n++) {
+#pragma HLS UNROLL
+                // Channels that stay apart have a diagonal matrix.
+                const bool is_wanted = n == (mixes ? row : PORT * PORT_ROWS + column);
+                if (is_wanted || !mixes) weights[address][column][n] = is_wanted ? weight : Value(0);
+            }
+        }
+        if (!wraps(tap, blocks.taps)) continue;
+        if (mixes) {
+            if (!wraps(input_lane, LANES)) continue;
+            input.advance(job.input.banks, blocks.taps);
+            if (!wraps(input_plane, job.input.planes)) continue;
+            input.bank = input.base = 0;
+            if (!wraps(input_port, job.input.ports)) continue;
+        }
+        output.advance(job.output.banks, blocks.slice_words);
+    }
+}
+
+// All ports fetch inputs side by side, then weights.
+static void load({{ ports.declare("load") }}, const Job &job, const Step &step,
+                 Inputs inputs[INPUT_PORTS], Weights weights[OUTPUT_PORTS],
+                 Biases biases[OUTPUT_PORTS]) {
+#pragma HLS INLINE off
+    if (!step.is_valid) return;
+{% for port in range(design.input_ports) %}
+    load_inputs<{{ port }}>(load{{ port }}, job, step, inputs[{{ port }}]);
+{% endfor %}
+{% for port in range(design.output_ports) %}
+    load_weights<{{ port }}>(load{{ port }}, job, step, weights[{{ port }}], biases[{{ port }}]);
+{% endfor %}
+}
+{% if table_stages %}
+
+// Each lane of the store has its own copy of a table, so a word holds one point LANES times.
+static void load_tables(const Word *memory, const Job &job, Tables tables[OUTPUT_PORTS]) {
+#pragma HLS INLINE off
+    int start = job.tables;
+{% for stage in table_stages %}
+    if (job.{{ stage }}_curve == TABLE) {
+        PROBE(run(probe::WEIGHTS, 0));
+    {{ stage }}_points:
+        for (int point = 0; point < TABLE_POINTS; point++) {
+#pragma HLS PIPELINE II=1
+            PROBE(word(probe::WEIGHTS, 0));
+            const Word word = memory[start + point];
+        {{ stage }}_copies:
+            for (int copy = 0; copy < OUTPUT_PORTS * LANES; copy++) {
+#pragma HLS UNROLL
+                tables[copy / LANES][{{ loop.index0 }}][copy % LANES][point] = get_lane(word, copy % LANES);
+            }
+        }
+{% if not loop.last %}
+        start += TABLE_POINTS;
+{% endif %}
+    }
+{% endfor %}
+}
+{% endif %}
+
+#endif

@@ -1,0 +1,123 @@
+// Drains a finished tile. On each port, reading residuals, finishing and writing are a dataflow.
+#ifndef DSE_STORE_H
+#define DSE_STORE_H
+
+#include "finish.h"
+#include "step.h"
+
+{% set tables_parameter = "const Tables tables, " if table_stages else "" %}
+{% set tables = "tables, " if table_stages else "" %}
+{% if adds %}
+template <int PORT>
+void read_residuals(const Word *memory, const Job &job, int offset, hls::stream<Word> &residuals) {
+#pragma HLS INLINE off
+    const Map &map = job.output;
+    if (!job.has_residual) return;
+    Runs runs = {job.residual + offset, job.residual + offset, 0};
+residual_runs:
+    for (int run = 0; run < map.runs; run++, runs.advance(map)) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_runs }}
+        PROBE(run(probe::RESIDUAL, PORT));
+    residual_words:
+        for (int i = 0; i < map.run_words; i++) {
+#pragma HLS PIPELINE II=1
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_words }}
+            PROBE(word(probe::RESIDUAL, PORT));
+            residuals.write(memory[runs.start + i]);
+        }
+    }
+}
+
+{% endif %}
+// Takes one word of sums a cycle. A 2 x 2 pool keeps the greatest of four.
+template <int PORT>
+void finish_tile(const Job &job, const Scaling &scaling, const Sums sums, {{ tables_parameter }}
+                 {{ "hls::stream<Word> &residuals, " if adds }}hls::stream<Word> &results) {
+#pragma HLS INLINE off
+    const Map &map = job.output;
+    Place place = {0, 0};
+    int plane = 0, pixel = 0, column = 0, corner = 0;
+    Word result = Word();
+finish_trips:
+    while (plane < map.planes) {
+#pragma HLS PIPELINE II=1
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.finish_trips }}
+        PROBE(finish());
+        const int address = place.base + pixel + (corner & 1) + (corner & 2 ? job.columns.tile : 0);
+{% if adds %}
+        const Word residual = job.has_residual ? residuals.read() : Word();
+{% endif %}
+    finish_lanes:
+        for (int lane = 0; lane < LANES; lane++) {
+#pragma HLS UNROLL
+            const Total sum = sums[address][place.bank * LANES + lane];
+            const Value value = finish(sum, {{ "get_lane(residual, lane)" if adds else "0" }}, job, scaling{{ ", tables, lane" if table_stages }});
+            if (corner == 0 || value > get_lane(result, lane)) set_lane(result, lane, value);
+        }
+        if (!wraps(corner, job.pool == 2 ? 4 : 1)) continue;
+        results.write(result);
+        pixel += job.pool;
+        if (job.pool == 2 && wraps(column, job.columns.tile >> 1)) pixel += job.columns.tile;
+        if (pixel < map.slice_words) continue;
+        pixel = 0;
+        plane++;
+        place.advance(map.banks, map.slice_words);
+    }
+}
+
+template <int PORT>
+void write_results(Word *memory, const Job &job, int offset, hls::stream<Word> &results) {
+#pragma HLS INLINE off
+    const Map &map = job.output;
+    Runs runs = {map.base + offset, map.base + offset, 0};
+output_runs:
+    for (int run = 0; run < map.runs; run++, runs.advance(map)) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_runs }}
+        PROBE(run(probe::OUTPUT, PORT));
+    output_words:
+        for (int i = 0; i < map.run_words; i++) {
+#pragma HLS PIPELINE II=1
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_words }}
+            PROBE(word(probe::OUTPUT, PORT));
+            memory[runs.start + i] = results.read();
+        }
+    }
+}
+
+template <int PORT>
+void store_port(Word *memory, {{ "const Word *residual_memory, " if adds }}const Job &job, const Scaling &scaling,
+                int offset, {{ tables_parameter }}const Sums sums) {
+#pragma HLS DATAFLOW
+    hls::stream<Word> results;
+#pragma HLS STREAM variable=results depth=16
+{% if adds %}
+    hls::stream<Word> residuals;
+#pragma HLS STREAM variable=residuals depth=16
+    read_residuals<PORT>(residual_memory, job, offset, residuals);
+{% endif %}
+    finish_tile<PORT>(job, scaling, sums, {{ tables }}{{ "residuals, " if adds }}results);
+    write_results<PORT>(memory, job, offset, results);
+}
+
+{% set memories = "Word *memory, " ~ ("const Word *residual_memory, " if adds else "") %}
+// The test for an idle port stays in here, so that the ports' calls run side by side.
+template <int PORT>
+void store_share({{ memories }}const Job &job, const Scaling &scaling,
+                 const Step &step, {{ tables_parameter }}const Sums sums) {
+#pragma HLS INLINE off
+    if (PORT >= job.output.ports) return;
+    const int offset = step.output_pixel + port_start(job.output, step.output_planes, PORT);
+    store_port<PORT>(memory, {{ "residual_memory, " if adds }}job, scaling, offset, {{ tables }}sums);
+}
+
+static void store({{ ports.declare("store", "residual") }},
+                  const Job &job, const Scaling &scaling, const Step &step,
+                  {{ "const Tables tables[OUTPUT_PORTS], " if table_stages }}const Sums sums[OUTPUT_PORTS]) {
+#pragma HLS INLINE off
+    if (!step.is_valid || !step.ends_tile) return;
+{% for port in range(design.output_ports) %}
+    store_share<{{ port }}>(store{{ port }}, {{ "residual%d, " % port if adds }}job, scaling, step, {{ "tables[%d], " % port if table_stages }}sums[{{ port }}]);
+{% endfor %}
+}
+
+#endif

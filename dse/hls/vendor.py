@@ -1,0 +1,29 @@
+"""The pragmas that Vitis HLS and Vivado HLS spell differently."""
+
+from dataclasses import dataclass
+
+from dse.hls import Tool
+
+_VIVADO_MEMORIES = {"bram": "RAM_{}_BRAM", "lutram": "RAM_{}_LUTRAM", "uram": "XPM_MEMORY uram"}
+
+
+@dataclass(frozen=True)
+class Pragmas:
+    tool: Tool
+
+    def bind_storage(self, variable: str, storage: str, ports: str = "S2P") -> str:
+        if self.tool == "vivado":
+            core = _VIVADO_MEMORIES[storage].format(ports)
+            return f"#pragma HLS RESOURCE variable={variable} core={core}"
+        return (
+            f"#pragma HLS BIND_STORAGE variable={variable} type=RAM_{ports} impl={storage.upper()}"
+        )
+
+    def bind_dsp(self, variable: str) -> str:
+        if self.tool == "vivado":
+            return f"#pragma HLS RESOURCE variable={variable} core=DSP48"
+        return f"#pragma HLS BIND_OP variable={variable} op=mul impl=dsp"
+
+    def allocation(self, kind: str, instances: str, limit: int) -> str:
+        words = [kind, f"instances={instances} limit={limit}"]
+        return "#pragma HLS ALLOCATION " + " ".join(words[:: -1 if self.tool == "vivado" else 1])
