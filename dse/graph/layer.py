@@ -1,8 +1,9 @@
 """One layer: its operator, its shapes and its counts."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -131,6 +132,10 @@ class Layer:
         return self.weights * swept.pixels
 
     @property
-    def signature(self) -> Hashable:
+    def signature(self) -> tuple[object, ...]:
         """Equal for layers that differ only in names and trained values, so cost the same."""
-        return replace(self, name="", inputs=(), fused_into="")
+        return _cost_fields(self)
+
+
+_NAMES_AND_VALUES = ("name", "inputs", "fused_into", "parameters")
+_cost_fields = attrgetter(*(f.name for f in fields(Layer) if f.name not in _NAMES_AND_VALUES))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from dse.errors import InputError, suggest
 from dse.graph import Graph
+from dse.graph.remembered import remembered
 from dse.passes import fusion, movement
 
 PASSES: dict[str, Callable[[Graph, int], Graph]] = {
@@ -25,7 +26,12 @@ def apply_passes(graph: Graph, names: Collection[str], channel_multiple: int = 1
     for name in names:
         if name not in PASSES:
             raise InputError(f"unknown pass '{name}'. {suggest(name, PASSES)}")
-    for name, run in PASSES.items():
+    for name in PASSES:
         if name in names:
-            graph = run(graph, channel_multiple)
+            graph = _apply(graph, name, channel_multiple)
     return graph
+
+
+@remembered
+def _apply(graph: Graph, name: str, channel_multiple: int) -> Graph:
+    return PASSES[name](graph, channel_multiple)

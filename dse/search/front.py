@@ -33,27 +33,29 @@ def cost_every_size(blocks: Sequence[Block]) -> None:
         block.cost(some[picks])
 
 
-def simulate_front(ranking: Ranking) -> None:
-    """Simulate evenly spaced designs of the formula's Pareto front."""
+def simulate_front(rankings: Sequence[Ranking], goal: Goal) -> None:
+    """Simulate evenly spaced designs of the formula's Pareto front over all engines."""
+    blocks = [(ranking, block) for ranking in rankings for block in ranking.blocks]
     points, places = [], []
-    for index, block in enumerate(ranking.blocks):
+    for index, (_, block) in enumerate(blocks):
         rows = np.flatnonzero(block.is_costed)
         row, column = np.nonzero(np.isfinite(block.bounds[rows]))
         figures = block.figures(rows)
-        axes = [figures.score(axis)[row, column] for axis in _axes(ranking.goal)]
+        axes = [figures.score(axis)[row, column] for axis in _axes(goal)]
         points.append(np.column_stack(axes))
         places.append(np.column_stack([np.full(len(row), index), rows[row], column]))
-    scores, place = np.concatenate(points), np.concatenate(places)
-    if not len(scores):
+    if not any(map(len, points)):
         return
+    scores, place = np.concatenate(points), np.concatenate(places)
     is_front = moocore.is_nondominated(scores)
-    position, place = np.log(scores[is_front]), place[is_front]
+    position, place = np.log(scores[is_front].clip(1e-9)), place[is_front]
     # Spaced along the line from one end of the front to the other, with each axis scaled alike.
     position = (position - position.min(axis=0)) / (np.ptp(position, axis=0) + 1e-12)
     along = position[:, 0] - position[:, 1]
     marks = np.linspace(along.min(), along.max(), FRONT_POINTS)
     for index, row, column in place[np.unique(np.abs(along - marks[:, None]).argmin(axis=1))]:
-        ranking.simulate(ranking.blocks[index], row, column)
+        ranking, block = blocks[index]
+        ranking.simulate(block, row, column)
 
 
 def pareto(results: Sequence[Result], goal: Goal) -> list[Result]:

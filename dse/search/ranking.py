@@ -39,6 +39,8 @@ class Ranking:
     @property
     def proved_gap(self) -> float:
         """No design of the space beats the best by more than this fraction."""
+        if not self.results:
+            return 0.0
         least = min(block.bounds.min() for block in self.blocks)
         return max(0.0, float(self.cutoff * (1 + TOLERANCE) / least - 1))
 

@@ -1,8 +1,8 @@
 """Branch and bound: floors rule hardware out, the formula ranks the rest, and SimPy decides."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,11 +11,11 @@ from dse.engines import Design
 from dse.graph import Graph
 from dse.platform import Platform
 from dse.resources import Resources
-from dse.results import Result
 from dse.search.block import Block
-from dse.search.designs import design_tables
+from dse.search.designs import DesignTable, design_tables
 from dse.search.front import cost_every_size, simulate_front
 from dse.search.goal import Goal
+from dse.search.outcome import Outcome
 from dse.search.ranking import Ranking
 
 Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
@@ -27,36 +27,8 @@ _FIRST_ROWS = 16
 _MAX_SIMULATIONS = 60
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a search of one engine found. `best` is None if nothing meets the goal."""
-
-    best: Result | None
-    simulated: Sequence[Result] = ()
-    strategy: str = ""
-    designs: int = 0
-    # Within the budget, and through the formula; the rest were ruled out by a bound.
-    designs_costed: int = 0
-    proved_gap: float = 0.0
-    # Why no design fits the budget, if none does.
-    shortfalls: Sequence[str] = ()
-
-    @property
-    def coverage(self) -> str:
-        if not self.best:
-            return f"none of {self.designs:,} designs meets the limits"
-        return (
-            f"{self.best.latency_ms:,.4g} ms, proved within {self.proved_gap:.1%} of the best of "
-            f"{self.designs:,} designs ({self.designs_costed:,} costed, the rest bounded)"
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        keys = ("strategy", "designs", "designs_costed", "proved_gap")
-        return {key: getattr(self, key) for key in keys} | {"simulated": len(self.simulated)}
-
-
 def search(
-    engine: type[Design],
+    engines: Mapping[str, type[Design]],
     graph: Graph,
     platform: Platform,
     goal: Goal,
@@ -64,44 +36,48 @@ def search(
     strategy: Strategy = "auto",
     seed: int = 0,
     progress: Progress = lambda fraction: None,
-) -> Outcome:
-    """Search one engine's spaces, with the keys in `pinned` held."""
-    budget = goal.budget(platform.chip)
-    tables = [
-        (table, table.resources()) for table in design_tables(engine, graph, platform, pinned)
-    ]
-    designs = sum(math.prod(table.shape) for table, _ in tables)
-    overflows = [table.template.shortfalls(table.graph) for table, _ in tables]
-    if overflows and all(overflows):
-        return Outcome(None, designs=designs, shortfalls=overflows[0])
-    tables = [pair for pair, overflow in zip(tables, overflows, strict=True) if not overflow]
-    fitting = [Block(table, used, goal) for table, used in tables if used.within(budget).any()]
-    if not fitting:
-        shortfalls = _least_shortfalls([used for _, used in tables], budget) if tables else ()
-        return Outcome(None, designs=designs, shortfalls=shortfalls)
-    if strategy == "auto":
-        is_small = sum(len(block.bounds) for block in fitting) <= _ENUMERATION_LIMIT
-        strategy = "exhaustive" if is_small else "optuna"
-    ranking = Ranking(graph, goal, fitting)
-    cost_every_size(fitting)
-    if strategy == "optuna":
+) -> dict[str, Outcome]:
+    """Search each engine's spaces, with the keys in `pinned` held."""
+    outcomes: dict[str, Outcome] = {}
+    rankings: dict[str, Ranking] = {}
+    for name, engine in engines.items():
+        tables = list(design_tables(engine, graph, platform, pinned | {"engine": name}))
+        blocks, shortfalls = _within_budget(tables, goal)
+        designs = sum(math.prod(table.shape) for table in tables)
+        outcomes[name] = Outcome(designs, shortfalls=shortfalls)
+        if blocks:
+            rankings[name] = Ranking(graph, goal, blocks)
+    for done, (name, ranking) in enumerate(rankings.items()):
+        is_small = sum(len(block.bounds) for block in ranking.blocks) <= _ENUMERATION_LIMIT
+        is_sampled = strategy == "optuna" or (strategy == "auto" and not is_small)
+        outcomes[name] = replace(outcomes[name], strategy="optuna" if is_sampled else "exhaustive")
+        for fraction in _find_best(ranking, seed if is_sampled else None):
+            progress((done + fraction) / len(rankings))
+    simulate_front(list(rankings.values()), goal)
+    for name, ranking in rankings.items():
+        outcomes[name] = replace(
+            outcomes[name],
+            best=ranking.best,
+            simulated=ranking.results,
+            designs_costed=sum(block.bounds[block.is_costed].size for block in ranking.blocks),
+            proved_gap=ranking.proved_gap,
+        )
+    return outcomes
+
+
+def _find_best(ranking: Ranking, optuna_seed: int | None) -> Iterator[float]:
+    """Cost whatever might still beat the best, the most promising first; yield the part done."""
+    cost_every_size(ranking.blocks)
+    most_rows = None
+    if optuna_seed is not None:
         from dse.search.sampling import sample_hardware
 
-        sample_hardware(fitting, seed)
-    most_rows = _ENUMERATION_LIMIT // len(fitting) if strategy == "optuna" else None
-    _close_gap(ranking, most_rows, progress)
-    simulate_front(ranking)
-    costed = sum(block.bounds[block.is_costed].size for block in fitting)
-    gap = ranking.proved_gap if ranking.best else 0.0
-    return Outcome(ranking.best, ranking.results, strategy, designs, costed, gap)
-
-
-def _close_gap(ranking: Ranking, most_rows: int | None, progress: Progress) -> None:
-    """Cost whatever might still beat the best, the most promising first."""
+        sample_hardware(ranking.blocks, optuna_seed)
+        most_rows = _ENUMERATION_LIMIT // len(ranking.blocks)
     ranking.simulate_leaders(1)
     in_order = sorted(ranking.blocks, key=lambda block: block.bounds.min())
     for done, block in enumerate(in_order):
-        progress(done / len(in_order))
+        yield done / len(in_order)
         rows = np.argsort(block.bounds.min(axis=1), kind="stable")[:most_rows]
         # A few rows go ahead, since a better winner rules out more of the rest.
         for some in (rows[:_FIRST_ROWS], rows[_FIRST_ROWS:]):
@@ -110,8 +86,18 @@ def _close_gap(ranking: Ranking, most_rows: int | None, progress: Progress) -> N
     ranking.simulate_leaders(_MAX_SIMULATIONS)
 
 
+def _within_budget(tables: Sequence[DesignTable], goal: Goal) -> tuple[list[Block], list[str]]:
+    """Return the blocks of designs that fit, or else what the nearest design lacks."""
+    overflows = [table.template.shortfalls(table.graph) for table in tables]
+    if all(overflows):
+        return [], min(overflows, default=[])
+    sizes = [(t, t.resources()) for t, over in zip(tables, overflows, strict=True) if not over]
+    budget = goal.budget(tables[0].platform.chip)
+    blocks = [Block(table, used, goal) for table, used in sizes if used.within(budget).any()]
+    return blocks, [] if blocks else _least_shortfalls([used for _, used in sizes], budget)
+
+
 def _least_shortfalls(tables: Sequence[Resources], budget: Resources) -> list[str]:
-    """Return what the design nearest to the budget lacks."""
     used = np.hstack([[np.ravel(counts) for counts in table.counts().values()] for table in tables])
     allowed = np.array([*budget.counts().values()])[:, None]
     excess = np.maximum(0, used - allowed) / np.maximum(used, 1)

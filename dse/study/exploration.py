@@ -94,20 +94,16 @@ class Question:
             "background_mb_s": goal.reserve.mb_s,
         }
         pinned = dict(validate(_CommonKeys, defaults | self.pinned, "--set"))
-        engines = self._engines(pinned)
-        outcomes: dict[str, Outcome] = {}
-        for name, engine in engines.items():
-            outcomes[name] = search(
-                engine,
-                self.graph,
-                self.platform,
-                goal,
-                pinned | {"engine": name},
-                self.strategy,
-                self.seed,
-                lambda fraction: progress((len(outcomes) + fraction) / len(engines)),
-            )
-        return outcomes
+        return search(
+            self._engines(pinned),
+            self.graph,
+            self.platform,
+            goal,
+            pinned,
+            self.strategy,
+            self.seed,
+            progress,
+        )
 
     def _engines(self, pinned: dict[str, Any]) -> dict[str, type[Design]]:
         """The engine asked for, or each that has the pinned keys and can run the graph."""

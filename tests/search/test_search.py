@@ -50,7 +50,9 @@ def test_search_matches_simulating_everything(every_design, objective, figure, i
     optimum = min(getattr(result, figure) for result in allowed)
 
     goal = Goal(objectives=[objective], min_fps=fps, max_watts=watts)
-    outcome = search(SmallSpace, middle.graph, middle.platform, goal, {"clock_mhz": 125})
+    (outcome,) = search(
+        {"tiled": SmallSpace}, middle.graph, middle.platform, goal, {"clock_mhz": 125}
+    ).values()
 
     assert optimum <= getattr(outcome.best, figure) <= optimum * (1 + outcome.proved_gap) + 1e-12
     assert outcome.proved_gap <= 0.01

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import lru_cache
 from math import gcd, lcm
 
 from dse.engines.tiled.curves import Curve, curve, stages
 from dse.graph import Layer, Op, Shape, Task, Window
+from dse.graph.remembered import remembered
 from dse.passes.layout import is_aligned
 from dse.schedule import Number, ceil_div, minimum
 
@@ -76,7 +76,7 @@ class Job:
         return minimum(size, span + (span + stride > size) * stride)
 
 
-@lru_cache(maxsize=2**14)
+@remembered
 def job_for(task: Task, lanes: int) -> Job | None:
     """Return the kernel's job, or None for a task that the host must run."""
     job = _bare_job(task.layer, lanes)
