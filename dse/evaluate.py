@@ -75,7 +75,7 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
     cycles = math.ceil(round(reader.cycles(work.fabric), 3))
     hosted_cycles = max(0, reader.cycles(work.hosted) - cycles) if work.hosted else 0
     host_ms = work.host_ms + timing.milliseconds(hosted_cycles)
-    waits_ms = _waits_ms(work, formula, cycles + hosted_cycles)
+    waits_ms = _waits_ms(work, formula, cycles + round(hosted_cycles))
     macs = sum(layer.macs for layer in step.task.layers) if work.runs_on == "fabric" else 0
     return LayerResult(
         layer=layer,
@@ -92,7 +92,7 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
     )
 
 
-def _waits_ms(work: Work, formula: Formula, cycles: float) -> dict[str, float]:
+def _waits_ms(work: Work, formula: Formula, cycles: int) -> dict[str, float]:
     split = formula.critical_cycles(work.whole)
     split["contention"] += cycles - split.total()
     waits_ms = {unit: formula.timing.milliseconds(n) for unit, n in split.items() if n >= 1}

@@ -50,7 +50,7 @@ class Dataflow(Overlap):
     def needed_depths(self) -> dict[Fifo, Number]:
         """Depths that never deadlock: a FIFO holds what arrives while its reader awaits another."""
         behind: dict[Process, Number] = {}
-        needed = {}
+        needed: dict[Fifo, Number] = {}
         for process in self.processes:
             inputs = [fifo for fifo in self.fifos if fifo.reader is process]
             latest = reduce(maximum, (behind[fifo.writer] for fifo in inputs), 0)

@@ -18,7 +18,8 @@ MAX_CHANNELS = 4
 MAX_STAGES = 100
 # Rounding to fewer levels than this means that the model expects values around 1, not pixels.
 _LEAST_ROUNDED_LEVELS = 8
-_MAX_BITS = 62
+# The floating point of the NumPy reference is exact this far.
+_MAX_BITS = 53
 _NAME_LETTERS = 32
 
 

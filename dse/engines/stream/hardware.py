@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dse.engines.base import Design
 from dse.engines.stream.filter import Filter
@@ -13,7 +13,7 @@ from dse.platform import Platform
 from dse.schedule import Number, ceil_div, minimum
 from dse.schedule.dataflow import SPARE_WORDS
 
-Depth = Annotated[int, Field(ge=SPARE_WORDS, le=2**26)]
+_MAX_FIFO_WORDS = 2**40
 
 # Each master keeps this many words in flight, which covers the latency of every bundled board.
 BURST_WORDS, OUTSTANDING_BURSTS = 64, 4
@@ -32,7 +32,7 @@ class StreamHardware(Design):
     # Parts of the frame that run in turn, so that a card copies some while it filters another.
     strips: int = Field(default=1, ge=1, le=4096)
     # In words: one depth for all, or a table by channel. A channel left out gets what it needs.
-    fifo_depth: Depth | dict[str, Depth] = Field(default_factory=dict)
+    fifo_depth: int | dict[str, int] = Field(default_factory=dict)
     # Counted from the model, whatever the file says.
     macs_per_pixel: int = Field(default=1, ge=1)
 
@@ -47,6 +47,14 @@ class StreamHardware(Design):
     # Weights that the model leaves out are constants, each one adder.
     constant_weights: bool = False
     software: Literal["bare_metal", "linux", "python"] = "bare_metal"
+
+    @field_validator("fifo_depth")
+    @classmethod
+    def _check_depths(cls, given: int | dict[str, int]) -> int | dict[str, int]:
+        depths = given.values() if isinstance(given, dict) else [given]
+        if not all(SPARE_WORDS <= depth <= _MAX_FIFO_WORDS for depth in depths):
+            raise ValueError(f"A depth should be from {SPARE_WORDS} to {_MAX_FIFO_WORDS:,} words")
+        return given
 
     @property
     def multipliers(self) -> Number:

@@ -31,6 +31,12 @@ _OF_PIXELS: dict[str, Callable[..., Value]] = {
     "magnitude": lambda x, y: v.add(v.absolute(x), v.absolute(y)),
     "direction": v.direction,
 }
+_OF_CHANNELS: dict[str, Callable[..., Value]] = {
+    "sum": v.add,
+    "mean": lambda *pixel: v.mean(pixel, v.constant(len(pixel))),
+    "max": v.greatest,
+    "min": v.least,
+}
 
 
 def recipe(layer: Layer, sources: dict[str, Pixel], pixel_bits: int) -> Recipe:
@@ -55,6 +61,8 @@ def _per_pixel(layer: Layer, inputs: Sequence[Pixel], pixel_bits: int) -> Recipe
             return Recipe(tuple(value for pixel in inputs for value in pixel))
         case Op.SLICE:
             return Recipe(tuple(inputs[0][layer.first_channel :][:channels]))
+        case Op.REDUCE if channels == 1 and function in _OF_CHANNELS:
+            return Recipe((_OF_CHANNELS[function](*inputs[0]),), is_rounded=function == "mean")
         case Op.ADD | Op.MULTIPLY | Op.ELEMENTWISE if inputs[1:] and function in _OF_PIXELS:
             if any(len(pixel) not in (1, channels) for pixel in inputs):
                 raise Unsuited("joins different numbers of channels")
@@ -65,7 +73,7 @@ def _per_pixel(layer: Layer, inputs: Sequence[Pixel], pixel_bits: int) -> Recipe
             if len(plain) == channels:
                 return Recipe(tuple(plain), is_rounded=function == "sqrt")
             return _tabulated(layer, inputs[0], pixel_bits)
-    raise Unsuited("is not a stencil or a function of one pixel that it knows")
+    raise Unsuited("is not a stencil or a function of one pixel that it can build")
 
 
 def _without_table(layer: Layer, x: Value) -> Value | None:

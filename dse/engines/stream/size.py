@@ -84,10 +84,11 @@ def _stage_logic(kernel: Kernel, stage: Stage) -> Resources:
 
 
 def _operator(kernel: Kernel, value: Value) -> Resources:
-    """An adder takes a LUT for each bit."""
+    """An adder takes a LUT a bit. Those of a tree are on average two bits wider than its leaves."""
     widths = [operand.bits for operand in value.operands]
     if not value.is_product or kernel.design.constant_weights:
-        return logic.logic(kernel.platform, value.adders * max([value.bits, *widths]))
+        widest = max(widths, default=value.bits)
+        return logic.logic(kernel.platform, value.adders * min(max(value.bits, widest), widest + 2))
     if max(widths) <= Precision.INT8.bits:
         return logic.mac_array(kernel.platform, 2, Precision.INT8) * 0.5
     first, second = (ceil_div(width, _DSP_OPERAND_BITS) for width in widths)

@@ -41,11 +41,8 @@ def pool(layer: Layer, source: Pixel) -> Recipe:
         return Recipe(tuple(v.greatest(*taps) for taps in _taps(layer, source, fill)), fill)
     taps = layer.window.taps
     inside = Value("taps_inside", 0, taps, adders=2)
-    divisor = v.constant(taps) if layer.function == "count_padding" else inside
-    pixel = (
-        v.average(v.add(*window), divisor, value.low, value.high)
-        for window, value in zip(_taps(layer, source, 0), source, strict=True)
-    )
+    divisor = v.constant(taps) if layer.function == "count_padding" or taps == 1 else inside
+    pixel = (v.mean(window, divisor) for window in _taps(layer, source, 0))
     return Recipe(tuple(pixel), is_rounded=True)
 
 

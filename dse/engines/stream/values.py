@@ -16,7 +16,7 @@ class Value:
     low: int
     high: int
     operands: tuple["Value", ...] = ()
-    # Adders, comparators or multiplexers, each as wide as the value or its widest operand.
+    # Adders, comparators or multiplexers.
     adders: int = 0
     # Assumed: one for each level of logic.
     cycles: int = 0
@@ -106,16 +106,20 @@ def shift_right(value: Value, bits: Value) -> Value:
     """Divide by a power of two, and round halves up."""
     if not bits.high:
         return value
-    ends = [(n + (1 << b >> 1)) >> b for n in (value.low, value.high) for b in (bits.low, bits.high)]
+    ends = [
+        (n + (1 << b >> 1)) >> b for n in (value.low, value.high) for b in (bits.low, bits.high)
+    ]
     levels = 1 + (bits.high - bits.low).bit_length()
     code = f"scale_down({value.code}, {bits.code})"
     return Value(code, min(ends), max(ends), (value,), levels, levels)
 
 
-def average(summed: Value, count: Value, low: int, high: int) -> Value:
-    """Divide by a count that varies, and round halves up: a subtraction for each bit."""
+def mean(values: Sequence[Value], count: Value) -> Value:
+    """Divide the sum by the count, and round halves up: a subtraction for each bit."""
+    summed = add(*values)
+    low, high = min(0, *(x.low for x in values)), max(0, *(x.high for x in values))
     code = f"quotient({summed.code}, {count.code})"
-    return Value(code, min(low, 0), max(high, 0), (summed, count), summed.bits, summed.bits)
+    return Value(code, low, high, (summed, count), summed.bits, summed.bits)
 
 
 def greatest(*values: Value) -> Value:

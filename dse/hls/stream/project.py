@@ -5,13 +5,21 @@ from dse.engines.stream.filter import peak_bits
 from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS
 from dse.engines.stream.schedule import dataflow
 from dse.hls import Tool
+from dse.hls.stream.statements import statements
 from dse.hls.stream.vectors import check_vectors
 from dse.hls.text import render
 from dse.results import Result
 
 _SHARED = ("README.md", "pragmas.h", "pixels.h", "frame.h", "expected.h", "bench.cpp")
 _OWN = {
-    "vitis": ("Makefile", "driver.cpp", "filter.h", "filter.cpp", "run_hls.tcl", "plain/hls_stream.h"),
+    "vitis": (
+        "Makefile",
+        "driver.cpp",
+        "filter.h",
+        "filter.cpp",
+        "run_hls.tcl",
+        "plain/hls_stream.h",
+    ),
     "opencl": ("Makefile", "driver.cpp", "device.h", "filter.cl"),
 }
 
@@ -30,6 +38,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
         "filter": kernel.filter,
         "target": target,
         "tool": tool,
+        "statements": statements,
         "fifos": dataflow(kernel).fifos,
         "wide_bits": 32 if max(map(peak_bits, kernel.filter.stages)) <= 32 else 64,
         "burst_words": BURST_WORDS,

@@ -42,7 +42,9 @@ def check_vectors(stages: Filter, bits: int) -> Vectors:
     maps: dict[str, Array] = {}
     for stage in stages.inputs:
         moves = sum(map(len, maps.values())) + np.arange(stage.channels)[:, None, None]
-        maps[stage.layer.name] = tile[(rows + moves) % _TILE_ROWS, (columns + moves) % _TILE_COLUMNS]
+        maps[stage.layer.name] = tile[
+            (rows + moves) % _TILE_ROWS, (columns + moves) % _TILE_COLUMNS
+        ]
     coefficients = {}
     for stage in stages.computed:
         parameters = stage.recipe.parameters or (stage.layer.parameters or dict)()
@@ -57,7 +59,7 @@ def check_vectors(stages: Filter, bits: int) -> Vectors:
 def _run(stage: Stage, maps: dict[str, Array], parameters: Parameters, cut_rows: int) -> Array:
     full, *fulls = (stage.layer.output_shape, *stage.layer.input_shapes)
     shape, *shapes = (x._replace(height=x.height - cut_rows) for x in (full, *fulls))
-    layer = replace(stage.layer, output_shape=shape, input_shapes=tuple(shapes))
+    layer = replace(stage.layer, output_shape=shape, input_shapes=tuple(shapes), view=None)
     with np.errstate(invalid="ignore"):  # The root of a negative value is 0.
         exact = run_layer(layer, [maps[name].astype(float) for name in layer.inputs], parameters)
     return np.asarray(np.floor(stage.recipe.gain * np.nan_to_num(exact) + 0.5), np.int64)
