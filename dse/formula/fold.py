@@ -6,7 +6,7 @@ The result equals the simulation's where nothing contends, and is a lower bound 
 from collections import Counter
 from functools import reduce
 
-from dse.dataflow_formula import dataflow_cycles
+from dse.formula.dataflow import dataflow_cycles
 from dse.schedule import (
     Dataflow,
     Exchange,
