@@ -34,17 +34,19 @@ def _ramps(
     unhindered: Mapping[Process, Number],
 ) -> dict[Process, Number]:
     """Return when each process gets its first word, if words follow these edges."""
+    paces = {process: unhindered[process] / dataflow.trips(process) for process in order}
+    feeders: dict[Process, list[Process]] = {process: [] for process in order}
+    for feeder, fed in edges:
+        feeders[fed].append(feeder)
     starts: dict[Process, Number] = {}
-    # For each process, the trips that each one upstream makes before that word.
+    # For each process, the trips that it and each slower one upstream make before its first result.
     leads: dict[Process, dict[Process, Number]] = {}
     for process in order:
-        lead = leads[process] = {}
-        for feeder in (first for first, second in edges if second is process):
-            for other, trips in {feeder: 0, **leads[feeder]}.items():
-                lead[other] = maximum(lead.get(other, 0), trips + feeder.lag)
-        arrivals = (
-            starts[other] + unhindered[other] * minimum(1, trips / dataflow.trips(other))
-            for other, trips in lead.items()
-        )
+        lead: dict[Process, Number] = {}
+        for feeder in feeders[process]:
+            lead |= {p: maximum(lead.get(p, 0), trips) for p, trips in leads[feeder].items()}
+        arrivals = (starts[p] + minimum(unhindered[p], n * paces[p]) for p, n in lead.items())
         starts[process] = reduce(maximum, arrivals, 0)
+        slower = {p: trips for p, trips in lead.items() if np.any(paces[p] > paces[process])}
+        leads[process] = {p: trips + process.lag for p, trips in {process: 0, **slower}.items()}
     return starts

@@ -93,9 +93,11 @@ class Simulator:
         traffic = Overlap(*(work for work in dataflow.children if work.uses_memory))
         moved = self._env.process(self._overlap(traffic))
         loops = yield from run_dataflow(self._env, dataflow, self._timing)
-        if self._is_recording:
-            self.spans += map(Span._make, loops)
+        flowed_at = self._env.now
         yield moved
+        if self._is_recording:
+            late = self._env.now - flowed_at
+            self.spans += [Span(unit, start, end + late) for unit, start, end in loops]
 
     def _overlap(self, overlap: Overlap) -> Process:
         # The branch that forks is one master already, and the last stage to end hands that back.

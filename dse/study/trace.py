@@ -21,7 +21,7 @@ def steps(result: Result) -> list[Step]:
 def spans(result: Result, step: Step, most: int) -> list[Span]:
     """Return the first `most` spans of one step, in cycles from its start."""
     simulator = Simulator(result.design.timing(result.platform), most)
-    simulator.cycles(step.work.fabric)
+    simulator.cycles(step.work.whole)
     return simulator.spans
 
 
@@ -57,8 +57,9 @@ def _frame_spans(result: Result) -> Iterator[tuple[str, str, float, float]]:
             )
         for unit, start, end in found:
             yield unit, name, now_us + start / clock_mhz, now_us + end / clock_mhz
-        now_us += costs[name].cycles / clock_mhz
-        if host_us := 1000 * costs[name].host_ms:
+        host_us = 1000 * step.work.host_ms
+        now_us += 1000 * costs[name].time_ms - host_us
+        if host_us:
             start_us = max(now_us, host_free_us) if step.work.host_in_background else now_us
             yield "host", name, start_us, start_us + host_us
             if step.work.host_in_background:

@@ -112,5 +112,6 @@ class Kernel:
 
     def port(self, unit: int, stage: Stage) -> int:
         """Return the memory port of an input or output. Each direction takes the ports in turn."""
-        peers = self.filter.outputs if stage.sources else self.filter.inputs
-        return (unit * len(peers) + peers.index(stage)) % len(self.platform.memory.ports)
+        inputs, outputs = self.filter.inputs, self.filter.outputs
+        peers, first = (outputs, len(inputs)) if stage.sources else (inputs, 0)
+        return (first + unit * len(peers) + peers.index(stage)) % len(self.platform.memory.ports)

@@ -101,7 +101,7 @@ def test_a_misspelt_channel_is_refused(model):
 
 
 def test_a_fifo_holds_at_least_two_words():
-    with pytest.raises(InputError, match="'fifo_depth' cannot be 1.* A depth should be from 2"):
+    with pytest.raises(InputError, match=r"'fifo_depth' cannot be 1.* A depth should be from 2"):
         dse.simulate("sobel", "de5-net", "almomany2020", changes={"fifo_depth": 1})
 
 

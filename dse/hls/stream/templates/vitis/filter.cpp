@@ -42,15 +42,7 @@ static void store_{{ stage.name }}(
 }
 {% endfor %}
 
-void filter(
-{% for stage in filter.inputs + filter.outputs %}
-    {{ "" if stage.sources else "const " }}stored_{{ stage.name }}* mem_{{ stage.name }},
-{% endfor %}
-{% for name, numbers in vectors.coefficients.items() %}
-    const coefficient_t given_{{ name }}[{{ numbers | length }}],
-{% endfor %}
-    int first_row,
-    int skipped_words) {
+{% include "vitis/signature.j2" %} {
 {% for stage in filter.inputs + filter.outputs %}
 {% set way, words = ("write", kernel.kept_words) if stage.sources else ("read", kernel.band_words) %}
 #pragma HLS INTERFACE m_axi port=mem_{{ stage.name }} offset=slave bundle=gmem{{ loop.index0 }} depth={{ words }} max_{{ way }}_burst_length={{ burst_words }} num_{{ way }}_outstanding={{ outstanding }}
