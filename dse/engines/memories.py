@@ -18,7 +18,7 @@ _BLOCK_SHAPES = {
 }
 _URAM_DEPTH, _URAM_BITS = 4096, 72
 # A RAM32M holds 32 words of 6 bits in 4 LUTs (AMD UG474).
-_LUTRAM_DEPTH, _LUTRAM_LUTS_PER_BIT = 32, 4 / 6
+LUTRAM_DEPTH, _LUTRAM_LUTS_PER_BIT = 32, 4 / 6
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Buffer:
                 uram=ceil_div(self.depth, _URAM_DEPTH) * ceil_div(self.bits, _URAM_BITS)
             )
         elif self.storage == "lutram":
-            rows = ceil_div(self.depth, _LUTRAM_DEPTH)
+            rows = ceil_div(self.depth, LUTRAM_DEPTH)
             bank = Resources(lut=rows * self.bits * _LUTRAM_LUTS_PER_BIT)
         else:
             bank = Resources(ram_blocks=ram_blocks(self.depth, self.bits, chip))

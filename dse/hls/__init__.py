@@ -12,6 +12,7 @@ Tool: TypeAlias = Literal["vitis", "vivado"]
 # By engine: a function of (result, tool) that returns the sources, or None if it cannot write them.
 EMITTERS: dict[str, str] = {
     "tiled": "dse.hls.tiled.sources:project_files",
+    "winograd": "dse.hls.winograd:project_files",
     "stream": "dse.hls.stream:project_files",
 }
 _SIZES_ALONE = "dse.hls.sizes:project_files"

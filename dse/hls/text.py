@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 
 
 def plain(text: object) -> str:
@@ -38,8 +38,10 @@ def template_names(*packages: str) -> list[str]:
 
 @cache
 def _environment(packages: tuple[str, ...]) -> Environment:
+    loaders = {package: PackageLoader(package) for package in (*packages, "dse.hls")}
     environment = Environment(
-        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "dse.hls")]),
+        # A template extends the one that it hides by naming it as "package:path".
+        loader=ChoiceLoader([PrefixLoader(loaders, ":"), *loaders.values()]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -24,6 +24,11 @@ class Pragmas:
             return f"#pragma HLS RESOURCE variable={variable} core=DSP48"
         return f"#pragma HLS BIND_OP variable={variable} op=mul impl=dsp"
 
+    def bind_luts(self, variable: str) -> str:
+        if self.tool == "vivado":
+            return f"#pragma HLS RESOURCE variable={variable} core=Mul_LUT"
+        return f"#pragma HLS BIND_OP variable={variable} op=mul impl=fabric"
+
     def allocation(self, kind: str, instances: str, limit: int) -> str:
         words = [kind, f"instances={instances} limit={limit}"]
         return "#pragma HLS ALLOCATION " + " ".join(words[:: -1 if self.tool == "vivado" else 1])

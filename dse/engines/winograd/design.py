@@ -1,11 +1,12 @@
 """The Winograd engine, put together."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dse.engines.base import Mapping, Space
+from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.design import TiledDesign, kernel_call
 from dse.engines.tiled.floor import floor_schedule
@@ -20,7 +21,7 @@ from dse.engines.winograd.space import winograd_spaces
 from dse.graph import Graph, Task
 from dse.platform import Platform
 from dse.resources import Resources
-from dse.schedule import Number, Work, where
+from dse.schedule import Number, Work, ceil_div, where
 
 
 class WinogradDesign(WinogradHardware, TiledDesign):
@@ -39,6 +40,14 @@ class WinogradDesign(WinogradHardware, TiledDesign):
             f"RMS on a test layer, {verdict} the limit of {100 * self.max_error:g}%."
         ]
 
+    def sized_for(self, graph: Graph, platform: Platform) -> Self:
+        """The two bytes of a transformed int8 weight lie in separate memories, read at once."""
+        sized = super().sized_for(graph, platform)
+        if self.words_per_weight == 1:
+            return sized
+        step = self.words_per_weight * LUTRAM_DEPTH
+        return sized.replace(weight_depth=step * ceil_div(sized.weight_depth, step))
+
     def winograd_job(self, task: Task) -> Job | None:
         """Return the task's job, if it is a convolution that Winograd might speed up."""
         job = job_for(task, self.lanes)
@@ -54,18 +63,18 @@ class WinogradDesign(WinogradHardware, TiledDesign):
     def holds(self, task: Task, mapping: Mapping) -> Number:
         if not (job := self.winograd_job(task)):
             return super().holds(task, mapping)
-        return self.holds_job(mapped(self, job, mapping), self._completed(job, mapping))
+        return self.holds_job(mapped(self, job, mapping), self.completed(job, mapping))
 
     def describe(self, task: Task, mapping: Mapping) -> str:
         if not (job := self.winograd_job(task)):
             return super().describe(task, mapping)
-        tiles = super().describe(task, self._completed(job, mapping))
+        tiles = super().describe(task, self.completed(job, mapping))
         return f"{tiles}, {'Winograd' if is_winograd(mapping) else 'direct'}"
 
     def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
         if not (job := self.winograd_job(task)):
             return super().work(task, platform, mapping)
-        cut, winograd = tiling(self, job, self._completed(job, mapping)), is_winograd(mapping)
+        cut, winograd = tiling(self, job, self.completed(job, mapping)), is_winograd(mapping)
         compute = either_loop(self, job, cut, winograd)
         work = kernel_call(platform, layer_schedule(self, mapped(self, job, mapping), cut, compute))
         saving = where(winograd, self.form.saving(job.window), 1)
@@ -88,5 +97,6 @@ class WinogradDesign(WinogradHardware, TiledDesign):
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
         return winograd_spaces(cls, graph, platform, pinned)
 
-    def _completed(self, job: Job, mapping: Mapping) -> Mapping:
+    def completed(self, job: Job, mapping: Mapping) -> Mapping:
+        """With fixed tiles, a mapping says only whether the layer is transformed."""
         return mapping if "rows" in mapping else fixed_tile(job, self.tr, self.tc) | mapping

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from dse.engines.base import Mapping
@@ -10,7 +11,7 @@ from dse.engines.tiled.job import Job, Mode
 from dse.engines.winograd.error import MAX_ERROR, WEIGHT_BITS
 from dse.engines.winograd.form import Form
 from dse.graph import Precision
-from dse.schedule import Number, ceil_div, where
+from dse.schedule import Number, where
 
 
 class WinogradHardware(TiledHardware):
@@ -39,7 +40,8 @@ class WinogradHardware(TiledHardware):
     @property
     def winograd_banks(self) -> Number:
         """Of each port's output banks."""
-        return ceil_div(self.winograd_share * super().banks_at_work({}), 1)
+        banks = np.ceil(self.winograd_share * super().banks_at_work({}))
+        return banks if np.ndim(banks) else int(banks)
 
     @property
     def winograd_columns(self) -> Number:

@@ -17,6 +17,7 @@ from dse.hls.tiled.accelerator import Accelerator
 from dse.hls.tiled.counts import scheduled_counts
 from dse.hls.tiled.host import host_constants
 from dse.hls.tiled.packing import pack
+from dse.hls.tiled.program import Call
 from dse.hls.tiled.quantizer import Numbers, Quantizer
 from dse.hls.tiled.reference import Reference
 from dse.reference.functions import Array
@@ -61,7 +62,7 @@ class DataWriter:
             numbers = [*map(self.quantizer.numbers, step.calls)]
             expected.append(self.reference.run(step, numbers))
             for call, values in zip(step.calls, numbers, strict=True):
-                weights += [self._scaling(values), pack(design, call, values)]
+                weights += [self._scaling(values), self.packed(call, values)]
             if step.schedule:
                 ports = max(design.input_ports, design.output_ports)
                 expected.append(scheduled_counts(step.schedule, ports))
@@ -74,6 +75,9 @@ class DataWriter:
         write_atomically(build / "expected.bin", _records(expected))
         write_atomically(build / "quantization.json", json.dumps(report, indent=2).encode())
         return report
+
+    def packed(self, call: Call, numbers: Numbers) -> Array:
+        return pack(self.accelerator.design, call, numbers)
 
     def _scaling(self, numbers: Numbers) -> Array:
         """Return the fields of the C struct `Scaling`."""
@@ -117,7 +121,7 @@ def _in_words(report: dict[str, Any]) -> str:
         else "Weights: the model's own.",
         f"Ranges: from {samples} frames in {SAMPLES_NAME}."
         if samples
-        else f"Ranges: from RANDOM input between 0 and 1. Real frames may saturate: add {SAMPLES_NAME}.",
+        else f"Ranges: from RANDOM input in 0 to 1. Real frames may saturate: add {SAMPLES_NAME}.",
     ]
     lines += [
         f"Output {name!a} in {report['precision']} differs from the float model by "

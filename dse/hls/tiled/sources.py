@@ -11,6 +11,7 @@ from dse.engines.tiled.schedule import BURST_WORDS, OUTSTANDING_BURSTS, SUM_DIST
 from dse.engines.tiled.size import stages_with
 from dse.graph import Op
 from dse.hls import Tool
+from dse.hls.floats import needs_parameters
 from dse.hls.sizes import pragma_files
 from dse.hls.snapshot import snapshot_files
 from dse.hls.text import render, template_names
@@ -24,6 +25,7 @@ from dse.results import Result
 from dse.schedule import Loop, leaves
 
 _STAGES = ("first", "second")
+_MAX_WORDS = 2**30  # The kernel adds addresses in 32 bits.
 _AXI_BOUNDARY_BYTES = 4096  # No burst may cross one.
 
 
@@ -55,10 +57,12 @@ class Ports(list[Port]):
 def project_files(
     result: Result, tool: Tool, kind: type[Accelerator] = Accelerator
 ) -> dict[str, str | bytes] | None:
-    """Return the whole project, or None for someone else's design or a chip that is not AMD's."""
+    """Return the whole project, or None for someone else's design, chip or too vast a model."""
     if not isinstance(result.design, TiledDesign) or result.platform.chip.vendor != "amd":
         return None
     accelerator = kind(result.graph, result.platform, result.design)
+    if accelerator.memory_words > _MAX_WORDS:
+        return None
     values = {"result": result, "tool": tool, **_kernel_values(accelerator, tool)}
     values |= _host_values(accelerator) | accelerator.template_values()
     sources = {
@@ -95,6 +99,7 @@ def _kernel_values(accelerator: Accelerator, tool: Tool) -> dict[str, Any]:
         "reciprocal_bits": RECIPROCAL_BITS,
         "bind_storage": pragmas.bind_storage,
         "bind_dsp": pragmas.bind_dsp,
+        "bind_luts": pragmas.bind_luts,
         "allocation": pragmas.allocation,
     }
 
@@ -103,7 +108,9 @@ def _host_values(accelerator: Accelerator) -> dict[str, Any]:
     graph, tensors = accelerator.graph, accelerator.tensors
     return {
         "accelerator": accelerator,
-        "random_layers": sum(not layer.parameters for layer in graph.layers if layer.weights),
+        "random_layers": sum(
+            needs_parameters(layer) and not layer.parameters for layer in graph.layers
+        ),
         "tensor_index": {name: index for index, name in enumerate(tensors)},
         "inputs": [layer.name for layer in graph.layers if layer.op is Op.INPUT],
         "host_floats": max(

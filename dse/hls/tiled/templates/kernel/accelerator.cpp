@@ -74,6 +74,7 @@ void accelerator({{ ports.declare("load") }},
 #pragma HLS ARRAY_PARTITION variable=weights_{{ side }} complete dim=1
 #pragma HLS ARRAY_PARTITION variable=weights_{{ side }} complete dim=3
 #pragma HLS ARRAY_PARTITION variable=weights_{{ side }} complete dim=4
+{% block weight_pragmas scoped %}{% endblock %}
 {{ bind_storage("weights_" ~ side, buffers.weights.storage) }}
     static Biases biases_{{ side }}[OUTPUT_PORTS];
 #pragma HLS ARRAY_PARTITION variable=biases_{{ side }} complete dim=1

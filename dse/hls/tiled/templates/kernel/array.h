@@ -22,8 +22,8 @@ struct Window {
 };
 {% endif %}
 
-inline void multiply(const Value pixel[TN], const Weights weights[OUTPUT_PORTS], int address,
-                     {{ "bool slides, const Window &window, " if slides }}Wide products[DSP_COLUMNS * PACKING][TN]) {
+inline void multiply(const Operand pixel[TN], const Weights weights[OUTPUT_PORTS], int address,
+                     {{ "bool slides, const Window &window, " if slides }}{% block parameters %}{% endblock %}Product products[DSP_COLUMNS * PACKING][TN]) {
 #pragma HLS INLINE
 multiply_columns:
     for (int m = 0; m < TM; m += PACKING) {
@@ -40,6 +40,7 @@ multiply_columns:
                 weight = window.weights[unit];
             }
 {% endif %}
+{% block wide_multipliers %}{% endblock %}
 {% if design.precision.bits == 8 %}
             const int next = least(m + 1, TM - 1);
             const Value upper = weights[next / PORT_COLUMNS][address][next % PORT_COLUMNS][n];
@@ -72,12 +73,12 @@ inline Total add_tree<1>(const Wide *terms) {
     return terms[0];
 }
 
-inline Total add_column(const Wide products[TN]) {
+inline Total add_column(const Product products[TN]) {
 #pragma HLS INLINE
     return add_tree<TN>(products);
 }
 {% else %}
-inline Total add_column(const Wide products[TN]) {
+inline Total add_column(const Product products[TN]) {
 #pragma HLS INLINE
     Total total = 0;
 add_rows:
@@ -90,7 +91,7 @@ add_rows:
 {% endif %}
 {% if slides %}
 
-inline Total add_window(const Wide products[DSP_COLUMNS * PACKING][TN], int channel) {
+inline Total add_window(const Product products[DSP_COLUMNS * PACKING][TN], int channel) {
 #pragma HLS INLINE
     Total total = 0;
 add_taps:

@@ -2,7 +2,9 @@
 #ifndef DSE_COMPUTE_H
 #define DSE_COMPUTE_H
 
+{% block includes %}
 #include "array.h"
+{% endblock %}
 
 const Value LOWEST = {{ "-3.40282347e38f" if design.is_float else "-(1 << (BITS - 1))" }};
 
@@ -41,7 +43,9 @@ static void compute(const Job &job, const Step &step, const Inputs inputs[INPUT_
 #pragma HLS ARRAY_PARTITION variable=window.pixels complete dim=1
 #pragma HLS ARRAY_PARTITION variable=window.weights complete dim=1
 {% endif %}
+{% block walker %}
     Walker at = Walker();
+{% endblock %}
 compute_trips:
     for (at.start(job, step); !at.is_done; at.advance(job, step)) {
 #pragma HLS PIPELINE II=1
@@ -67,11 +71,13 @@ compute_trips:
         else if (slides)
             slide(window, lines, at.column.output, pixel);
 {% endif %}
-        if (!at.has_output()) continue;
 
-        Wide products[DSP_COLUMNS * PACKING][TN];
+        Product products[DSP_COLUMNS * PACKING][TN];
 #pragma HLS ARRAY_PARTITION variable=products complete dim=0
+{% block multiply %}
+        if (!at.has_output()) continue;
         multiply(pixel, weights, address, {{ "slides, window, " if slides }}products);
+{% endblock %}
 
         PROBE(update(at.sum));
         const bool is_fresh = step.starts_tile && !at.is_later_pass;
@@ -86,6 +92,7 @@ compute_trips:
 {% if slides %}
             if (is_paired && slides) term = add_window(products, port * PAIRED_COLUMNS + column);
 {% endif %}
+{% block term %}{% endblock %}
             Total after = before + term;
             if (is_paired && job.mode == MAX) {
                 const Total value = pixel[port * PORT_ROWS + column];

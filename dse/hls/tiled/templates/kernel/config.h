@@ -47,5 +47,10 @@ typedef int{{ design.precision.bits }}_t Value;
 // A product, a bias, or a value on its way through the store.
 typedef int32_t Wide;
 {% endif %}
+{% block operands %}
+// What the array takes and gives.
+typedef Value Operand;
+typedef Wide Product;
+{% endblock %}
 
 #endif

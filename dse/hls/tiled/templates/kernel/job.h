@@ -16,6 +16,7 @@ enum Walk {
     SPREAD,  // a transposed convolution, without the taps that meet zeros
     GLOBAL,  // the window is the whole map, which arrives in pieces
     SLIDE,   // 3 x 3 taps at a time, through line buffers
+{% block walks %}{% endblock %}
 };
 
 enum Curve { CLAMP, LEAKY, TABLE };

@@ -1,0 +1,5 @@
+"""Run by an emitted project's `make weights`."""
+
+from dse.hls.winograd.data import WinogradDataWriter
+
+WinogradDataWriter.main()
