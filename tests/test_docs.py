@@ -1,0 +1,45 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+RUNNERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES[1:] if re.search("```(sh|python)", p.read_text())],
+    ids=lambda p: p.stem,
+)
+def test_examples_run(page, tmp_path, need):
+    """A block that names a file is written to it; other `sh` and `python` blocks are run."""
+    if "make " in "".join(
+        text for kind, _, text in BLOCK.findall(page.read_text()) if kind == "sh"
+    ):
+        need(shutil.which("g++"), "a C++ compiler")
+    (tmp_path / "experiments").symlink_to(ROOT / "experiments")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for kind, name, text in BLOCK.findall(page.read_text()):
+        if name:
+            (tmp_path / name).write_text(text)
+        elif kind in RUNNERS:
+            command, environment = [*RUNNERS[kind], text], os.environ | {"PATH": path}
+            done = subprocess.run(
+                command, cwd=tmp_path, env=environment, capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{text}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
