@@ -1,6 +1,7 @@
 """The functions of one value that the store applies, before and after it adds a residual."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 
 from dse.graph import Layer, Op
@@ -26,6 +27,14 @@ def stages(layers: Sequence[Layer]) -> tuple[list[Layer], list[Layer]]:
         elif layer.op is Op.ACTIVATION or (layer.op is Op.QUANTIZE and layer.coefficients):
             found[stage].append(layer)
     return found
+
+
+def score_curves(head: Layer) -> tuple[Layer, ...]:
+    """An SSD head joins its boxes and its scores. Return the sigmoid that the scores take."""
+    if head.op is not Op.DETECT:
+        return ()
+    scores = replace(head, inputs=head.inputs[1:], coefficients=())
+    return (replace(scores, op=Op.ACTIVATION, function="sigmoid"),)
 
 
 def curve(stage: Sequence[Layer]) -> Curve:

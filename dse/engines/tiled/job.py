@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import gcd, lcm
 
-from dse.engines.tiled.curves import Curve, curve, stages
+from dse.engines.tiled.curves import Curve, curve, score_curves, stages
 from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.remembered import remembered
 from dse.passes.layout import is_aligned
@@ -45,9 +45,10 @@ class Job:
 
     @property
     def calls(self) -> list["Job"]:
-        """A concatenation takes one call of the kernel for each input that it copies."""
+        """A concatenation takes one call of the kernel for each input; the last has the curves."""
         shapes = [self.target._replace(channels=planes) for planes in self.parts]
-        return [replace(self, source=shape, target=shape, parts=()) for shape in shapes] or [self]
+        *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes] or [self]
+        return [*(replace(call, curves=Job.curves) for call in others), last]
 
     @property
     def weight_taps(self) -> int:
@@ -86,7 +87,7 @@ def job_for(task: Task, lanes: int) -> Job | None:
         job,
         pool=2 if task.find(Op.MAX_POOL) else 1,
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
-        curves=tuple(map(curve, stages(task.layers))),
+        curves=tuple(map(curve, stages(task.layers + score_curves(task.layer)))),
     )
 
 
@@ -123,10 +124,15 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
             return replace(per_channel, window=Window(padding=(-top, -left)))
         case Op.SLICE if is_aligned(layer, lanes):
             return replace(per_channel, source=target)
-        case Op.CONCAT if is_aligned(layer, lanes):
+        case Op.CONCAT | Op.DETECT if _joins_whole_planes(layer, lanes):
             parts = tuple(_planes(shape, lanes).channels for shape in layer.input_shapes)
             return replace(per_channel, source=target, parts=parts)
     return None
+
+
+def _joins_whole_planes(layer: Layer, lanes: int) -> bool:
+    joins = layer.op is Op.CONCAT or layer.function == "ssd"
+    return joins and all(shape.channels % lanes == 0 for shape in layer.input_shapes[:-1])
 
 
 def _grouped(layer: Layer, lanes: int) -> Job:

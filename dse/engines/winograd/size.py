@@ -82,7 +82,7 @@ def datapath_resources(
 
 
 def soft_multipliers(design: WinogradHardware, used: Resources, platform: Platform) -> Number:
-    """Return how many multipliers are built from LUTs, if a few DSPs are all that the chip lacks."""
+    """Return how many multipliers are built from LUTs, if the chip lacks only a few DSPs."""
     lacking = maximum(0, used.dsp + platform.shell.dsp - platform.chip.dsp)
     count = ceil_div(lacking, _dsp_per_multiplier(design, platform))
     return count * (count <= minimum(_MAX_SOFT_MULTIPLIERS, design.tn * design.winograd_columns))
@@ -91,13 +91,14 @@ def soft_multipliers(design: WinogradHardware, used: Resources, platform: Platfo
 def softened(design: WinogradHardware, used: Resources, platform: Platform) -> Resources:
     """Assumed: a LUT for each bit of each partial product."""
     lut, dsp = design.operand_bits * WEIGHT_BITS, -_dsp_per_multiplier(design, platform)
-    return used + logic.logic(platform, lut, dsp) * soft_multipliers(design, used, platform)
+    count = soft_multipliers(design, used, platform)
+    return used + logic.logic(platform, count * lut, count * dsp)
 
 
 def _widening(design: WinogradHardware, platform: Platform) -> Resources:
     macs = design.tn * design.winograd_columns
     lut = platform.logic.mac_lut_per_bit * (design.operand_bits + WEIGHT_BITS) / 2
-    wide = logic.logic(platform, lut, _dsp_per_multiplier(design, platform)) * macs
+    wide = logic.logic(platform, macs * lut, macs * _dsp_per_multiplier(design, platform))
     return wide - logic.mac_array(platform, macs, design.precision)
 
 

@@ -34,7 +34,7 @@ def winograd_spaces(
             structure=space.structure
             | {"tile": [form.tile], "kernel": [form.kernel], "ping_pong": ["all"]},
             hardware=space.hardware | {"winograd_share": _SHARES},
-            buffers=space.buffers | {"weight_depth": [32, 64, 128]},
+            buffers=space.buffers | {"tr": [16, 32, 64, 128], "weight_depth": [32, 64, 128]},
         )
         for form in _forms(graph, asked)
         for space in tiled_spaces(graph, platform, pinned)

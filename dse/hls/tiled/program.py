@@ -1,15 +1,19 @@
 """What the host does in a frame: where each tensor lies, and the steps that fill them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
+from dse.engines.tiled.curves import score_curves
 from dse.engines.tiled.job import Job
 from dse.engines.tiled.tiling import Tiling
 from dse.graph import Graph, Layer, Op, Shape, Task
 from dse.passes.memory import find_buffers
 from dse.schedule import Node
+
+# The kernel copies each input of these into its place.
+JOINS = (Op.CONCAT, Op.DETECT)
 
 
 class Tensor(NamedTuple):
@@ -52,12 +56,13 @@ class Step:
 def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: int) -> list[Call]:
     head, target = task.layer, task.layers[-1].name
     layers = (*task.layers, *clamps_after(graph, target))
-    if head.op is Op.CONCAT:
+    if head.op in JOINS:
         starts = accumulate((job.target.channels for job, _ in cuts), initial=0)
-        return [
+        *copies, last = (
             Call(job, cut, layers, source, target, None, target_plane=start)
             for (job, cut), source, start in zip(cuts, head.inputs, starts, strict=False)
-        ]
+        )
+        return [*copies, replace(last, layers=(head, *score_curves(head), *layers[1:]))]
     inner = {layer.name for layer in task.layers}
     source, *others = (name for layer in task.layers for name in layer.inputs if name not in inner)
     operand = others[0] if others else None

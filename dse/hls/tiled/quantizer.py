@@ -12,7 +12,7 @@ from dse.graph import Layer, Op
 from dse.hls.floats import FloatModel
 from dse.hls.tiled.accelerator import Accelerator
 from dse.hls.tiled.arithmetic import SPARE_BITS, apply_stage, arithmetic, clamp_range
-from dse.hls.tiled.program import Call
+from dse.hls.tiled.program import JOINS, Call
 from dse.reference.functions import Array
 
 # Room for values above those of the samples. In int8 a bit is too dear to keep spare.
@@ -93,7 +93,7 @@ class Quantizer:
         """Return the float weights and biases, with every batch norm of the chain in them."""
         head, parameters = call.layers[0], self.model.parameters
         channels = self.accelerator.graph[
-            call.source if head.op is Op.CONCAT else head.name
+            call.source if head.op in JOINS else head.name
         ].output_shape.channels
         weights = np.full(channels, 1 / head.window.taps if head.op is Op.AVG_POOL else 1.0)
         biases = np.zeros(channels)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import dse
 from dse.design import load_design
 from dse.evaluate import evaluate
 from dse.importers import load_model
@@ -101,3 +102,10 @@ def test_the_usual_widths_cannot_reach_the_published_rate(compared):
 def test_srcnn_multiplier_counts(compared):
     counts = [row.predicted for name, row in compared.items() if name.startswith("srcnn")]
     assert counts == [576 + 256 + 200, 644, 1004, 144 + 128 + 50, 502]
+
+
+def test_a_searched_design_is_faster():
+    changes = {"clock_mhz": 150, "tile": 4, "tn": 16, "port_bits": 64}
+    best = dse.explore(GRAPH, ZC706, changes=changes).best
+    assert best.fits
+    assert best.latency_ms < evaluate(GRAPH, ZC706, load_design("cai2021")).latency_ms / 1.15

@@ -113,3 +113,15 @@ def test_a_wrong_sign_in_a_transform_fails(tmp_path, make):
     made = make(tmp_path)
     assert made.status
     assert "FAIL" in made.text
+
+
+def test_the_kernel_squashes_an_ssd_heads_scores(tmp_path, make):
+    model = tmp_path / "head.net"
+    model.write_text(
+        "format 1\nimage = input(4, 9, 9)\nboxes = conv(8, 3)\nscores = image | conv(6, 3)\n"
+        "decode = ssd(boxes, scores)\n"
+    )
+    assert emit(tmp_path / "hls", model).layers[-1].runs_on == "fabric"
+    made = make(tmp_path / "hls")
+    assert made.passed, made.text
+    assert made.worst_error < 0.001
