@@ -64,8 +64,9 @@ int64_t transform(const WinogradWalker &at, const Stage &stage, Held rows[2][POS
 #pragma HLS INLINE
     const int filling = at.place + (stage.is_odd ? POSITIONS : 0);
     const int full = at.place + (stage.is_odd ? 0 : POSITIONS);
-    Wrapping row[POSITIONS], column[POSITIONS];
+    Wrapping row[POSITIONS];
 #pragma HLS ARRAY_PARTITION variable=row complete dim=1
+    Wrapping column[POSITIONS];
 #pragma HLS ARRAY_PARTITION variable=column complete dim=1
 transform_taps:
     for (int i = 0; i < POSITIONS; i++) {
