@@ -24,14 +24,19 @@ class FloatModel:
     outputs: dict[str, Array] = field(default_factory=dict)
 
 
+def needs_parameters(layer: Layer) -> bool:
+    has_constant = layer.op is Op.ELEMENTWISE and len(layer.inputs) == 1
+    return bool(layer.weights) or layer.op is Op.BATCH_NORM or has_constant
+
+
 def run_floats(
     graph: Graph, trained: dict[str, Parameters], samples: list[dict[str, Array]]
 ) -> FloatModel:
     model, random = FloatModel(dict(trained)), np.random.default_rng(0)
 
     def run(layer: Layer, inputs: list[Array]) -> Array:
-        if not model.parameters.get(layer.name) and (made := _invent(layer, inputs[0], random)):
-            model.parameters[layer.name] = made
+        if needs_parameters(layer) and layer.name not in model.parameters:
+            model.parameters[layer.name] = _invent(layer, inputs[0], random)
             model.invented.append(layer.name)
         output = run_layer(layer, inputs, model.parameters.get(layer.name, {}))
         peak = float(np.abs(output).max(initial=0, where=np.isfinite(output)))
@@ -59,17 +64,15 @@ def _run_graph(
 
 
 def _invent(layer: Layer, x: Array, random: np.random.Generator) -> Parameters:
-    """Return random parameters that keep the output near unit size, if the layer needs any."""
+    """Return random parameters that keep the output near unit size."""
     channels = layer.output_shape.channels
     if layer.op is Op.BATCH_NORM:
         return {
             "scale": random.uniform(0.5, 1.5, channels),
             "bias": random.normal(0, 0.1, channels),
         }
-    if layer.op is Op.ELEMENTWISE and len(layer.inputs) == 1:
+    if layer.op is Op.ELEMENTWISE:
         return {"constant": random.uniform(0.5, 1.5, (channels, 1, 1))}
-    if not layer.weights:
-        return {}
     shape = (channels, -1) if layer.op is Op.DENSE else (channels, -1, *layer.window.kernel)
     spread = float(np.sqrt(layer.macs / layer.output_shape.size * np.mean(np.square(x))))
     weights = random.standard_normal(layer.weights, np.float32).reshape(shape) / (spread or 1)

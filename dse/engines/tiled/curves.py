@@ -41,6 +41,13 @@ def curve(stage: Sequence[Layer]) -> Curve:
     return max(map(_curve, stage), default=Curve.CLAMP)
 
 
+def has_pole(layer: Layer) -> bool:
+    """Whether the function is unbounded near zero, where no table can follow it."""
+    if layer.op is not Op.ACTIVATION:
+        return False
+    return layer.function == "log" or (layer.function == "power" and layer.coefficients[0] < 0)
+
+
 def leaky_slope(layer: Layer) -> float:
     return layer.coefficients[0] if layer.coefficients else 0.1
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import gcd, lcm
 
-from dse.engines.tiled.curves import Curve, curve, score_curves, stages
+from dse.engines.tiled.curves import Curve, curve, has_pole, score_curves, stages
 from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.remembered import remembered
 from dse.passes.layout import is_aligned
@@ -82,6 +82,8 @@ def job_for(task: Task, lanes: int) -> Job | None:
     """Return the kernel's job, or None for a task that the host must run."""
     job = _bare_job(task.layer, lanes)
     if job is None or (not job.is_global and _is_oversized(job.window)):
+        return None
+    if any(map(has_pole, task.layers)):
         return None
     return replace(
         job,

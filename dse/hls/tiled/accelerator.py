@@ -21,7 +21,6 @@ from dse.engines.tiled.schedule import (
 )
 from dse.engines.tiled.size import buffers
 from dse.engines.tiled.tiling import Tiling, tiling
-from dse.errors import InfeasibleError
 from dse.graph import Graph, Shape, Task
 from dse.hls.tiled.program import Call, Step, Tensor, place_tensors, task_calls
 from dse.hls.tiled.registers import Axis, Blocks, Map, Registers, axis_registers, map_registers
@@ -31,7 +30,6 @@ from dse.platform import Platform
 from dse.schedule import ceil_div
 
 _ALIGNMENT_BYTES = 128  # The widest word, and a whole number of cache lines.
-_MAX_WORDS = 2**30  # The kernel adds addresses in 32 bits.
 
 
 class Accelerator:
@@ -64,11 +62,6 @@ class Accelerator:
         sizes = (self._table_words(call) + self._weight_words(call) for call in self.calls)
         *starts, self.memory_words = accumulate(sizes, initial=self.weights_address)
         self._starts = dict(zip(self.calls, starts, strict=True))
-        if self.memory_words > _MAX_WORDS:
-            raise InfeasibleError(
-                f"{graph.name}: its maps and weights take {self.memory_words:,} words, but the "
-                f"kernel addresses {_MAX_WORDS:,}. Use a smaller input, or wider ports."
-            )
 
     def cuts(self, task: Task, mapping: Mapping) -> list[tuple[Job, Tiling]]:
         """Return each call that a task takes, and how it is tiled."""

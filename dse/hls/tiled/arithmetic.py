@@ -1,7 +1,7 @@
 """The kernel's two kinds of number. Both are held in float64, which is exact for every sum."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ _SLOPE_BITS = 16
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
-def apply_stage(stage: Sequence[Layer], x: Array) -> Array:
+def apply_stage(stage: Iterable[Layer], x: Array) -> Array:
     """Apply functions of one value. Of a cancelled quantiser, only the clamp is left."""
     for layer in stage:
         if layer.op is Op.QUANTIZE and layer.in_place:
@@ -26,9 +26,10 @@ def apply_stage(stage: Sequence[Layer], x: Array) -> Array:
     return x
 
 
-def clamp_range(stage: Sequence[Layer]) -> list[float]:
+def clamp_range(stage: Iterable[Layer]) -> tuple[float, float]:
     """Return the least and greatest results of functions that never fall."""
-    return [float(end) for end in apply_stage(stage, np.array([-_FLOAT_MAX, _FLOAT_MAX]))]
+    low, high = apply_stage(stage, np.array([-_FLOAT_MAX, _FLOAT_MAX])).tolist()
+    return low, high
 
 
 class Float:
@@ -40,7 +41,7 @@ class Float:
         return 0
 
     def encode(self, x: Array, fraction_bits: int, bits: int | None = None) -> Array:
-        return np.nan_to_num(np.clip(x, -_FLOAT_MAX, _FLOAT_MAX)).astype(np.float32).astype(float)
+        return np.array(np.nan_to_num(x).clip(-_FLOAT_MAX, _FLOAT_MAX), np.float32).astype(float)
 
     def rescale(self, x: Array, shift: int) -> Array:
         return x
@@ -52,8 +53,7 @@ class Float:
         return x * slope
 
     def table_inputs(self, peak: float, fraction_bits: int, points: int) -> Array:
-        reach = 2.0 ** math.ceil(math.log2(2 * peak or 1))
-        return np.linspace(-reach, reach, points)
+        return np.linspace(-2, 2, points) * (peak or 1)
 
     def look_up(self, x: Array, inputs: Array, points: Array) -> Array:
         line = (np.searchsorted(inputs, x) - 1).clip(0, len(points) - 2)
@@ -87,10 +87,10 @@ class Fixed:
         return self.encode(x, -shift, self.bits + SPARE_BITS)
 
     def slope(self, slope: float) -> float:
-        return round(slope * 2**_SLOPE_BITS)
+        return round(math.ldexp(slope, _SLOPE_BITS))
 
     def leak(self, x: Array, slope: float) -> Array:
-        return np.floor(x * slope / 2**_SLOPE_BITS + 0.5)
+        return self.rescale(x * slope, _SLOPE_BITS)
 
     def table_inputs(self, peak: float, fraction_bits: int, points: int) -> Array:
         return np.linspace(-1, 1, points) * 2.0 ** (self.bits - 1 - fraction_bits)

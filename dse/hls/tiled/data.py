@@ -110,7 +110,8 @@ def _shaped(constants: list[Array]) -> list[Array]:
 
 
 def _records(arrays: Iterable[Array]) -> bytes:
-    return b"".join(part for a in arrays for part in (a.nbytes.to_bytes(8, "little"), a.tobytes()))
+    flat = (array.ravel() for array in arrays)
+    return b"".join(part for a in flat for part in (a.nbytes.to_bytes(8, "little"), a.data))
 
 
 def _in_words(report: dict[str, Any]) -> str:

@@ -47,7 +47,7 @@ def host_statement(layer: Layer) -> str:
 def host_constants(layer: Layer, parameters: Parameters) -> list[Array]:
     bias = np.broadcast_to(np.ravel(parameters.get("bias", 0.0)), layer.output_shape.channels)
     match layer.op:
-        case Op.CONV | Op.CONV_TRANSPOSE:
+        case Op.CONV | Op.CONV_TRANSPOSE | Op.DENSE:
             return [parameters["weights"].ravel(), bias]
         case Op.BATCH_NORM:
             return [np.broadcast_to(parameters["scale"].ravel(), bias.shape), bias]

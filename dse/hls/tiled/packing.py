@@ -27,7 +27,7 @@ def pack(design: TiledDesign, call: Call, numbers: Numbers) -> Array:
 
 
 def _port_planes(planes: int, share: Share) -> tuple[Array, Array]:
-    """Return the planes by (piece, port, place), and whether each is met there for the first time."""
+    """Return the planes by (piece, port, place), and whether each is met for the first time."""
     nominal = (
         np.arange(share.pieces * share.ports).reshape(-1, share.ports, 1) * share.planes_per_port
     )

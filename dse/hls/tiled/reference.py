@@ -83,7 +83,7 @@ class Reference:
 
     def _write(self, name: str, real: Array) -> None:
         """Keep what the host writes, as it will read it back."""
-        real = np.nan_to_num(real).clip(*clamp_range([*clamps_after(self.graph, name)]))
+        real = np.nan_to_num(real).clip(*clamp_range(clamps_after(self.graph, name)))
         if not self.tensors[name].on_host:
             fraction_bits = self.quantizer.fraction_bits[name]
             real = self.arithmetic.encode(real, fraction_bits) / 2.0**fraction_bits

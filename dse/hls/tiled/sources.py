@@ -9,7 +9,7 @@ from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.schedule import BURST_WORDS, OUTSTANDING_BURSTS, SUM_DISTANCE
 from dse.engines.tiled.size import stages_with
-from dse.graph import Op
+from dse.graph import Layer, Op
 from dse.hls import Tool
 from dse.hls.floats import needs_parameters
 from dse.hls.sizes import pragma_files
@@ -116,10 +116,14 @@ def _host_values(accelerator: Accelerator) -> dict[str, Any]:
         "host_floats": max(
             (t.address + t.shape.size for t in tensors.values() if t.on_host), default=0
         ),
-        "limits": lambda name: ", ".join(map(literal, clamp_range([*clamps_after(graph, name)]))),
+        "limits": lambda name: _limits([*clamps_after(graph, name)]),
         "initializer": lambda call: _initializer(astuple(accelerator.registers(call))),
         "host_statement": host_statement,
     }
+
+
+def _limits(clamps: list[Layer]) -> str:
+    return "".join(f", {literal(end)}" for end in clamp_range(clamps)) if clamps else ""
 
 
 def _ports(accelerator: Accelerator) -> Ports:

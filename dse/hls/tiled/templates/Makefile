@@ -1,6 +1,6 @@
 # make csim      runs the network through the kernel in C, and checks every layer
 # make weights   writes build/weights.bin, and the outputs that csim expects
-# make synth     runs {{ "Vitis" if tool == "vitis" else "Vivado" }} HLS
+# make synth     runs {{ 'Vitis HLS; for the unified tools add HLS="vitis-run --mode hls --tcl"' if tool == "vitis" else "Vivado HLS" }}
 #
 # PYTHON is an interpreter that has dse; by default the one that wrote this project.
 # HLS_INCLUDE holds ap_int.h and hls_stream.h; by default those of hls4ml, if it is installed.

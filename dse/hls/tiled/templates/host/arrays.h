@@ -62,10 +62,16 @@ inline double elu(double x, double alpha = 1) { return x > 0 ? x : alpha * std::
 inline double selu(double x, double alpha = 1.6732632, double gamma = 1.050701) {
     return gamma * elu(x, alpha);
 }
-inline double step(double x, double below = 0, double above = 1) { return x >= 0 ? above : below; }
+inline double threshold(double x, double level) { return x > level; }
 inline double power(double x, double exponent) { return std::pow(x, exponent); }
 inline double sign(double x) { return (x > 0) - (x < 0); }
 inline double round(double x) { return std::nearbyint(x); }
+inline double hard_mish(double x) { return x * clip(x / 2 + 1, 0, 1); }
+inline double ramp(double x) { return relu(x) + 0.1 * x; }
+inline double loggy(double x) { return tanh(x / 2); }
+inline double plse(double x) { return 0.01 * x + 0.115 * clip(x, -4, 4) + 0.5; }
+inline double lhtan(double x) { return 0.001 * x + 0.999 * clip(x, 0, 1); }
+inline double stair(double x) { return floor(x / 2) + relu(x - 2 * floor(x / 2) - 1); }
 }  // namespace unary
 
 namespace binary {
@@ -80,6 +86,10 @@ inline double greater(double a, double b) { return a > b; }
 inline double less(double a, double b) { return a < b; }
 inline double equal(double a, double b) { return a == b; }
 inline double prelu(double a, double b) { return unary::leaky_relu(a, b); }
+inline double magnitude(double a, double b) { return std::abs(a) + std::abs(b); }
+inline double direction(double a, double b) {
+    return std::fmod(unary::round(std::atan2(b, a) / std::atan(1.0)) + 4, 4);
+}
 }  // namespace binary
 
 inline double quantize(double x, double step, double low, double high) {

@@ -7,13 +7,29 @@
 namespace detect {
 
 // Squashes each anchor's x, y, objectness and classes; the width and height stay logarithms.
-inline void yolo(const Arrays &in, Array &out, double anchors, double, double scale) {
+// Each of the four box values takes `box_step` channels.
+inline void yolo(const Arrays &in, Array &out, double anchors, double, double scale, int box_step = 1) {
     const int values = out.shape.channels / int(anchors);
     out.fill([&](int c, int y, int x) {
         const double raw = in[0].at(c, y, x);
-        if (c % values < 2) return unary::sigmoid(raw) * scale - (scale - 1) / 2;
-        return c % values < 4 ? raw : unary::sigmoid(raw);
+        const int place = c % values;
+        if (place % box_step || place >= 4 * box_step) return unary::sigmoid(raw);
+        return place < 2 * box_step ? unary::sigmoid(raw) * scale - (scale - 1) / 2 : raw;
     });
+}
+
+// Each box value is followed by its uncertainty.
+inline void gaussian_yolo(const Arrays &in, Array &out, double anchors, double classes, double scale) {
+    yolo(in, out, anchors, classes, scale, 2);
+}
+
+// YOLOv1's outputs are already its predictions.
+inline void detection(const Arrays &in, Array &out) { out.values = in[0].values; }
+
+// Joins an SSD head's boxes and its squashed scores.
+inline void ssd(const Arrays &in, Array &out, double, double, double) {
+    const auto end = std::copy(in[0].values.begin(), in[0].values.end(), out.values.begin());
+    std::transform(in[1].values.begin(), in[1].values.end(), end, unary::sigmoid);
 }
 
 // As `yolo`, with a softmax over the classes.
@@ -40,7 +56,7 @@ inline double overlap(const double *a, const double *b) {
 }
 
 // From offsets, scores and anchors to rows of (top, left, bottom, right, class, score).
-inline void ssd(const Arrays &in, Array &out, double least_score, double most_overlap, double classes,
+inline void nms(const Arrays &in, Array &out, double least_score, double most_overlap, double classes,
                 double y_scale, double x_scale, double height_scale, double width_scale) {
     const size_t count = in[2].values.size() / 4;
     std::vector<Line> rows;

@@ -40,6 +40,17 @@ inline void add(const Arrays &in, Array &out) {
     });
 }
 
+// The weights are (output, input), and each input holds one value for each pixel of `out`.
+inline void dense(const Arrays &in, Array &out) {
+    const size_t pixels = out.shape.pixels(), inputs = in[0].values.size() / pixels;
+    out.fill([&](int c, int y, int x) {
+        const double *column = &in[0].values[y * out.shape.width + x];
+        double sum = in[2].values[c];
+        for (size_t n = 0; n < inputs; n++) sum += in[1].values[c * inputs + n] * column[n * pixels];
+        return sum;
+    });
+}
+
 inline void matmul(const Arrays &in, Array &out) {
     out.fill([&](int c, int y, int x) {
         double sum = 0;

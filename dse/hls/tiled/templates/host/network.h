@@ -2,9 +2,13 @@
 #ifndef DSE_NETWORK_H
 #define DSE_NETWORK_H
 
+#include <cfloat>
+
 #include "../kernel/job.h"
 #include "layers.h"
 
+{% macro indices(names) %}{{ "{" }}{% for name in names %}{{ tensor_index[name] }}{{ ", " if not loop.last }}{% endfor %}{{ "}" }}{% endmacro %}
+// Ties weights.bin to the tables below.
 const int64_t FINGERPRINT = {{ accelerator.fingerprint }};
 
 // The shared memory holds the maps, which take turns at the same addresses, then the weights.
@@ -19,17 +23,19 @@ struct Tensor {
     bool on_host;
     int64_t address;
     // The host clamps what it writes to this range.
-    double low, high;
+    double low = -FLT_MAX, high = FLT_MAX;
 };
 
 const std::vector<Tensor> TENSORS = {
 {% for name, tensor in accelerator.tensors.items() %}
-    /* {{ loop.index0 }} */ {{ "{" ~ name | c_string }}, {{ "{%d, %d, %d}" % tensor.shape }}, {{ tensor.on_host | lower }}, {{ tensor.address }}, {{ limits(name) ~ "}" }},
+    /* {{ loop.index0 }} */ {{ "{" ~ name | c_string }}, {{ "{%d, %d, %d}" % tensor.shape }}, {{ tensor.on_host | lower }}, {{ tensor.address }}{{ limits(name) ~ "}" }},
 {% endfor %}
 };
-const std::vector<int> INPUTS = { {% for name in inputs %}{{ tensor_index[name] }}, {% endfor %}};
-const std::vector<int> OUTPUTS = { {% for name in result.graph.outputs %}{{ tensor_index[name] }}, {% endfor %}};
+const std::vector<int> INPUTS = {{ indices(inputs) }};
+const std::vector<int> OUTPUTS = {{ indices(result.graph.outputs) }};
 
+// The fields are those of kernel/job.h; the lines after the first are rows, columns, input, output
+// and weights.
 const std::vector<Job> JOBS = {
 {% for call in accelerator.calls %}
     // {{ call.layers[0].name | plain }}: {{ call.layers | map(attribute="op") | join(", ") }}
@@ -54,7 +60,7 @@ const std::vector<NetworkStep> STEPS = {
     {{ start }}, {{ count.jobs }}, {{ step.calls | length }}, {}, nullptr},
 {% set count.jobs = count.jobs + step.calls | length %}
 {% else %}
-    {{ start }}, 0, 0, { {% for name in step.layer.inputs %}{{ tensor_index[name] }}, {% endfor %}},
+    {{ start }}, 0, 0, {{ indices(step.layer.inputs) }},
      [](const Arrays &in, Array &out) { {{ host_statement(step.layer) }}; }},
 {% endif %}
 {% endfor %}

@@ -11,7 +11,12 @@ struct Word {
     Value lanes[LANES];
 };
 
-typedef {{ "float" if design.is_float else "int64_t" }} Sum;
+{% if design.is_float %}
+typedef float Sum;
+{% else %}
+typedef int64_t Sum;
+typedef int32_t Spared;
+{% endif %}
 
 inline Value get_lane(const Word &word, int index) { return word.lanes[index]; }
 inline void set_lane(Word &word, int index, Value value) { word.lanes[index] = value; }

@@ -73,6 +73,11 @@ inline Line l2(const Line &x) {
     return mapped(x, [&](double v) { return v / norm; });
 }
 
+inline Line positive_share(const Line &x) {
+    const double sum = reduce::sum(mapped(x, unary::relu))[0] + 1e-4;
+    return mapped(x, [&](double v) { return unary::relu(v) / sum; });
+}
+
 inline Line lrn(const Line &x, double size = 5, double alpha = 1e-4, double beta = 0.75, double bias = 1) {
     const int count = int(size), length = int(x.size());
     Line y = x;

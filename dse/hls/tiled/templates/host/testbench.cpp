@@ -76,6 +76,9 @@ static int check(const std::string &folder) {
     Network network(device, folder + "/weights.bin");
     Records expected(folder + "/expected.bin");
     for (int input : INPUTS) network.write(input, expected.next<float>());
+#ifdef DSE_PLAIN_TYPES
+    puts("Types: plain C++. Set HLS_INCLUDE, or install hls4ml, to run with ap_int and hls::stream.");
+#endif
     printf("%-6s %-6s %12s %9s %11s  %s\n", "", "where", "trips", "bursts", "words", "layer");
     size_t failures = 0;
     for (size_t index = 0; index < STEPS.size(); index++) {

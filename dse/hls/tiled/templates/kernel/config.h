@@ -46,6 +46,8 @@ typedef float Wide;
 typedef int{{ design.precision.bits }}_t Value;
 // A product, a bias, or a value on its way through the store.
 typedef int32_t Wide;
+// Spare bits keep a value from saturating before a slope or a residual brings it back.
+const int WIDE_BITS = BITS + {{ spare_bits }};
 {% endif %}
 {% block operands %}
 // What the array takes and gives.

@@ -35,23 +35,20 @@ inline Wide look_up(Wide x, const Activation &activation, const Value points[TAB
 }
 {% endif %}
 {% else %}
-// Spare bits keep a value from saturating before a slope or a residual brings it back.
-const int WIDE_BITS = BITS + {{ spare_bits }};
-
 // Shifts right and rounds halves up, or shifts left if `shift` is negative. Saturates.
 inline Wide rescale(Total x, int shift) {
 #pragma HLS INLINE
     const Total limit = Total(1) << (WIDE_BITS - 1);
     const Total shifted = shift > 0 ? ((x >> (shift - 1)) + 1) >> 1
-                                    : clamp(x, -limit, limit) * (Total(1) << -shift);
+                                    : Total(uint64_t(clamp(x, -limit, limit)) << -shift);
     return Wide(clamp(shifted, -limit, limit - 1));
 }
 {% if leaky_stages %}
 
 inline Wide leak(Wide x, Wide slope) {
 #pragma HLS INLINE
-    // The mask tells synthesis that the slope has 17 bits, so that one DSP does.
-    return x < 0 ? Wide((Total(x) * (slope & 0x1ffff) + (1 << 15)) >> 16) : x;
+    // The cast and the mask change no value. They show synthesis that one DSP is wide enough.
+    return x < 0 ? Wide((Total(Spared(x)) * (slope & 0x1ffff) + (1 << 15)) >> 16) : x;
 }
 {% endif %}
 {% if table_stages %}

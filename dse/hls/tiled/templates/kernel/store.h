@@ -31,8 +31,8 @@ residual_runs:
 {% endif %}
 // Takes one word of sums a cycle. A 2 x 2 pool keeps the greatest of four.
 template <int PORT>
-void finish_tile(const Job &job, const Scaling &scaling, const Sums sums, {{ tables_parameter }}
-                 {{ "hls::stream<Word> &residuals, " if adds }}hls::stream<Word> &results) {
+void finish_tile(const Job &job, const Scaling &scaling, const Sums sums,
+                 {{ tables_parameter }}{{ "hls::stream<Word> &residuals, " if adds }}hls::stream<Word> &results) {
 #pragma HLS INLINE off
     const Map &map = job.output;
     Place place = {0, 0};

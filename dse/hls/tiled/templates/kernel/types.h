@@ -15,6 +15,7 @@ typedef ap_uint<LANES * BITS> Word;
 typedef float Sum;
 {% else %}
 typedef ap_int<SUM_BITS> Sum;
+typedef ap_int<WIDE_BITS + 1> Spared;  // holds a value plus its residual
 {% endif %}
 
 union Lane {
