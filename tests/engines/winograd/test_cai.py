@@ -4,6 +4,7 @@ import pytest
 
 import dse
 from dse.design import load_design
+from dse.errors import InputError
 from dse.evaluate import evaluate
 from dse.importers import load_model
 from dse.mapping import plan
@@ -109,3 +110,8 @@ def test_a_searched_design_is_faster():
     best = dse.explore(GRAPH, ZC706, changes=changes).best
     assert best.fits
     assert best.latency_ms < evaluate(GRAPH, ZC706, load_design("cai2021")).latency_ms / 1.15
+
+
+def test_other_precisions_are_refused():
+    with pytest.raises(InputError, match="computes only in int16"):
+        load_design("cai2021", {"precision": "int8"})

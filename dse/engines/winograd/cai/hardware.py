@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dse.engines.base import Design
 from dse.engines.tiled.hardware import Size
@@ -19,7 +19,6 @@ class CaiHardware(Design):
     """A Winograd engine takes whole tiles, of as many pairs of channels as its multipliers hold."""
 
     engine: str = "cai"
-    precision: Literal[Precision.INT16] = Precision.INT16
     tile: Literal[2, 4, 6] = 2
     winograd_engines: Size
     winograd_multipliers: Size
@@ -34,6 +33,13 @@ class CaiHardware(Design):
     port_bits: Literal[32, 64, 128, 256, 512] = 64
     # Where the box predictors' convolutions run. The host always decodes their boxes.
     predictors: Literal["host", "fabric"] = "fabric"
+
+    @field_validator("precision")
+    @classmethod
+    def _check_precision(cls, precision: Precision) -> Precision:
+        if precision is not Precision.INT16:
+            raise ValueError("this accelerator computes only in int16")
+        return precision
 
     @property
     def form(self) -> Form:
