@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dse.graph import Graph, Layer, Op, Parameters
+from dse.hls.samples import random_samples
 from dse.reference import run_layer
 from dse.reference.functions import Array
 
@@ -16,12 +17,20 @@ class FloatModel:
     """A graph with every parameter filled in, and what it computed from the samples."""
 
     parameters: dict[str, Parameters]
+    # The user's frames, or else one of noise.
+    samples: list[dict[str, Array]]
+    saw_real_frames: bool
     # The layers that were given random weights.
     invented: list[str] = field(default_factory=list)
     # The greatest magnitude of each layer's output.
     peaks: dict[str, float] = field(default_factory=dict)
     # The graph's outputs for the first sample.
     outputs: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether the network is fit for real frames, but its ranges are not known to be."""
+        return not (self.saw_real_frames or self.invented)
 
 
 def needs_parameters(layer: Layer) -> bool:
@@ -32,7 +41,9 @@ def needs_parameters(layer: Layer) -> bool:
 def run_floats(
     graph: Graph, trained: dict[str, Parameters], samples: list[dict[str, Array]]
 ) -> FloatModel:
-    model, random = FloatModel(dict(trained)), np.random.default_rng(0)
+    """Layers that lack parameters get seeded random ones, and so do the inputs if need be."""
+    model = FloatModel(dict(trained), samples or random_samples(graph), bool(samples))
+    random = np.random.default_rng(0)
 
     def run(layer: Layer, inputs: list[Array]) -> Array:
         if needs_parameters(layer) and layer.name not in model.parameters:
@@ -43,7 +54,7 @@ def run_floats(
         model.peaks[layer.name] = max(peak, model.peaks.get(layer.name, 0))
         return output
 
-    for sample in samples:
+    for sample in model.samples:
         outputs = _run_graph(graph, sample, run)
         model.outputs = model.outputs or outputs
     return model

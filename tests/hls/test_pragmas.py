@@ -39,7 +39,7 @@ BY_TOOL = {
         rf"ALLOCATION (function|operation) instances={NAME} limit={COUNT}",
     ],
     "vivado": [
-        rf"RESOURCE variable={NAME} core=(RAM_(S2P|2P)_(BRAM|LUTRAM)|XPM_MEMORY uram|DSP48|Mul_LUT)",
+        rf"RESOURCE variable={NAME} core=(RAM_S?2P_(BRAM|LUTRAM)|XPM_MEMORY uram|DSP48|Mul_LUT)",
         rf"ALLOCATION instances={NAME} limit={COUNT} (function|operation)",
     ],
 }

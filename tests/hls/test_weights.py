@@ -1,5 +1,7 @@
 """The fixed-point reference against onnxruntime, and the sources of weights and samples."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -79,6 +81,29 @@ def test_a_cancelled_quantiser_still_clamps(tmp_path, design, make):
     np.save(tmp_path / "frame.npy", frame)
     dse.emit(build.finish("qdq"), "zedboard", design(), tmp_path, samples=tmp_path / "frame.npy")
     assert written(tmp_path)[1] == pytest.approx((1 - 2 * frame).clip(0), abs=1e-3)
+
+
+def test_a_table_spends_its_points_where_the_function_bends(tmp_path, design):
+    build = GraphBuilder()
+    build.add("y", Op.ACTIVATION, [build.add("x", Op.INPUT, [], Shape(100))], function="tanh")
+    frame = np.append(np.arange(-49, 50) / 16, 1000)  # all exact in the format of the input
+    np.save(tmp_path / "frame.npy", frame)
+    dse.emit(build.finish("tanh"), "zedboard", design(), tmp_path, samples=tmp_path / "frame.npy")
+    assert written(tmp_path)[1].ravel() == pytest.approx(np.tanh(frame), abs=3e-3)
+
+
+def test_the_driver_refuses_a_frame_beyond_a_guessed_range(tmp_path, design, make):
+    model = save_model(tmp_path / "small.onnx")
+    np.save(tmp_path / "frame.npy", np.full((3, 8, 8), 255))
+    dse.emit(model, "zedboard", design(), tmp_path, samples=tmp_path / "frame.npy")
+    assert make(tmp_path).passed
+    expected = (tmp_path / "build" / "expected.bin").read_bytes()
+    (tmp_path / "samples.npz").unlink()
+    written(tmp_path)
+    (tmp_path / "build" / "expected.bin").write_bytes(expected)
+    run = subprocess.run(["build/testbench"], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 2
+    assert "beyond the range that was guessed" in run.stderr
 
 
 def test_weights_are_read_when_packed_and_not_copied(tmp_path, design):

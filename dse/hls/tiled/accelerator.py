@@ -91,9 +91,8 @@ class Accelerator:
         if job.is_global or job.spreads:
             return "GLOBAL" if job.is_global else "SPREAD"
         trips = compute_loop(self.design, job, cut).trips
-        return (
-            "SLIDE" if may_slide(job) and sliding_trips(self.design, job, cut) == trips else "TAPS"
-        )
+        slides = may_slide(job) and sliding_trips(self.design, job, cut) == trips
+        return "SLIDE" if slides else "TAPS"
 
     def registers(self, call: Call) -> Registers:
         job, cut, walk = call.job, call.cut, self.walk(call)
@@ -102,10 +101,8 @@ class Accelerator:
         stored = Shape(planes, height // job.pool, width // job.pool)
         source = self.tensors[call.source].address + call.source_plane * job.source.pixels
         target = self.tensors[call.target].address + call.target_plane * stored.pixels
-        loaded, pooled = (
-            (cut.input_rows, cut.input_columns),
-            (tile[0] // job.pool, tile[1] // job.pool),
-        )
+        loaded = (cut.input_rows, cut.input_columns)
+        pooled = (tile[0] // job.pool, tile[1] // job.pool)
         return Registers(
             mode=job.mode.name,
             walk=walk,

@@ -13,6 +13,7 @@ from dse.reference.functions import Array
 # Extra high bits of a value on its way through the store.
 SPARE_BITS = 8
 _SLOPE_BITS = 16
+_FLAT = 1e-8  # of a function's greatest value, between two points of the grid
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
@@ -30,6 +31,14 @@ def clamp_range(stage: Iterable[Layer]) -> tuple[float, float]:
     """Return the least and greatest results of functions that never fall."""
     low, high = apply_stage(stage, np.array([-_FLOAT_MAX, _FLOAT_MAX])).tolist()
     return low, high
+
+
+def useful_reach(stage: list[Layer], peak: float) -> float:
+    """Return how far from zero a table must go: to the peak, or to where its function is flat."""
+    grid = np.linspace(-peak, peak, 1025)
+    values = np.nan_to_num(apply_stage(stage, grid))
+    (steep,) = np.nonzero(np.abs(np.diff(values)) > _FLAT * np.abs(values).max())
+    return float(max(-grid[steep[0]], grid[steep[-1] + 1])) if steep.size else peak
 
 
 class Float:

@@ -11,7 +11,7 @@ import numpy as np
 from dse.errors import DseError
 from dse.files.output import write_atomically
 from dse.hls.floats import run_floats
-from dse.hls.samples import SAMPLES_NAME, random_samples, read_samples
+from dse.hls.samples import SAMPLES_NAME, read_samples
 from dse.hls.snapshot import read_snapshot
 from dse.hls.tiled.accelerator import Accelerator
 from dse.hls.tiled.counts import scheduled_counts
@@ -35,11 +35,9 @@ class DataWriter:
         graph, platform, design, trained = read_snapshot(folder)
         self.folder, self.accelerator = folder, self.accelerator_class(graph, platform, design)
         path = folder / SAMPLES_NAME
-        self.has_samples = path.exists()
-        self.samples = read_samples(path, graph) if self.has_samples else random_samples(graph)
-        self.model = run_floats(graph, trained, self.samples)
+        self.model = run_floats(graph, trained, read_samples(path, graph) if path.exists() else [])
         self.quantizer = self.quantizer_class(self.accelerator, self.model)
-        self.reference = self.reference_class(self.quantizer, self.samples[0])
+        self.reference = self.reference_class(self.quantizer, self.model.samples[0])
 
     @classmethod
     def main(cls) -> None:
@@ -56,8 +54,10 @@ class DataWriter:
         """Write weights.bin, expected.bin and quantization.json, and return the last."""
         accelerator, design = self.accelerator, self.accelerator.design
         header = np.array([_FORMAT, accelerator.fingerprint], "<i8")
-        weights = [header, np.array([*self.quantizer.fraction_bits.values()], "<i4")]
-        expected = [header, *(frame.astype("<f4") for frame in self.samples[0].values())]
+        is_limited = self.model.is_guess and not design.is_float
+        input_limit = np.array(self.quantizer.headroom if is_limited else np.inf, "<f8")
+        weights = [header, input_limit, np.array([*self.quantizer.fraction_bits.values()], "<i4")]
+        expected = [header, *(frame.astype("<f4") for frame in self.model.samples[0].values())]
         for step in accelerator.steps:
             numbers = [*map(self.quantizer.numbers, step.calls)]
             expected.append(self.reference.run(step, numbers))
@@ -98,7 +98,7 @@ class DataWriter:
             "format": _FORMAT,
             "precision": self.accelerator.design.precision,
             "random_layers": self.model.invented,
-            "samples": len(self.samples) * self.has_samples,
+            "samples": len(self.model.samples) * self.model.saw_real_frames,
             "outputs": outputs,
             "fraction_bits": self.quantizer.fraction_bits,
         }

@@ -11,12 +11,14 @@ from dse.engines.tiled.schedule import BIAS_BITS, table_points
 from dse.graph import Layer, Op
 from dse.hls.floats import FloatModel
 from dse.hls.tiled.accelerator import Accelerator
-from dse.hls.tiled.arithmetic import SPARE_BITS, apply_stage, arithmetic, clamp_range
+from dse.hls.tiled.arithmetic import SPARE_BITS, apply_stage, arithmetic, clamp_range, useful_reach
 from dse.hls.tiled.program import JOINS, Call
 from dse.reference.functions import Array
 
-# Room for values above those of the samples. In int8 a bit is too dear to keep spare.
+# Room for values above those of the samples, by bits. In int8 a bit is too dear to keep spare.
 _HEADROOM = {8: 1, 16: 2, 32: 1}
+# For trained weights that have seen only noise, which excites them less than a real frame may.
+_GUESSED_HEADROOM = {8: 1, 16: 4, 32: 1}
 _MAX_SHIFT = 62
 
 
@@ -49,6 +51,7 @@ class Quantizer:
         self.accelerator, self.model = accelerator, model
         self.bits = accelerator.design.precision.bits
         self.arithmetic = arithmetic(accelerator.design.precision)
+        self.headroom = (_GUESSED_HEADROOM if model.is_guess else _HEADROOM)[self.bits]
         tensors = accelerator.tensors
         peaks: dict[int, float] = defaultdict(float)
         tabled = [(call.target, self._table_peak(call)) for call in accelerator.calls]
@@ -75,7 +78,7 @@ class Quantizer:
         middle = target
         if second is Curve.TABLE:
             middle = self._format(max(self._input_peak(after), self._table_peak(call)))
-        start = self._format(self._input_peak(before)) if first is Curve.TABLE else middle
+        start = self._format(self._reach(before)) if first is Curve.TABLE else middle
         activations = (
             self._activation(first, before, start, middle, self.bits + SPARE_BITS),
             self._activation(second, after, middle, target, self.bits),
@@ -92,9 +95,8 @@ class Quantizer:
     def _folded(self, call: Call) -> tuple[Array, Array]:
         """Return the float weights and biases, with every batch norm of the chain in them."""
         head, parameters = call.layers[0], self.model.parameters
-        channels = self.accelerator.graph[
-            call.source if head.op in JOINS else head.name
-        ].output_shape.channels
+        written = self.accelerator.graph[call.source] if head.op in JOINS else head
+        channels = written.output_shape.channels
         weights = np.full(channels, 1 / head.window.taps if head.op is Op.AVG_POOL else 1.0)
         biases = np.zeros(channels)
         if head.weights:
@@ -115,16 +117,19 @@ class Quantizer:
             slopes = [leaky_slope(layer) for layer in stage if layer.function == "leaky_relu"]
             return Activation(curve, self.arithmetic.slope((*slopes, 1)[0]), low, high)
         count = table_points(self.accelerator.design)
-        inputs = self.arithmetic.table_inputs(self._input_peak(stage), source, count)
+        inputs = self.arithmetic.table_inputs(self._reach(stage), source, count)
         points = encode(apply_stage(stage, inputs), target)
         per_unit = (count - 1) / np.ptp(inputs) if self.accelerator.design.is_float else 0
         return Activation(curve, per_unit, low, high, inputs, points)
 
     def _format(self, peak: float) -> int:
-        return self.arithmetic.fraction_bits(peak * _HEADROOM[self.bits])
+        return self.arithmetic.fraction_bits(peak * self.headroom)
 
     def _input_peak(self, stage: list[Layer]) -> float:
         return self.model.peaks[stage[0].inputs[0]]
+
+    def _reach(self, stage: list[Layer]) -> float:
+        return useful_reach(stage, self._input_peak(stage))
 
     def _table_peak(self, call: Call) -> float:
         """A table's points have no spare bits, so the format that follows must hold them."""

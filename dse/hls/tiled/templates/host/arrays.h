@@ -42,7 +42,7 @@ typedef std::vector<Array> Arrays;
 
 namespace unary {
 using std::abs; using std::ceil; using std::cos; using std::erf; using std::exp;
-using std::floor; using std::log; using std::sin; using std::sqrt; using std::tanh;
+using std::floor; using std::log; using std::sin; using std::sqrt; using std::tanh; using std::trunc;
 inline double linear(double x) { return x; }
 inline double relu(double x) { return std::max(x, 0.0); }
 inline double leaky_relu(double x, double slope = 0.1) { return x > 0 ? x : slope * x; }

@@ -26,6 +26,9 @@ inline void gaussian_yolo(const Arrays &in, Array &out, double anchors, double c
 // YOLOv1's outputs are already its predictions.
 inline void detection(const Arrays &in, Array &out) { out.values = in[0].values; }
 
+// Hands on what the model's last nodes pick their boxes from. The picking is left to the caller.
+inline void select(const Arrays &in, Array &out) { detection(in, out); }
+
 // Joins an SSD head's boxes and its squashed scores.
 inline void ssd(const Arrays &in, Array &out, double, double, double) {
     const auto end = std::copy(in[0].values.begin(), in[0].values.end(), out.values.begin());

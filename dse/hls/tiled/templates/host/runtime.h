@@ -42,10 +42,11 @@ public:
     }
 };
 
-// For each frame: write every tensor of INPUTS, run, and read those of OUTPUTS.
+// For each frame: set every input, run, and read the tensors of OUTPUTS.
 class Network {
     Device &device;
     std::vector<float> floats;
+    double input_limit;
     std::vector<int32_t> fraction_bits;
     std::vector<Scaling> scalings;
     std::vector<Arrays> constants;
@@ -54,6 +55,7 @@ public:
     Network(Device &device, const std::string &weights_path)
         : device(device), floats(HOST_FLOATS), constants(STEPS.size()) {
         Records records(weights_path);
+        input_limit = records.next<double>().at(0);
         fraction_bits = records.next<int32_t>();
         Value *end = std::fill_n(device.memory(), WEIGHTS_ADDRESS * LANES, Value(0));
         for (size_t index = 0; index < STEPS.size(); index++) {
@@ -67,6 +69,14 @@ public:
                 constants[index].push_back({shape, records.next<double>()});
         }
         device.flush(device.memory(), MEMORY_WORDS * LANES);
+    }
+
+    // Formats that were chosen from noise would turn a larger frame into nonsense, so refuse it.
+    void set_input(size_t number, const std::vector<float> &frame) {
+        if (std::any_of(frame.begin(), frame.end(), [&](float x) { return std::fabs(x) > input_limit; }))
+            throw std::range_error("the frame is beyond the range that was guessed for it. "
+                                   "Put real frames in samples.npz, and run make weights.");
+        write(INPUTS.at(number), frame);
     }
 
     void run() {

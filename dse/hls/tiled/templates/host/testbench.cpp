@@ -75,7 +75,7 @@ static int check(const std::string &folder) {
     Simulation device;
     Network network(device, folder + "/weights.bin");
     Records expected(folder + "/expected.bin");
-    for (int input : INPUTS) network.write(input, expected.next<float>());
+    for (size_t input = 0; input < INPUTS.size(); input++) network.set_input(input, expected.next<float>());
 #ifdef DSE_PLAIN_TYPES
     puts("Types: plain C++. Set HLS_INCLUDE, or install hls4ml, to run with ap_int and hls::stream.");
 #endif
