@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from dse.errors import InputError, suggest
-from dse.files.text import read_text
+from dse.files.toml_text import parse_toml
 
 FORMAT_VERSION = 1
 
@@ -47,13 +47,7 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 def read_toml(path: Path) -> dict[str, Any]:
     """Return a file's tables with keys in lower case, once its format version is checked."""
-    try:
-        table: dict[str, Any] = _lower_keys(tomllib.loads(read_text(path)), path)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path}: {error}. Write each line as key = value, with text in quotes "
-            "and # before a title or comment."
-        ) from error
+    table = parse_toml(path)
     if not table:
         raise InputError(f"{path}: the file has no settings. Start from a copy of a bundled one.")
     if (version := table.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
@@ -116,19 +110,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except ValueError:
             changes[key.lower()] = text
     return changes
-
-
-def _lower_keys(value: Any, path: Path) -> Any:
-    if isinstance(value, list):
-        return [_lower_keys(item, path) for item in value]
-    if not isinstance(value, dict):
-        return value
-    lowered = {}
-    for key, item in value.items():
-        if key.lower() in lowered:
-            raise InputError(f"{path}: '{key}' is given twice, in different case. Remove one.")
-        lowered[key.lower()] = _lower_keys(item, path)
-    return lowered
 
 
 def _keys_at(schema: type[BaseModel], location: Iterable[str | int]) -> list[str]:
