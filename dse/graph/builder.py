@@ -17,26 +17,23 @@ class GraphBuilder:
     """Every method returns the new layer. Errors leave naming the file to the caller."""
 
     def __init__(self) -> None:
-        self._layers: dict[str, Layer] = {}
+        self.layers: dict[str, Layer] = {}
         self._repeats: Counter[str] = Counter()
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._layers
 
     def add(
         self, name: str, op: Op, inputs: Sequence[Layer], shape: Shape | None = None, **fields: Any
     ) -> Layer:
         """Add a layer, by default shaped as its first input. A repeated name gets a number."""
         unique = name
-        while unique in self._layers:
+        while unique in self.layers:
             self._repeats[name] += 1
             unique = f"{name}_{self._repeats[name] + 1}"
         names = tuple(source.name for source in inputs)
         shapes = tuple(source.output_shape for source in inputs)
         layer = Layer(unique, op, names, shapes, shape or shapes[0], **fields)
         check_layer(layer)
-        check_layer_count(len(self._layers) + 1)
-        self._layers[unique] = layer
+        check_layer_count(len(self.layers) + 1)
+        self.layers[unique] = layer
         return layer
 
     def convolve(
@@ -127,10 +124,10 @@ class GraphBuilder:
 
     def finish(self, name: str, outputs: Sequence[Layer] = ()) -> Graph:
         """Return the graph. Its outputs are those given and every result that nothing reads."""
-        inner = {source for layer in self._layers.values() for source in layer.inputs}
+        inner = {source for layer in self.layers.values() for source in layer.inputs}
         inner -= {layer.name for layer in outputs}
-        ends = tuple(layer for layer in self._layers if layer not in inner)
-        return Graph(name, tuple(self._layers.values()), ends)
+        ends = tuple(layer for layer in self.layers if layer not in inner)
+        return Graph(name, tuple(self.layers.values()), ends)
 
 
 def _uniform_affine(channels: int, factor: float, offset: float) -> Parameters:

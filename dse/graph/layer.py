@@ -46,7 +46,7 @@ class Op(StrEnum):
     ELEMENTWISE = "elementwise"  # other functions of two inputs, or of one and `constant`
     ACTIVATION = "activation"  # function of one value, with coefficients such as a slope
     BATCH_NORM = "batch_norm"  # scale, bias: any constant affine map per channel
-    NORMALIZE = "normalize"  # function "softmax", "lrn", "instance", "layer", "l2"...
+    NORMALIZE = "normalize"  # function "softmax", "lrn", "layer", "l2"...
     REDUCE = "reduce"  # function "sum", "mean", "max", "argmax"... over some axes
     CONCAT = "concat"  # along channels
     SLICE = "slice"  # a range of channels, from first_channel
@@ -55,6 +55,9 @@ class Op(StrEnum):
     QUANTIZE = "quantize"  # coefficients (step, low, high), if known; values keep their real scale
     DEQUANTIZE = "dequantize"
     DETECT = "detect"  # function "yolo", "region"...: a detection head's decoding
+
+
+QUANTIZERS = (Op.QUANTIZE, Op.DEQUANTIZE)
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,11 @@ class Window:
     def span(self, axis: int, outputs: Any = 1) -> Any:
         """Return how many inputs lie under that many neighbouring outputs along one axis."""
         return (outputs - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+    def swept(self, source: Shape, both_sides: tuple[int, int]) -> Shape:
+        """Return what the window makes of a map with this much padding in all along each axis."""
+        room = (source[axis + 1] + both_sides[axis] - self.span(axis) for axis in (0, 1))
+        return Shape(source.channels, *(n // s + 1 for n, s in zip(room, self.stride, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from pathlib import Path
 from dse.errors import InputError
 from dse.files.bundled import locate
 from dse.graph import Graph, Op, Shape
-from dse.graph.limits import check_layer, check_layer_count
-from dse.importers.place import located
 
 # Each module has `read(path, input_shape)`, and is imported only when a file needs it.
 READERS = {
@@ -31,8 +29,8 @@ def load_model(model: str | Path, input_shape: Shape | str | None = None) -> Gra
     shape = None if input_shape is None else parse_shape(str(input_shape))
     reader = import_module(f"{__name__}.{READERS[path.suffix.lower()]}")
     graph: Graph = reader.read(path, shape)
-    with located(path):
-        _check(graph)
+    if all(layer.op is Op.INPUT for layer in graph.layers):
+        raise InputError(f"{path}: the model has no layers. Check that the file is complete.")
     return graph
 
 
@@ -46,11 +44,3 @@ def parse_shape(text: str) -> Shape:
         )
     channels, *rest = map(int, sizes)
     return Shape(channels, 1, *rest) if len(rest) == 1 else Shape(channels, *rest)
-
-
-def _check(graph: Graph) -> None:
-    check_layer_count(len(graph.layers))
-    if all(layer.op is Op.INPUT for layer in graph.layers):
-        raise InputError("the model has no layers. Check that the file is complete.")
-    for layer in graph.layers:
-        check_layer(layer)

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 
 from dse.graph import Graph, Layer, Op, Window
+from dse.graph.layer import QUANTIZERS
 from dse.passes.marks import marked
-
-QUANTIZERS = (Op.QUANTIZE, Op.DEQUANTIZE)
 
 # The chains that one pass over memory can do, spelt with the letters of `_letter`.
 _CHAINS = re.compile(r"CB*A?(RA?|P)?|[BRPH]A?")

@@ -53,7 +53,8 @@ def detect(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
         return np.concatenate([inputs[0], sigmoid(inputs[1])])
     if layer.function == "nms":
         return _best_boxes(layer, inputs[0], inputs[1], parameters["anchors"])
-    if layer.function == "detection":  # YOLOv1's outputs are already its predictions
+    # YOLOv1's outputs are already its predictions, and a selection is left to the caller.
+    if layer.function in ("detection", "select"):
         return inputs[0]
     if layer.function in ("yolo", "region", "gaussian_yolo"):
         return _darknet_head(layer, inputs[0])

@@ -58,6 +58,7 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round": np.rint,
+    "trunc": np.trunc,
     "threshold": lambda x, level: np.where(x > level, 1.0, 0.0),
     # Darknet's own.
     "hard_mish": lambda x: x * np.clip(x / 2 + 1, 0, 1),

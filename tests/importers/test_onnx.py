@@ -157,6 +157,27 @@ def grid(n, x):
     return n.Add(x, n.Expand(columns, n.Where(n.Equal([6, -1], -1), 1, [6, -1])))
 
 
+def local_response(n, x):
+    squares = n.Pad(n.Unsqueeze(n.Mul(x, x), [1]), [0, 0, 1, 0, 0] * 2)
+    return n.Div(x, n.Squeeze(n.AveragePool(squares, kernel_shape=[3, 1, 1]), [1]))
+
+
+def halved(n, x):
+    return n.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], outputs=2)
+
+
+def unpooled(n, x):
+    y, indices = halved(n, n.Relu(x))  # with ties, where a whole window is 0
+    return n.MaxUnpool(n.Cos(y), indices, kernel_shape=[2, 2], strides=[2, 2])
+
+
+def unpooled_by_scatter(n, x):
+    y, indices = halved(n, x)
+    flat = n.ScatterND(np.zeros(192), n.Reshape(indices, [-1, 1]), n.Reshape(n.Cos(y), [-1]))
+    return n.Reshape(flat, [1, 4, 6, 8])
+
+
+MICROSOFT = {"domain": "com.microsoft"}
 PAD = [0, 0, 1, 0, 0, 0, 1, 2]
 FOLDS = [
     ("conv swish", lambda n, x: n.Mul(y := n.conv(x), n.Sigmoid(y))),
@@ -202,7 +223,22 @@ UNARY += (
 UNARY += "ReduceLogSumExp ReduceMin ReduceSumSquare"
 OTHERS = [
     *(lambda n, x, kind=kind: getattr(n, kind)(x) for kind in UNARY.split()),
-    *(attention, yolov5_head, yolov8_head, grid),
+    *(attention, yolov5_head, yolov8_head, grid, local_response, unpooled, unpooled_by_scatter),
+    lambda n, x: n.Where(n.Xor(n.LessOrEqual(x, 0.5), n.GreaterOrEqual(x, 0.0)), x, 2.0),
+    lambda n, x: n.Exp(n.Where(n.Less(x, 0.0), -np.inf, x)),
+    lambda n, x: n.Where(n.IsNaN(x), 0.0, n.ThresholdedRelu(x, alpha=0.3)),
+    lambda n, x: n.Cast(n.Mul(x, 3.0), to=TensorProto.INT32),
+    lambda n, x: n.GatherND(x, [[0, 3, 1], [0, 1, 5]]),
+    lambda n, x: n.GatherElements(x, np.arange(96).reshape(1, 2, 6, 8) % 3, axis=1),
+    lambda n, x: n.Einsum(x, n.conv(x, pads=[1] * 4), equation="bchw,bdhw->bdc"),
+    lambda n, x: n.Einsum(x, n.weights(5, 4), equation="bchw, kc -> bkhw"),
+    lambda n, x: n.BiasGelu(x, n.weights(8), **MICROSOFT),
+    lambda n, x: n.FastGelu(x, n.weights(8), **MICROSOFT),
+    lambda n, x: n.FusedMatMul(x, n.Abs(x), transB=1, alpha=0.5, **MICROSOFT),
+    lambda n, x: n.SimplifiedLayerNormalization(x, n.weights(8)),
+    lambda n, x: n.SkipLayerNormalization(
+        y := n.Squeeze(x, [0]), n.Abs(y), *n.weights(3, 8), **MICROSOFT
+    ),
     lambda n, x: n.DepthToSpace(x, blocksize=2, mode="CRD"),
     lambda n, x: n.DepthToSpace(n.conv(x, 4, 8), blocksize=2),
     lambda n, x: n.SpaceToDepth(x, blocksize=2),
@@ -308,6 +344,35 @@ def test_random_graphs_agree_with_onnxruntime(tmp_path_factory, data):
         assert last.output_shape == (dims[1], *(1, *dims[2:])[-2:])
 
 
+def suppressed(n, boxes, scores):
+    picked = n.NonMaxSuppression(n.Transpose(boxes, perm=[0, 2, 1]), scores, [9], [0.5])
+    return n.Gather(boxes, n.Gather(picked, 2, axis=1), axis=2)
+
+
+def thresholded(n, boxes, scores):
+    return n.Gather(boxes, n.Gather(n.NonZero(n.Greater(scores, 0.5)), 2), axis=2)
+
+
+def best(n, boxes, scores):
+    return n.Gather(boxes, n.Div(n.TopK(n.Flatten(scores), [5], outputs=2)[1], 2), axis=2)
+
+
+@pytest.mark.parametrize(("pick", "handed"), [(suppressed, 48), (thresholded, 48), (best, 5)])
+def test_picking_boxes_is_costed_and_its_inputs_are_the_outputs(pick, handed, tmp_path):
+    net = Net()
+    boxes, scores = (net.Reshape(net.conv("x", 4, count), [1, count, 24]) for count in (4, 2))
+    y = pick(net, boxes, scores)
+    net.run(y)
+    graph = read(net.save(y, tmp_path))
+    assert graph.macs == 6 * 24 * 36
+    assert {(graph[name].op, graph[name].function) for name in graph.outputs} == {
+        (Op.DETECT, "select")
+    }
+    found = {each.size: each for each in map(run_graph(graph, net.run(y)[0]).get, graph.outputs)}
+    assert set(found) == {96, handed}
+    np.testing.assert_allclose(found[96].ravel(), net.run(boxes)[1].ravel(), atol=1e-4)
+
+
 def test_a_channels_last_input_is_reported_channels_first(tmp_path):
     net = Net(("batch", "h", "w", 5))
     path = net.save(nhwc(net, net.conv(nchw(net, net.Mul("x", 0.5)), 5)), tmp_path)
@@ -410,12 +475,16 @@ def test_nodes_may_be_out_of_order_and_share_a_name(tmp_path):
     ("build", "message"),
     [
         (lambda n: n.Det("x"), r"node 'Det0' \(Det\): this operator is not supported"),
+        (lambda n: n.Magic(n.NonZero("x")), "'Magic1'.* not supported"),
+        (lambda n: n.conv(n.Compress("x", n.Less("x", 0.0))), "'Conv2'.* picked at run time"),
+        (lambda n: n.Abs(halved(n, "x")[1]), "a max pool's indices"),
+        (lambda n: n.MaxUnpool(*n.MaxPool("x", kernel_shape=[2, 2], outputs=2)), "do not tile"),
         (lambda n: n.Conv("x", domain="acme"), "'Conv0' is from 'acme'"),
         (lambda n: n.Relu(n.Add("x", "Relu1_0")), "depends on its own output"),
         (lambda n: n.Relu("nowhere"), "produces 'nowhere'"),
         (lambda n: n.conv("x", 3), "do not fit 4 input channels"),
         (lambda n: n.conv("x", strides=[0, 1]), "at least 1"),
-        (lambda n: n.conv("x", dilations=[9, 1]), "output would be 4x-12x6"),
+        (lambda n: n.conv("x", dilations=[9, 1]), "would be 4x-12x6"),
         (lambda n: n.Conv("x", "x"), "input 2 is computed at run time"),
         (lambda n: n.Reshape("x", [5, 5]), "cannot reshape"),
         (lambda n: n.MaxPool("x"), "'MaxPool0' .* is malformed"),

@@ -118,6 +118,22 @@ def dilated_by_batches(n):
     return n.add("BATCH_TO_SPACE_ND", y, [2, 2], [[0, 0], [0, 0]])
 
 
+def test_a_1d_convolution_is_dilated_by_batches_too(tmp_path):
+    net, kernel = Net((1, 8, 4)), KERNEL[:, :1].copy()
+    y = net.add("EXPAND_DIMS", net.add("SPACE_TO_BATCH_ND", 0, [2], [[0, 0]]), [-3])
+    y = net.add("RESHAPE", net.conv(y, kernel), [-1, 2, 2])
+    graph = read(net.save(net.add("BATCH_TO_SPACE_ND", y, [2], [[0, 0]]), tmp_path))
+    (conv,) = (layer for layer in graph.layers if layer.macs)
+    assert (conv.window.dilation, conv.output_shape, graph.macs) == ((1, 2), (2, 1, 4), 4 * 24)
+
+
+def test_picking_boxes_is_costed_and_its_inputs_are_the_outputs(tmp_path):
+    net = Net()
+    y = net.conv(0)
+    graph = read(net.save(net.add("GATHER_ND", y, net.add("WHERE", y)), tmp_path))
+    assert [layer.function or layer.op for layer in graph.layers] == ["input", "conv", "select"]
+
+
 def transposed(n):
     settings = {"options": "TransposeConv", "Padding": 0, "StrideH": 2, "StrideW": 2}
     return n.add("TRANSPOSE_CONV", [1, 12, 16, 2], KERNEL, 0, **settings)

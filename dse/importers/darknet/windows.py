@@ -19,7 +19,8 @@ def convolutional(network: Network, section: Section) -> Layer:
     stride = (1, 1) if section.integer("antialiasing", 0) else _strides(section)
     # Darknet dilates the padding with the kernel, so dilation leaves the size alone.
     window = Window((size, size), stride, (dilation, dilation), (padding * dilation,) * 2)
-    shape = _swept(source.output_shape, filters, window, 2 * padding)
+    shape = Window(window.kernel, stride).swept(source.output_shape, (2 * padding,) * 2)
+    shape = shape._replace(channels=filters)
     kernel_shape = (filters, source.output_shape.channels // groups, size, size)
     bias, statistics, kernel = _conv_arrays(network, section, kernel_shape)
     loader = network.weights.kernel(kernel, None if statistics else bias)
@@ -71,16 +72,8 @@ def pool(op: Op, network: Network, section: Section) -> Layer:
     both_sides = _pixels(section, size - 1)
     stride = (1, 1) if section.integer("antialiasing", 0) else _strides(section)
     window = Window((size, size), stride, padding=(both_sides // 2,) * 2)
-    shape = _swept(source.output_shape, source.output_shape.channels, window, both_sides)
+    shape = window.swept(source.output_shape, (both_sides,) * 2)
     return _blur(network, section, network.add(op.value, op, source, shape, window=window))
-
-
-def _swept(source: Shape, channels: int, window: Window, both_sides: int) -> Shape:
-    height, width = (
-        (extent + both_sides - kernel) // stride + 1
-        for extent, kernel, stride in zip(source[1:], window.kernel, window.stride, strict=True)
-    )
-    return Shape(channels, height, width)
 
 
 def _strides(section: Section) -> tuple[int, int]:
@@ -136,7 +129,7 @@ def _blur(network: Network, section: Section, source: Layer) -> Layer:
     taps, padding = ((1, 1), 0) if mode == 2 else ((1, 2, 1), 1)
     channels = source.output_shape.channels
     window = Window((len(taps),) * 2, _strides(section), padding=(padding, padding))
-    shape = _swept(source.output_shape, channels, window, 2 * padding)
+    shape = window.swept(source.output_shape, (2 * padding,) * 2)
     loader = partial(_blur_kernel, taps, channels)
     return network.add(
         "blur", Op.CONV, source, shape, window=window, groups=channels, parameters=loader

@@ -131,7 +131,7 @@ class Interpreter:
 
     def _layer_name(self, scope: Scope, operator: str) -> str:
         """The first layer under a label takes its name, and the others add their operator."""
-        is_free = scope.label and scope.label not in self._builder
+        is_free = scope.label and scope.label not in self._builder.layers
         return scope.label if is_free else scope.within(operator).label
 
     def _source(self) -> Layer:

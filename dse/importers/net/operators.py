@@ -1,7 +1,7 @@
 """The operators of a .net file. Each function's parameters are those that a user writes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -48,11 +48,9 @@ def _slide(
     source: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair = (1, 1)
 ) -> tuple[Shape, Window]:
     """Without `padding`, the window is centred and the size is input / stride, rounded up."""
-    spans = [Window(size, stride, dilation).span(axis) for axis in (0, 1)]
-    both_sides = [2 * pad for pad in padding] if padding else [span - 1 for span in spans]
-    sizes = ((source[i + 1] + both_sides[i] - spans[i]) // stride[i] + 1 for i in (0, 1))
-    window = Window(size, stride, dilation, (both_sides[0] // 2, both_sides[1] // 2))
-    return Shape(source.channels, *sizes), window
+    window = Window(size, stride, dilation)
+    rows, columns = (2 * padding[axis] if padding else window.span(axis) - 1 for axis in (0, 1))
+    return window.swept(source, (rows, columns)), replace(window, padding=(rows // 2, columns // 2))
 
 
 def conv(

@@ -6,8 +6,8 @@ from math import inf
 import numpy as np
 
 from dse.importers.onnx.node import Node, operator
-from dse.importers.tracing.arithmetic import activate, affine, combine
-from dse.importers.tracing.constant import Constant, derive
+from dse.importers.tracing.arithmetic import activate, affine, choose, combine, negated
+from dse.importers.tracing.constant import Constant, derive, filled
 from dse.importers.tracing.quantization import along
 from dse.importers.tracing.tensor import Value
 
@@ -19,7 +19,6 @@ ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
     "Elu": ("elu", {"alpha": 1.0}),
     "Selu": ("selu", {"alpha": 1.6732632, "gamma": 1.050701}),
     "Reciprocal": ("power", {"exponent": -1.0}),
-    "FastGelu": ("gelu_tanh", {}),
 } | {
     kind: (kind.lower(), {})
     for kind in (
@@ -40,6 +39,7 @@ _BINARY = {
     "Or": "max",
 }
 _COMPARISONS = {"Greater": "greater", "Less": "less", "Equal": "equal"}
+_OPPOSITES = {"LessOrEqual": "greater", "GreaterOrEqual": "less", "Xor": "equal"}
 
 
 @operator(*ACTIVATIONS)
@@ -51,6 +51,12 @@ def _activation(node: Node) -> Value:
 @operator("Gelu")
 def _gelu(node: Node) -> Value:
     return activate(node.value(), "gelu_tanh" if node.get("approximate") == "tanh" else "gelu")
+
+
+@operator("BiasGelu", "FastGelu")
+def _biased_gelu(node: Node) -> Value:
+    total = reduce(partial(combine, "add"), node.values)
+    return activate(total, "gelu" if node.kind == "BiasGelu" else "gelu_tanh")
 
 
 @operator("Swish", "QuickGelu")
@@ -84,7 +90,7 @@ def _negate(node: Node) -> Value:
 
 @operator("Not")
 def _not(node: Node) -> Value:
-    return combine("subtract", Constant.of(1.0), node.value())
+    return negated(node.value())
 
 
 @operator(*_BINARY, folds=True)
@@ -101,6 +107,11 @@ def _compare(node: Node) -> Value:
     return combine(_COMPARISONS[node.kind], node.value(0), node.value(1))
 
 
+@operator(*_OPPOSITES)
+def _compare_oppositely(node: Node) -> Value:
+    return negated(combine(_OPPOSITES[node.kind], node.value(0), node.value(1)))
+
+
 @operator("Mean")
 def _mean(node: Node) -> Value:
     total = reduce(partial(combine, "add"), node.values)
@@ -109,10 +120,19 @@ def _mean(node: Node) -> Value:
 
 @operator("Where")
 def _where(node: Node) -> Value:
-    mask = node.value(0)
-    chosen = combine("multiply", node.value(1), mask)
-    rest = combine("multiply", node.value(2), combine("subtract", Constant.of(1.0), mask))
-    return combine("add", chosen, rest)
+    return choose(*node.values)
+
+
+@operator("IsNaN", "IsInf")
+def _never(node: Node) -> Value:
+    """Exporters guard attention with these, but an accelerator's numbers are all finite."""
+    return filled(node.value().dims, Constant.of(False))
+
+
+@operator("ThresholdedRelu")
+def _thresholded_relu(node: Node) -> Value:
+    x = node.value()
+    return combine("multiply", x, activate(x, "threshold", node.get("alpha", 1.0)))
 
 
 @operator("BatchNormalization")

@@ -1,5 +1,6 @@
 """ONNX operators that move values or describe shapes."""
 
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -7,7 +8,8 @@ from onnx import helper
 
 from dse.importers.onnx.node import Node, operator, unsupported
 from dse.importers.tracing import movement
-from dse.importers.tracing.constant import Constant, broadcast, derive, filled
+from dse.importers.tracing.arithmetic import cast
+from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import Value
 from dse.reference.functions import Array
 
@@ -27,10 +29,7 @@ def _identity(node: Node) -> Value:
 
 @operator("Cast", folds=True)
 def _cast(node: Node) -> Value:
-    x = node.value()
-    if isinstance(x, Constant):
-        return derive(np.asarray, [x], dtype=helper.tensor_dtype_to_np_dtype(node.get("to")))
-    return x
+    return cast(node.value(), helper.tensor_dtype_to_np_dtype(node.get("to")))
 
 
 @operator("Shape", folds=True)
@@ -105,6 +104,20 @@ def _slice(node: Node) -> Value:
 @operator("Gather", folds=True)
 def _gather(node: Node) -> Value:
     return movement.gather(node.value(), node.constant(1), node.get("axis", 0))
+
+
+@operator("GatherND")
+def _gather_points(node: Node) -> Value:
+    if node.get("batch_dims"):
+        raise unsupported("batch_dims")
+    return movement.gather_points(node.tensor(), node.constant(1))
+
+
+@operator("GatherElements")
+def _gather_elements(node: Node) -> Value:
+    indices = node.constant(1)
+    take = partial(np.take_along_axis, indices=indices.value, axis=node.get("axis", 0))
+    return movement.rearrange([node.tensor()], take, indices.dims, "gather")
 
 
 @operator("ScatterND")

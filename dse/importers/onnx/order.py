@@ -22,11 +22,16 @@ def check_node_count(count: int) -> None:
         raise InputError(f"it has more than {MAX_NODES:,} nodes. Export a part of the model.")
 
 
-def _reads(node: NodeProto) -> Iterator[str]:
-    yield from node.input
+def nested(node: NodeProto) -> Iterator[NodeProto]:
+    """Yield a node and then those of its subgraphs."""
+    yield node
     for attribute in node.attribute:
         for inner in attribute.g.node:
-            yield from _reads(inner)
+            yield from nested(inner)
+
+
+def reads(node: NodeProto) -> list[str]:
+    return [name for each in nested(node) for name in each.input]
 
 
 def in_running_order(graph: GraphProto) -> list[NodeProto]:
@@ -35,7 +40,7 @@ def in_running_order(graph: GraphProto) -> list[NodeProto]:
     check_node_count(len(nodes))
     makers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
     sorter = TopologicalSorter(
-        {at: [makers[n] for n in _reads(node) if n in makers] for at, node in enumerate(nodes)}
+        {at: [makers[n] for n in reads(node) if n in makers] for at, node in enumerate(nodes)}
     )
     try:
         sorter.prepare()

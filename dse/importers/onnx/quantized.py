@@ -127,6 +127,12 @@ def _integer(node: Node) -> Value:
     return _as_float(node, kind, [x, weights])
 
 
+@operator("MatMulIntegerToFloat")
+def _integer_matmul_to_float(node: Node) -> Value:
+    product = _as_float(node, "MatMul", [node.tensor(), _real(node, 1, 3, 5, -1)])
+    return combine("add", product, node.optional(6) or _ZERO)
+
+
 @operator("DynamicQuantizeMatMul")
 def _dynamic_matmul(node: Node) -> Value:
     product = _as_float(node, "MatMul", [node.tensor(), _real(node, 1, 2, 3, -1)])

@@ -10,9 +10,8 @@ from onnx import (
     ModelProto,
     NodeProto,
     ValueInfoProto,
-    checker,
+    defs,
     helper,
-    inliner,
 )
 
 from dse.errors import InputError
@@ -28,16 +27,19 @@ from dse.importers.onnx import (
     windows,
 )
 from dse.importers.onnx.folding import fold
+from dse.importers.onnx.functions import inlined
 from dse.importers.onnx.node import FOLDING, OPERATORS, Node, unsupported
-from dse.importers.onnx.order import check_node_count, in_running_order, is_channels_last, label
+from dse.importers.onnx.order import in_running_order, is_channels_last, label, nested, reads
+from dse.importers.onnx.unpooling import RECOUNTING, UNPOOLING, unpool
 from dse.importers.tracing.boundary import add_input, finish, naming_file
 from dse.importers.tracing.constant import Constant
+from dse.importers.tracing.operands import Operands
+from dse.importers.tracing.selection import Selection, starts_selection
 from dse.importers.tracing.tensor import Value
 from dse.importers.tracing.trace import Trace
 
 # Importing these modules fills the table of operators.
 _FAMILIES = (arithmetic, movement, qonnx, quantized, reductions, weighted, windows)
-_MAX_NESTING = 32
 _STANDARD = ("", "ai.onnx")
 _QUANTIZED = ("com.microsoft", "onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
 
@@ -49,6 +51,9 @@ class _Reader:
         self.opset = max(versions, default=1)
         self.trace = Trace()
         self.values: dict[str, Value] = {}
+        self.selection = Selection()
+        # The max pool whose indices each of these tensors holds.
+        self.pools: dict[str, Node] = {}
 
     def add_inputs(self, graph: GraphProto, nodes: list[NodeProto], given: Shape | None) -> None:
         """The given shape is the first input's. Old exports list weights as inputs too."""
@@ -69,29 +74,53 @@ class _Reader:
                 self.values[info.name] = add_input(self.trace, dims, channels_last, given)
                 given = None
 
-    def run(self, graph: GraphProto, nodes: Iterable[NodeProto]) -> list[Value]:
+    def run(self, graph: GraphProto, nodes: Iterable[NodeProto]) -> None:
         for tensor in graph.initializer:
             with self.trace.node(tensor.name, "initializer"):
                 self.values[tensor.name] = file.constant(tensor, self.path)
         for node in nodes:
             with self.trace.node(label(node), node.op_type):
-                self.values.update(zip(node.output, self._outputs(node), strict=False))
-        return [self._value(output.name) for output in graph.output]
+                if not (self._unpools(node) or self._selects(node)):
+                    self.values.update(zip(node.output, self._outputs(node), strict=False))
 
-    def _value(self, name: str) -> Value:
+    def value(self, name: str) -> Value:
         if name not in self.values:
             raise InputError(f"nothing supported produces {name!r}. Export the model again.")
         return self.values[name]
 
+    def _unpools(self, node: NodeProto) -> bool:
+        pool = next((self.pools[name] for name in node.input if name in self.pools), None)
+        if pool and node.op_type in UNPOOLING:
+            values = Operands(self.trace, [self.value(node.input[UNPOOLING[node.op_type]])])
+            self.values[node.output[0]] = unpool(pool, values.tensor())
+        elif pool and node.op_type in RECOUNTING:
+            self.pools[node.output[0]] = pool
+        elif pool:
+            raise unsupported("this use of a max pool's indices")
+        return bool(pool)
+
+    def _selects(self, node: NodeProto) -> bool:
+        kinds, names = [each.op_type for each in nested(node)], reads(node)
+        inputs = [self.values.get(name) for name in names]
+        if self.selection.results.isdisjoint(names) and not starts_selection(kinds, inputs):
+            return False
+        if not defs.has(node.op_type) and node.op_type not in OPERATORS:
+            raise unsupported("this operator")
+        self.selection.add(kinds, inputs, filter(None, node.output))
+        return True
+
     def _outputs(self, proto: NodeProto) -> Sequence[Value]:
         kind = proto.op_type
-        inputs = [self._value(name) if name else None for name in proto.input]
+        inputs = [self.value(name) if name else None for name in proto.input]
         attributes = {each.name: self._attribute(each) for each in proto.attribute}
         node = Node(self.trace, inputs, kind, attributes, len(proto.output), self.opset)
         constants = [value for value in node.values if isinstance(value, Constant)]
         if kind == "If":
             branch = node.get("then_branch" if node.constant(0).value else "else_branch")
-            return self.run(branch, branch.node)
+            self.run(branch, branch.node)
+            return [self.value(output.name) for output in branch.output]
+        if kind == "MaxPool":
+            self.pools.update(dict.fromkeys(filter(None, proto.output[1:]), node))
         if len(constants) == len(node.values) and kind not in FOLDING and proto.domain in _STANDARD:
             return fold(proto, constants, self.opset)
         if kind not in OPERATORS:
@@ -117,21 +146,6 @@ def _declared_dims(info: ValueInfoProto) -> list[int | None]:
     ]
 
 
-def _inlined(model: ModelProto) -> ModelProto:
-    """Replace the calls of the file's own functions by their nodes."""
-    sizes: dict[str, int] = {}
-    for _ in range(_MAX_NESTING):
-        sizes = {
-            function.name: sum(sizes.get(node.op_type, 1) for node in function.node) + 1
-            for function in model.functions
-        }
-    check_node_count(sum(sizes.get(node.op_type, 1) for node in model.graph.node))
-    try:
-        return inliner.inline_local_functions(model)
-    except (checker.ValidationError, RuntimeError) as error:
-        raise InputError("its functions are malformed. Export it without them.") from error
-
-
 def _check_domains(nodes: Sequence[NodeProto]) -> None:
     if foreign := [node for node in nodes if node.domain not in _STANDARD + _QUANTIZED]:
         kinds = list(dict.fromkeys(node.op_type for node in foreign))[:10]
@@ -144,12 +158,12 @@ def _check_domains(nodes: Sequence[NodeProto]) -> None:
 def read(path: Path, input_shape: Shape | None = None) -> Graph:
     """Return the model's layers for one frame. `input_shape` replaces the first input's size."""
     with naming_file(path):
-        model = file.parse(path)
-        if model.functions:
-            model = _inlined(model)
+        model = inlined(file.parse(path))
         graph, reader = model.graph, _Reader(path, model)
         nodes = in_running_order(graph)
         _check_domains(nodes)
         reader.add_inputs(graph, nodes, input_shape)
-        outputs = zip((info.name for info in graph.output), reader.run(graph, nodes), strict=True)
-        return finish(reader.trace, path.stem, list(outputs))
+        reader.run(graph, nodes)
+        names = [info.name for info in graph.output if info.name not in reader.selection.results]
+        outputs = {name: reader.value(name) for name in names}
+        return finish(reader.trace, path.stem, outputs | reader.selection.outputs)

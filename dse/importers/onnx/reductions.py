@@ -77,6 +77,26 @@ def _layer_norm(node: Node) -> Value:
     return affine(y, node.constant(1), node.optional(2) or Constant.of(0.0))
 
 
+@operator("SkipLayerNormalization")
+def _skip_layer_norm(node: Node) -> list[Value]:
+    """What onnxruntime's optimiser saves. Its last output is the sum before the norm."""
+    zero = Constant.of(0.0)
+    x = combine("add", node.tensor(), node.optional(4) or zero)
+    total = combine("add", x, node.value(1))
+    y = normalize(total, "layer", [-1], node.get("epsilon", 1e-12))
+    return [affine(y, node.constant(2), node.optional(3) or zero), zero, zero, total]
+
+
+@operator("RMSNormalization", "SimplifiedLayerNormalization")
+def _rms_norm(node: Node) -> Value:
+    x = node.tensor()
+    axes = range(len(x.dims))[node.get("axis", -1) :]
+    power = reduce(activate(x, "power", 2), "mean", axes, keep_axes=True)
+    power = combine("add", power, Constant.of(node.get("epsilon", 1e-5)))
+    y = combine("multiply", x, activate(power, "power", -0.5))
+    return combine("multiply", y, node.value(1))
+
+
 @operator("InstanceNormalization", "GroupNormalization")
 def _group_norm(node: Node) -> Value:
     x = node.tensor()

@@ -1,5 +1,6 @@
 """ONNX convolutions and matrix products."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from dse.errors import InputError
 from dse.graph import Op
 from dse.importers.onnx.arithmetic import ACTIVATIONS
-from dse.importers.onnx.node import OPERATORS, Node, operator
+from dse.importers.onnx.node import OPERATORS, Node, operator, unsupported
 from dse.importers.onnx.windows import declared_sweeps, sweeps
 from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
-from dse.importers.tracing.matrices import matmul, swap_last
+from dse.importers.tracing.matrices import contract, matmul, swap_last
 from dse.importers.tracing.tensor import Value
 from dse.importers.tracing.windows import convolve, image_size
 
@@ -61,6 +62,24 @@ def _matmul(node: Node) -> Value:
 
 def _scaled(x: Value, factor: float) -> Value:
     return x if factor == 1 else combine("multiply", x, Constant.of(factor))
+
+
+@operator("FusedMatMul")
+def _fused_matmul(node: Node) -> Value:
+    if node.get("transBatchA") or node.get("transBatchB"):
+        raise unsupported("transposing the batch")
+    pairs = zip(node.values, ("transA", "transB"), strict=True)
+    a, b = (swap_last(x) if node.get(option) else x for x, option in pairs)
+    return _scaled(matmul(a, b), node.get("alpha", 1))
+
+
+@operator("Einsum")
+def _einsum(node: Node) -> Value:
+    terms = re.fullmatch(r"(\w+),(\w+)->(\w+)", node.get("equation").replace(" ", ""))
+    if not terms:
+        raise unsupported("an equation other than 'ab,bc->ac' in any letters")
+    left, right, result = terms.groups()
+    return contract(node.value(0), node.value(1), left, right, result)
 
 
 @operator("Gemm")

@@ -14,7 +14,7 @@ from dse.importers.tracing.windows import Sweep, image_size, pool, resize
 
 def declared_sweeps(node: Node, kernel: Sequence[int]) -> list[Sweep]:
     """Return the window as the attributes give it, before any automatic padding."""
-    rank = len(image_size(node.tensor()))
+    rank = len(kernel)
     is_explicit = node.get("auto_pad", "") in ("", "NOTSET")
     pads = (is_explicit and node.get("pads")) or [0] * 2 * rank
     strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))

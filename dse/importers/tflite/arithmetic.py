@@ -6,7 +6,7 @@ from typing import Any
 
 from dse.graph import Op
 from dse.importers.tflite.node import Node, operator
-from dse.importers.tracing.arithmetic import activate, combine, whole
+from dse.importers.tracing.arithmetic import activate, choose, combine, negated, whole
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.quantization import quantize
 from dse.importers.tracing.tensor import Value
@@ -40,7 +40,10 @@ _BINARY = {
     "GREATER": "greater",
     "LESS": "less",
     "EQUAL": "equal",
+    "LOGICAL_AND": "multiply",
+    "LOGICAL_OR": "max",
 }
+_OPPOSITES = {"LESS_EQUAL": "greater", "GREATER_EQUAL": "less", "NOT_EQUAL": "equal"}
 
 
 @operator(*ACTIVATIONS)
@@ -66,6 +69,21 @@ def _negate(node: Node) -> Value:
 @operator(*_BINARY)
 def _binary(node: Node) -> Value:
     return reduce(partial(combine, _BINARY[node.kind]), node.values)
+
+
+@operator(*_OPPOSITES)
+def _compare_oppositely(node: Node) -> Value:
+    return negated(combine(_OPPOSITES[node.kind], node.value(0), node.value(1)))
+
+
+@operator("LOGICAL_NOT")
+def _not(node: Node) -> Value:
+    return negated(node.value())
+
+
+@operator("SELECT", "SELECT_V2")
+def _select(node: Node) -> Value:
+    return choose(*node.values)
 
 
 @operator("FLOOR_DIV")

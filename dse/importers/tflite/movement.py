@@ -4,16 +4,19 @@ import numpy as np
 
 from dse.importers.tflite.node import Node, operator
 from dse.importers.tracing import movement
-from dse.importers.tracing.constant import Constant, broadcast, derive, filled
+from dse.importers.tracing.arithmetic import cast
+from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import TO_CHANNELS_LAST, Value
 
 
-@operator("CAST", "DENSIFY")
+@operator("DENSIFY")
 def _identity(node: Node) -> Value:
-    x = node.value()
-    if isinstance(x, Constant):
-        return derive(np.asarray, [x], dtype=node.outputs[0].type if node.kind == "CAST" else None)
-    return x
+    return node.value()
+
+
+@operator("CAST")
+def _cast(node: Node) -> Value:
+    return cast(node.value(), node.outputs[0].type)
 
 
 @operator("SHAPE")
@@ -26,9 +29,17 @@ def _fill(node: Node) -> Value:
     return filled(node.constant(0).integers, node.constant(1))
 
 
+@operator("ZEROS_LIKE")
+def _zeros(node: Node) -> Value:
+    return filled(node.value().dims, Constant.of(0.0))
+
+
 @operator("RESHAPE")
 def _reshape(node: Node) -> Value:
     """Old converters give the target as an option, or only as the output's shape."""
+    if node.block != (1, 1):  # around a 1-D convolution; the target counts the blocks as a batch
+        x = node.tensor()
+        return movement.squeeze(x, [1]) if len(x.dims) == 4 else movement.unsqueeze(x, [1])
     given, option = node.optional(1), np.atleast_1d(node.get("NewShapeAsNumpy")).tolist()
     target = given.integers if given else option if all(option) else node.outputs[0].dims
     return movement.reshape(node.value(), target)
@@ -123,6 +134,11 @@ def _reverse(node: Node) -> Value:
 @operator("GATHER")
 def _gather(node: Node) -> Value:
     return movement.gather(node.value(), node.constant(1), node.get("Axis"))
+
+
+@operator("GATHER_ND")
+def _gather_points(node: Node) -> Value:
+    return movement.gather_points(node.tensor(), node.constant(1))
 
 
 @operator("BROADCAST_TO")

@@ -14,8 +14,8 @@ class Node(Operands):
     kind: str
     options: Any  # the schema's table for this kind, or a custom operator's dictionary
     outputs: Sequence[StoredTensor]
-    # The block of a SPACE_TO_BATCH_ND before this operator, which is how old files dilate.
-    block: Sequence[int]
+    # The block of a SPACE_TO_BATCH_ND before this operator, which is how converters dilate.
+    block: tuple[int, ...]
 
     def get(self, option: str, default: Any = 0) -> Any:
         """Return a built-in operator's option by its name in the schema."""

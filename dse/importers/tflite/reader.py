@@ -19,6 +19,7 @@ from dse.importers.tflite.stored import StoredTensor
 from dse.importers.tracing.arithmetic import activate
 from dse.importers.tracing.boundary import add_input, finish, naming_file
 from dse.importers.tracing.quantization import saturate
+from dse.importers.tracing.selection import Selection, starts_selection
 from dse.importers.tracing.tensor import Tensor, Value
 from dse.importers.tracing.trace import Trace
 
@@ -27,6 +28,11 @@ _FAMILIES = (arithmetic, movement, reductions, windows)
 _OPTIONS = {code: name for name, code in vars(tflite.BuiltinOptions).items() if name[0] != "_"}
 # By the values of the schema's ActivationFunctionType.
 _FUSED = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
+# What may stand between SPACE_TO_BATCH_ND and its inverse.
+_DILATABLE = {
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "EXPAND_DIMS", "RESHAPE", "SQUEEZE"),
+    *("ADD", "MUL", "QUANTIZE", "DEQUANTIZE", *arithmetic.ACTIVATIONS),
+}
 _MAX_OPERANDS = 4096
 
 
@@ -39,7 +45,8 @@ class _Reader:
         self.model, self.graph = model, model.Subgraphs(0)
         self.trace = Trace()
         self.values: dict[int, Value] = {}
-        self.blocks: dict[int, list[int]] = {}
+        self.selection = Selection()
+        self.blocks: dict[int, tuple[int, ...]] = {}
         self.stored = cache(lambda index: StoredTensor(model, self.graph.Tensors(index)))
         check_layer_count(self.graph.OperatorsLength())
         self.operators = [self.graph.Operators(at) for at in range(self.graph.OperatorsLength())]
@@ -56,13 +63,28 @@ class _Reader:
                     self.values[index] = add_input(self.trace, dims, channels_last, given)
                     given = None
 
-    def run(self) -> list[tuple[str, Value]]:
+    def run(self) -> dict[str, Value]:
         for position, operator in enumerate(self.operators):
             kind, outputs = self._kind(operator), _indices(operator.OutputsAsNumpy())
             # Tensor names are often whole paths of fused operators, too long to read in a table.
             with self.trace.node(f"{kind.lower()}_{position}", kind):
-                self.values.update(zip(outputs, self._outputs(operator, kind), strict=True))
-        return [(f"output_{at}", self._value(at)) for at in _indices(self.graph.OutputsAsNumpy())]
+                if not self._selects(operator, kind):
+                    self.values.update(zip(outputs, self._outputs(operator, kind), strict=True))
+        ends = [
+            at for at in _indices(self.graph.OutputsAsNumpy()) if at not in self.selection.results
+        ]
+        return {f"output_{at}": self._value(at) for at in ends} | self.selection.outputs
+
+    def _selects(self, operator: Any, kind: str) -> bool:
+        reads = _indices(operator.InputsAsNumpy())
+        inputs = [self.values.get(at) for at in reads]
+        kinds = ["NONZERO" if kind == "WHERE" else kind]  # TFLite's is not ONNX's Where
+        if self.selection.results.isdisjoint(reads) and not starts_selection(kinds, inputs):
+            return False
+        if kind not in tflite.utils.BUILTIN_OPCODE2NAME.values() or kind == "WHILE":
+            return False
+        self.selection.add(kinds, inputs, _indices(operator.OutputsAsNumpy()))
+        return True
 
     def _kind(self, operator: Any) -> str:
         code = self.model.OperatorCodes(operator.OpcodeIndex())
@@ -92,13 +114,14 @@ class _Reader:
         reads, writes = _indices(operator.InputsAsNumpy()), _indices(operator.OutputsAsNumpy())
         inputs = [self._value(at) if at >= 0 else None for at in reads]
         outputs = [self.stored(at) for at in writes]
-        node = Node(
-            self.trace, inputs, kind, _options(operator), outputs, self.blocks.get(reads[0], (1, 1))
-        )
-        if reads[0] in self.blocks and not kind.endswith("CONV_2D"):
-            raise InputError("only a convolution may follow SPACE_TO_BATCH_ND. Convert it again.")
+        block = self.blocks.get(reads[0])
+        node = Node(self.trace, inputs, kind, _options(operator), outputs, block or (1, 1))
         if kind == "SPACE_TO_BATCH_ND":
-            self.blocks[writes[0]] = node.constant(1).integers
+            self.blocks[writes[0]] = (1, *node.constant(1).integers)[-2:]
+        elif block and kind in _DILATABLE:
+            self.blocks[writes[0]] = block
+        elif block and kind != "BATCH_TO_SPACE_ND":
+            raise InputError("only a convolution may follow SPACE_TO_BATCH_ND. Convert it again.")
         return _finished(node, OPERATORS[kind](node))
 
 

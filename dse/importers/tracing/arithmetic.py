@@ -5,6 +5,7 @@ from math import inf
 from typing import overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dse.graph import Op, Shape
 from dse.importers.tracing.constant import Constant, broadcast, derive, parameters
@@ -13,6 +14,7 @@ from dse.importers.tracing.tensor import Tensor, Value
 from dse.reference import functions
 
 _SYMMETRIC = ("add", "multiply", "max", "min", "equal")
+_COUNTING = ("argmax", "argmin", "argtop", "floor", "ceil", "round", "greater", "less", "equal")
 _MIRRORED = {"greater": "less", "less": "greater"} | {name: name for name in _SYMMETRIC}
 
 
@@ -23,7 +25,7 @@ def whole(x: Tensor) -> Tensor:
 @overload
 def activate(x: Tensor, function: str, *coefficients: float) -> Tensor: ...
 @overload
-def activate(x: Constant, function: str, *coefficients: float) -> Constant: ...
+def activate(x: Value, function: str, *coefficients: float) -> Value: ...
 def activate(x: Value, function: str, *coefficients: float) -> Value:
     if isinstance(x, Constant):
         return derive(lambda array: functions.activate(function, array, coefficients), [x])
@@ -137,3 +139,22 @@ def combine(function: str, a: Value, b: Value) -> Value:
     if a.size < b.size and function in _MIRRORED:
         function, a, b = _MIRRORED[function], b, a
     return _of_tensors(function, a.expanded(dims), b)
+
+
+def cast(x: Value, dtype: DTypeLike) -> Value:
+    """Tensors have no types, so a cast does to the values what the type would."""
+    if isinstance(x, Constant):
+        return derive(np.asarray, [x], dtype=dtype)
+    is_whole_already = x.source.function in _COUNTING or x.source.op in (Op.INPUT, Op.QUANTIZE)
+    return activate(x, "trunc") if np.issubdtype(dtype, np.integer) and not is_whole_already else x
+
+
+def negated(condition: Value) -> Value:
+    return combine("subtract", Constant.of(1.0), condition)
+
+
+def choose(condition: Value, chosen: Value, other: Value) -> Value:
+    """Select by multiplying. An infinite constant becomes a huge one, which zero can cancel."""
+    a, b = (derive(np.nan_to_num, [x]) if isinstance(x, Constant) else x for x in (chosen, other))
+    parts = combine("multiply", a, condition), combine("multiply", b, negated(condition))
+    return combine("add", *parts)

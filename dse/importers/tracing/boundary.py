@@ -1,6 +1,6 @@
 """A model's inputs and outputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,10 +46,10 @@ def _output_layer(x: Tensor) -> Layer:
     return ordered.stored(as_map(ordered.dims))
 
 
-def finish(trace: Trace, name: str, outputs: Sequence[tuple[str, Value]]) -> Graph:
+def finish(trace: Trace, name: str, outputs: Mapping[str, Value]) -> Graph:
     """Return the graph that computes these named outputs; constant ones need no layer."""
     layers = []
-    for output, value in outputs:
+    for output, value in outputs.items():
         if isinstance(value, Tensor):
             with trace.node(output, "output"):
                 layers.append(_output_layer(value))

@@ -67,3 +67,20 @@ def matmul(a: Value, b: Value, bias: Constant | None = None) -> Value:
         x.expanded(batch + x.dims[-2:]).stored(Shape(prod(batch), *x.dims[-2:])) for x in (a, b)
     ]
     return a.viewing(a.trace.add(Op.MATMUL, operands, Shape(prod(batch), *dims[-2:])), dims)
+
+
+def contract(a: Value, b: Value, left: str, right: str, result: str) -> Value:
+    """Multiply as `numpy.einsum` does, given the letters of each operand and of the result."""
+    sizes = dict(zip(left + right, a.dims + b.dims, strict=True))
+    batch = [axis for axis in left if axis in right and axis in result]
+    inner = [axis for axis in left if axis not in result]
+    rows = [axis for axis in left if axis not in right]
+    columns = [axis for axis in right if axis not in left]
+
+    def matrices(x: Value, letters: str, *groups: list[str]) -> Value:
+        ordered = x.transposed([letters.index(axis) for group in groups for axis in group])
+        return ordered.reshaped([prod(sizes[axis] for axis in group) for group in groups])
+
+    y = matmul(matrices(a, left, batch, rows, inner), matrices(b, right, batch, inner, columns))
+    axes = batch + rows + columns
+    return y.reshaped([sizes[axis] for axis in axes]).transposed(list(map(axes.index, result)))

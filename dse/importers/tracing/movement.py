@@ -86,6 +86,13 @@ def gather(x: Value, indices: Constant, axis: int) -> Value:
     return rearrange([x], lambda array: array.take(picked, axis), dims, "gather")
 
 
+def gather_points(x: Tensor, indices: Constant) -> Tensor:
+    """The last axis of the indices holds a place along each of the first axes."""
+    places = tuple(np.moveaxis(indices.value, -1, 0))
+    dims = indices.dims[:-1] + x.dims[len(places) :]
+    return rearrange([x], lambda array: array[places], dims, "gather")
+
+
 def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:
     pairs = list(zip(repeats, x.dims, strict=True))
     spaced = x.reshaped([size for _, each in pairs for size in (1, each)])

@@ -1,14 +1,13 @@
 """The layers found so far."""
 
 import struct
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from dse.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape
-from dse.graph.limits import check_layer_count
+from dse.graph.builder import GraphBuilder
 from dse.importers.place import located
 from dse.importers.tracing.spelt_activations import name_activations
 from dse.importers.tracing.window_padding import fold_padding
@@ -22,7 +21,8 @@ _MALFORMED = (
 
 class Trace:
     def __init__(self) -> None:
-        self.layers: dict[str, Layer] = {}
+        self._builder = GraphBuilder()
+        self.layers = self._builder.layers
         # The layers that put values in another order, so that two readers share one.
         self.copies: dict[Hashable, Layer] = {}
         # The widths of the quantised weights and activations.
@@ -30,7 +30,6 @@ class Trace:
         # The batch that the file was exported for, which its reshapes may spell out.
         self.batch = 1
         self._node = ""
-        self._uses: Counter[str] = Counter()
 
     @contextmanager
     def node(self, name: str, kind: str) -> Iterator[None]:
@@ -48,19 +47,10 @@ class Trace:
         self, op: Op, inputs: Sequence[Layer], shape: Shape, role: str = "", **fields: Any
     ) -> Layer:
         """Append a layer. `role` tells a helper from the node's main layer."""
-        if min(shape) < 1:
-            raise InputError(f"its output would be {shape}. Check the input's size.")
-        name = stem = f"{self._node}/{role}" if role else self._node
-        if name in self.layers and not role:
-            name = stem = f"{name}/{fields.get('function') or op}"
-        while name in self.layers:
-            self._uses[stem] += 1
-            name = f"{stem}_{self._uses[stem] + 1}"
-        names = tuple(layer.name for layer in inputs)
-        shapes = tuple(layer.output_shape for layer in inputs)
-        self.layers[name] = Layer(name, op, names, shapes, shape, **fields)
-        check_layer_count(len(self.layers))
-        return self.layers[name]
+        if not role and self._node in self.layers:
+            role = fields.get("function") or op
+        name = f"{self._node}/{role}" if role else self._node
+        return self._builder.add(name, op, inputs, shape, **fields)
 
     def graph(self, name: str, outputs: Sequence[Layer]) -> Graph:
         """Return the layers that these outputs need."""

@@ -4,11 +4,12 @@ from dataclasses import replace
 from math import inf
 
 from dse.graph import Layer, Op
+from dse.graph.layer import QUANTIZERS
 
 
 def _behind_quantizers(name: str, layers: dict[str, Layer]) -> Layer:
     layer = layers[name]
-    while layer.op in (Op.QUANTIZE, Op.DEQUANTIZE):
+    while layer.op in QUANTIZERS:
         layer = layers[layer.inputs[0]]
     return layer
 

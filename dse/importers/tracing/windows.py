@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 from dse.errors import InputError
@@ -110,6 +111,12 @@ def convolve(
 def pool(
     op: Op, x: Tensor, sweeps: Sequence[Sweep], round_up: bool = False, count_padding: bool = False
 ) -> Tensor:
+    if len(sweeps) == 3 and sweeps[1] == sweeps[2] == Sweep(1):
+        # PyTorch spells a local-response norm with a 3-D pool that moves along one axis only.
+        y = pool(
+            op, x.reshaped((*x.dims[:3], prod(x.dims[3:]))), sweeps[:2], round_up, count_padding
+        )
+        return y.reshaped((*y.dims[:3], *x.dims[3:]))
     pairs = list(zip(sweeps, image_size(x), strict=True))
     size = [sweep.outputs(each, round_up) for sweep, each in pairs]
     widths = [(sweep.before, sweep.after) for sweep in sweeps]

@@ -1,0 +1,32 @@
+"""Put values back where a max pool found its maxima, as SegNet and ENet do."""
+
+import numpy as np
+
+from dse.importers.onnx.node import Node, unsupported
+from dse.importers.onnx.windows import sweeps
+from dse.importers.tracing.arithmetic import combine
+from dse.importers.tracing.constant import Constant
+from dse.importers.tracing.reductions import reduce
+from dse.importers.tracing.tensor import Tensor, as_map
+from dse.importers.tracing.windows import Sweep
+
+# On their way to the unpooling, PyTorch counts the indices from each channel's start, and back.
+RECOUNTING = ("Add", "Sub", "Cast", "Slice", "Reshape", "Flatten", "Unsqueeze")
+# Which input holds the values.
+UNPOOLING = {"MaxUnpool": 0, "ScatterND": 2, "ScatterElements": 2}
+
+
+def unpool(pool: Node, values: Tensor) -> Tensor:
+    """Return the map that the pool read, with these values at its maxima and zero elsewhere."""
+    x, kernel = pool.tensor(), pool.get("kernel_shape")
+    tiles = sweeps(pool, kernel) == [Sweep(side, side) for side in kernel]
+    if not tiles or any(size % side for size, side in zip(x.dims[2:], kernel, strict=True)):
+        raise unsupported("undoing a pool whose windows do not tile its input")
+    _, height, width = shape = as_map(x.dims)
+    rows, columns = (1, *kernel)[-2:]
+    blocks = (shape.channels, height // rows, rows, width // columns, columns)
+    taps = reduce(x.viewing(x.stored(shape), blocks), "argmax", (2, 4), keep_axes=True)
+    is_maximum = combine(
+        "equal", taps, Constant.of(np.arange(rows * columns).reshape(rows, 1, columns))
+    )
+    return combine("multiply", is_maximum, values.reshaped(taps.dims)).reshaped(x.dims)
