@@ -50,10 +50,13 @@ def read_toml(path: Path) -> dict[str, Any]:
     table = parse_toml(path)
     if not table:
         raise InputError(f"{path}: the file has no settings. Start from a copy of a bundled one.")
-    if (version := table.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := table.pop("format", FORMAT_VERSION)) not in (
+        FORMAT_VERSION,
+        str(FORMAT_VERSION),
+    ):
         raise InputError(
             f"{path}: format is {version!r}, but this dse reads format {FORMAT_VERSION}. "
-            "Upgrade dse."
+            "Upgrade dse, or correct it."
         )
     return table
 
@@ -81,7 +84,8 @@ def validate(schema: type[SettingsT], table: Mapping[str, Any], source: object) 
         else:
             rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
             subject = "" if isinstance(fault["input"], dict) else f" cannot be {fault['input']!r}"
-            problem = f"'{key}'{subject}. {rule}." if key else f"{rule}."
+            rule += "" if rule.endswith((".", "?")) else "."
+            problem = f"'{key}'{subject}. {rule}" if key else rule
         raise InputError(f"{source}: {problem}") from error
 
 

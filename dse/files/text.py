@@ -20,5 +20,6 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES, errors: str = "strict
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise InputError(
-            f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8."
+            f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8, "
+            "or if it is not text, give it the right suffix."
         ) from error

@@ -24,7 +24,8 @@ _ADVICE = {
 
 def parse_toml(path: Path) -> dict[str, Any]:
     """Return a file's tables with keys in lower case."""
-    text = _TITLE.sub(lambda title: "\n" * title[0].count("\n"), read_text(path))
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    text = _TITLE.sub(lambda title: "\n" * title[0].count("\n"), text)
     text = _BOOLEAN.sub(lambda setting: setting[1] + setting[2].lower(), text)
     try:
         table: dict[str, Any] = _lower_keys(tomllib.loads(text), path)

@@ -1,10 +1,12 @@
 """SCALE-Sim topology files. Rows are independent, so each has an input of its own."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from dse.errors import InputError
+from dse.files.numbers import parse_number
 from dse.files.tables import Row, read_rows
 from dse.graph import Graph, Op, Shape, Window
 from dse.graph.builder import GraphBuilder
@@ -21,9 +23,6 @@ _SYNONYMS = {
     "stride": "strides",
     "stride height": "strides",
 }
-
-# Spreadsheets may write 224 as 224.0 or 224,0, and a comment may follow.
-_SIZE = re.compile(r"\+?0*([1-9][0-9]{0,17})([.,]00?)?\s*(#.*)?")
 
 
 def read(path: Path, input_shape: Shape | None = None) -> Graph:
@@ -48,7 +47,7 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
         rows = [Row(line, cells[1:]) for line, cells in rows]
     rows = _in_usual_order(rows)
     titles = rows[0].cells[1:]
-    has_header = not any(map(_SIZE.fullmatch, titles))
+    has_header = not any(re.fullmatch(r"[\d.,]+", title) for title in titles)
     # A lone cell is a heading, unless it is all that is left of the last row.
     layers = [
         row
@@ -76,14 +75,13 @@ def _in_usual_order(rows: list[Row]) -> list[Row]:
         if set(usual) <= set(titles) and _kinds(titles[: len(usual)]) != _kinds(usual):
             order = [titles.index(title) for title in usual]
             order += [index for index in range(len(titles)) if index not in order]
-            return [
-                Row(
-                    line,
-                    [cells[i] if i < len(cells) else "" for i in order] if cells[1:] else cells,
-                )
-                for line, cells in rows
-            ]
+            return [_reordered(row, order) if row.cells[1:] else row for row in rows]
     return rows
+
+
+def _reordered(row: Row, order: list[int]) -> Row:
+    cells = row.cells + [""] * len(order)
+    return Row(row.line, [cells[index] for index in order])
 
 
 def _kinds(titles: list[str]) -> list[str]:
@@ -134,9 +132,16 @@ def _check_order(header: list[str]) -> None:
 def _sizes(cells: list[str], columns: tuple[str, ...]) -> list[int]:
     if len(cells) < len(columns):
         raise InputError(f"the row ends before {columns[len(cells)]}. Complete it.")
-    sizes = []
-    for column, cell in zip(columns, cells, strict=False):
-        if not (match := _SIZE.fullmatch(cell)):
-            raise InputError(f"{column} cannot be '{cell[:40]}'. Give a whole number above 0.")
-        sizes.append(int(match[1]))
-    return sizes
+    return list(map(_size, columns, cells))
+
+
+def _size(column: str, cell: str) -> int:
+    text = cell.partition("#")[0].strip()
+    with suppress(ValueError):
+        # 1,024 can only be a thousand or so, but 224.000 may be 224.
+        size = parse_number(text, {".", ","}, is_count=not re.fullmatch(r"\d+[.,]000", text))
+        if size >= 1 and size.is_integer():
+            return int(size)
+    raise InputError(
+        f"{column} cannot be '{cell[:40]}'. Give a whole number above 0, in digits only."
+    )

@@ -15,6 +15,7 @@ def parse(folder, text):
     [
         'format = 1\nfast = true\nname = "True"',
         '\ufeffFORMAT = 1\r\nFast=True # or False\r\nname = "True"\r\n',
+        'format\xa0=\xa01\nfast = true\nname = "True"',
         'My design, v2\n# tn = 8\n\nformat = 1\n  fast = TRUE\nname = "True"',
     ],
 )

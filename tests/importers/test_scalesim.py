@@ -66,3 +66,17 @@ def test_input_shape_may_only_confirm_the_first_row(load):
 def test_faults_are_named(load, text, message):
     with pytest.raises(InputError, match=f"model.csv: .*{message}"):
         load(text)
+
+
+@pytest.mark.parametrize("cell", ["1,024", "1.024", "1 024", "1.024E+03", "1024,00", "1024.000"])
+def test_sizes_may_be_formatted_by_a_spreadsheet(tmp_path, cell):
+    path = tmp_path / "gemm.csv"
+    path.write_text(f"Layer;M;N;K\na;{cell};2;3")
+    assert load_model(path).macs == 1024 * 6
+
+
+def test_a_size_with_two_readings_is_refused(tmp_path):
+    path = tmp_path / "gemm.csv"
+    path.write_text("Layer;M;N;K\na;224.000;2;3")
+    with pytest.raises(InputError, match=r"M cannot be '224\.000'.* digits only"):
+        load_model(path)

@@ -6,8 +6,11 @@ from functools import partial
 import numpy as np
 from onnx import NodeProto, checker, defs, helper, numpy_helper, shape_inference
 
+from dse.importers.onnx.node import unsupported
 from dse.importers.tracing.constant import SMALL, Constant, derive
 from dse.reference.functions import Array
+
+_MAX_EVALUATED_SIZE = 2**20
 
 
 def _evaluate(node: NodeProto, opset: int, output: int, *arrays: Array) -> Array:
@@ -45,6 +48,8 @@ def fold(node: NodeProto, operands: Sequence[Constant], opset: int) -> list[Cons
             dims = [dim.dim_value for dim in tensor.shape.dim]
             dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
             outputs.append(derive(evaluate, operands, dims, dtype))
+        elif any(each.size > _MAX_EVALUATED_SIZE for each in operands):
+            raise unsupported(f"a shape that depends on over {_MAX_EVALUATED_SIZE:,} constants")
         else:  # such as NonZero, whose shape depends on the values
             outputs.append(Constant.of(evaluate(*(each.value for each in operands))))
     return outputs

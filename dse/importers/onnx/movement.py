@@ -1,17 +1,15 @@
 """ONNX operators that move values or describe shapes."""
 
-from functools import partial
 from math import prod
 
 import numpy as np
 from onnx import helper
 
 from dse.importers.onnx.node import Node, operator, unsupported
-from dse.importers.tracing import movement
+from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import Value
-from dse.reference.functions import Array
 
 
 @operator("Constant", folds=True)
@@ -103,35 +101,27 @@ def _slice(node: Node) -> Value:
 
 @operator("Gather", folds=True)
 def _gather(node: Node) -> Value:
-    return movement.gather(node.value(), node.constant(1), node.get("axis", 0))
+    return indexing.gather(node.value(), node.constant(1), node.get("axis", 0))
 
 
 @operator("GatherND")
 def _gather_points(node: Node) -> Value:
     if node.get("batch_dims"):
         raise unsupported("batch_dims")
-    return movement.gather_points(node.tensor(), node.constant(1))
+    return indexing.gather_points(node.tensor(), node.constant(1))
 
 
 @operator("GatherElements")
 def _gather_elements(node: Node) -> Value:
-    indices = node.constant(1)
-    take = partial(np.take_along_axis, indices=indices.value, axis=node.get("axis", 0))
-    return movement.rearrange([node.tensor()], take, indices.dims, "gather")
+    return indexing.gather_elements(node.tensor(), node.constant(1), node.get("axis", 0))
 
 
 @operator("ScatterND")
 def _scatter(node: Node) -> Value:
     """PyTorch exports an assignment to a slice as this."""
-    x, indices = node.tensor(), node.constant(1)
     if node.get("reduction", "none") != "none":
         raise unsupported("a reduction")
-
-    def assign(target: Array, updates: Array) -> Array:
-        target[tuple(np.moveaxis(indices.value, -1, 0))] = updates
-        return target
-
-    return movement.rearrange([x, node.tensor(2)], assign, x.dims, "scatter")
+    return indexing.scatter_points(node.tensor(), node.constant(1), node.tensor(2))
 
 
 @operator("Expand")

@@ -5,7 +5,7 @@ import numpy as np
 from dse.importers.onnx.node import Node, unsupported
 from dse.importers.onnx.windows import sweeps
 from dse.importers.tracing.arithmetic import combine
-from dse.importers.tracing.constant import Constant
+from dse.importers.tracing.constant import Constant, derive
 from dse.importers.tracing.reductions import reduce
 from dse.importers.tracing.tensor import Tensor, as_map
 from dse.importers.tracing.windows import Sweep
@@ -26,7 +26,6 @@ def unpool(pool: Node, values: Tensor) -> Tensor:
     rows, columns = (1, *kernel)[-2:]
     blocks = (shape.channels, height // rows, rows, width // columns, columns)
     taps = reduce(x.viewing(x.stored(shape), blocks), "argmax", (2, 4), keep_axes=True)
-    is_maximum = combine(
-        "equal", taps, Constant.of(np.arange(rows * columns).reshape(rows, 1, columns))
-    )
+    places = derive(np.arange, [Constant.of(rows * columns)], (rows, 1, columns))
+    is_maximum = combine("equal", taps, places)
     return combine("multiply", is_maximum, values.reshaped(taps.dims)).reshaped(x.dims)

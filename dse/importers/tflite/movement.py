@@ -3,7 +3,7 @@
 import numpy as np
 
 from dse.importers.tflite.node import Node, operator
-from dse.importers.tracing import movement
+from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import TO_CHANNELS_LAST, Value
@@ -114,7 +114,7 @@ def _strided_slice(node: Node) -> Value:
         elif masks["NewAxis"][at]:
             x, axis = movement.unsqueeze(x, [axis]), axis + 1
         elif masks["ShrinkAxis"][at]:
-            x = movement.gather(x, Constant.of(start), axis)
+            x = indexing.gather(x, Constant.of(start), axis)
         else:
             kept = slice(
                 None if masks["Begin"][at] else start, None if masks["End"][at] else end, step
@@ -133,12 +133,12 @@ def _reverse(node: Node) -> Value:
 
 @operator("GATHER")
 def _gather(node: Node) -> Value:
-    return movement.gather(node.value(), node.constant(1), node.get("Axis"))
+    return indexing.gather(node.value(), node.constant(1), node.get("Axis"))
 
 
 @operator("GATHER_ND")
 def _gather_points(node: Node) -> Value:
-    return movement.gather_points(node.tensor(), node.constant(1))
+    return indexing.gather_points(node.tensor(), node.constant(1))
 
 
 @operator("BROADCAST_TO")

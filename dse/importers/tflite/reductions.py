@@ -6,7 +6,7 @@ from dse.graph import Op, Shape
 from dse.importers.tflite.node import Node, operator
 from dse.importers.tracing.arithmetic import affine
 from dse.importers.tracing.constant import Constant, parameters
-from dse.importers.tracing.movement import gather
+from dse.importers.tracing.indexing import gather
 from dse.importers.tracing.reductions import normalize, reduce
 from dse.importers.tracing.tensor import Value, as_map
 

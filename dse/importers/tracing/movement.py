@@ -16,7 +16,7 @@ from dse.importers.tracing.tensor import Tensor, Value, as_map
 from dse.reference.functions import Array
 
 
-def _replaced(dims: Dims, axis: int, *sizes: int) -> Dims:
+def replaced(dims: Dims, axis: int, *sizes: int) -> Dims:
     axis = range(len(dims))[axis]
     return (*dims[:axis], *sizes, *dims[axis + 1 :])
 
@@ -72,27 +72,6 @@ def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     return [x.sliced(axis, range(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def gather(x: Value, indices: Constant, axis: int) -> Value:
-    dims, size = _replaced(x.dims, axis, *indices.dims), x.dims[axis]
-    if not all(-size <= index < size for index in indices.integers):
-        raise InputError(f"an index lies outside an axis of {size}. Check the input's size.")
-    picked = [index % size for index in indices.integers]
-    if isinstance(x, Constant):
-        return derive(lambda array: array.take(picked, axis), [x], dims)
-    step = (picked[1] - picked[0] if len(picked) > 1 else 0) or 1
-    evenly = range(picked[0], picked[-1] + step, step)
-    if list(evenly) == picked:
-        return x.sliced(axis, evenly).reshaped(dims)
-    return rearrange([x], lambda array: array.take(picked, axis), dims, "gather")
-
-
-def gather_points(x: Tensor, indices: Constant) -> Tensor:
-    """The last axis of the indices holds a place along each of the first axes."""
-    places = tuple(np.moveaxis(indices.value, -1, 0))
-    dims = indices.dims[:-1] + x.dims[len(places) :]
-    return rearrange([x], lambda array: array[places], dims, "gather")
-
-
 def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:
     pairs = list(zip(repeats, x.dims, strict=True))
     spaced = x.reshaped([size for _, each in pairs for size in (1, each)])
@@ -102,10 +81,10 @@ def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
     parts = [part for part in parts if part.size] or parts[:1]
-    if len({_replaced(part.dims, axis) for part in parts}) > 1:
+    if len({replaced(part.dims, axis) for part in parts}) > 1:
         shapes = " and ".join(str(part.dims) for part in parts)
         raise InputError(f"cannot join {shapes} along axis {axis}. Check the input's size.")
-    dims = _replaced(parts[0].dims, axis, sum(part.dims[axis] for part in parts))
+    dims = replaced(parts[0].dims, axis, sum(part.dims[axis] for part in parts))
     tensors = [part for part in parts if isinstance(part, Tensor)]
     constants = [part for part in parts if isinstance(part, Constant)]
     if len(parts) == 1:

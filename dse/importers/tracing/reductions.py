@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from math import prod
 
+from dse.errors import InputError
 from dse.graph import Op, Shape, Window
 from dse.importers.tracing.layout import Dims
 from dse.importers.tracing.tensor import Tensor, as_map
@@ -40,6 +41,10 @@ def reduce(
     """`count` is how many values the functions "top" and "argtop" keep."""
     reduced = _positive(x, axes)
     x, order, view = _grouped(x, reduced)
+    if not 0 <= count <= view[1]:
+        raise InputError(
+            f"cannot take the best {count} of {view[1]} values. Check the input's size."
+        )
     dims = [count or 1 if axis in reduced else size for axis, size in enumerate(x.dims)]
     channels, height, width = x.shape
     if function in _POOLS and view[1] == 1:
