@@ -1,9 +1,11 @@
 """What a transfer costs on one memory system at one clock: the rules that both readers share."""
 
 from collections.abc import Hashable
-from functools import reduce
+from functools import lru_cache, reduce
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dse.errors import InputError
 from dse.platform import HostLink, Memory
@@ -11,6 +13,14 @@ from dse.schedule import Direction, Exchange, Number, Transfer, ceil_div, maximu
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
+_RouteTable: TypeAlias = tuple[list[Link], NDArray[np.float64]]
+
+
+class Route(NamedTuple):
+    """How long each link is busy for one byte of a transfer."""
+
+    cycles_per_byte: dict[Link, Number]
+    slowest: Number
 
 
 class Timing:
@@ -19,7 +29,7 @@ class Timing:
     def __init__(
         self,
         memory: Memory,
-        clock_mhz: Number,
+        clock_mhz: float,
         background_mb_s: float = 0,
         host_link: HostLink | None = None,
     ) -> None:
@@ -40,6 +50,7 @@ class Timing:
             "write": memory.write_latency_cycles + memory.write_latency_ns * clock_mhz / 1000,
         }
         self.dram_cycles_per_byte = clock_mhz / spare_mb_s
+        self._routes: dict[Hashable, _RouteTable] = {}
         self._path_of_port = {
             memory.ports.index(port): path for path in memory.shared_paths for port in path
         }
@@ -55,30 +66,25 @@ class Timing:
         # With too few words in flight to cover a round trip, each refill of them stalls.
         burst, in_flight = self._words_in_flight(transfer)
         stall_cycles = maximum(0, latency - (in_flight - burst) * word_cycles)
-        if np.count_nonzero(stall_cycles):
+        if isinstance(stall_cycles, np.ndarray) or stall_cycles:
             run_cycles = run_cycles + (ceil_div(transfer.words, in_flight) - 1) * stall_cycles
         return ceil_div(transfer.blocks, transfer.ports) * transfer.runs * run_cycles
 
-    def cycles_per_byte(self, transfer: Transfer) -> dict[Link, Number]:
-        """Return how long each link on its way is busy for one byte of this transfer."""
-        most_ports = int(np.max(transfer.ports))
-        port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
-        path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
-        parts: dict[Link, list[Number]] = {"dram": [self.dram_cycles_per_byte]}
-        for index in range(most_ports):
-            share = (index < transfer.ports) / transfer.ports
-            port = (transfer.port + index) % len(self.memory.ports)
-            parts.setdefault((port, transfer.direction), []).append(share * port_cycles)
-            if port in self._path_of_port:
-                parts.setdefault(self._path_of_port[port], []).append(share * path_cycles)
-        return {link: total(cycles) for link, cycles in parts.items()}
+    def route(self, transfer: Transfer) -> Route:
+        """Return the links on a transfer's way. Few routes differ, so each is worked out once."""
+        is_array = isinstance(transfer.ports, np.ndarray)
+        most_ports = int(transfer.ports.max() if is_array else transfer.ports)
+        key = (transfer.direction, transfer.word_bytes, transfer.port, most_ports)
+        if key not in self._routes:
+            self._routes[key] = self._routes_by_ports(transfer, most_ports)
+        links, table = self._routes[key]
+        rates = table[:, transfer.ports.astype(int) - 1] if is_array else table[:, -1].tolist()
+        return Route(dict(zip(links, rates, strict=False)), rates[-1])
 
-    def transfer_cycles(self, transfer: Transfer, rates: dict[Link, Number]) -> Number:
-        """Return the time of a transfer that has the memory to itself, given its link rates."""
-        slowest_link = transfer.bytes * reduce(maximum, rates.values())
-        return maximum(
-            self.master_cycles(transfer), self.latency_cycles[transfer.direction] + slowest_link
-        )
+    def transfer_cycles(self, transfer: Transfer, route: Route) -> Number:
+        """Return the time of a transfer that has the memory to itself."""
+        link_cycles = self.latency_cycles[transfer.direction] + transfer.bytes * route.slowest
+        return maximum(self.master_cycles(transfer), link_cycles)
 
     def exchange_cycles(self, exchange: Exchange) -> Number:
         """Return the time of copies over the link. A host that shares the memory needs none."""
@@ -95,6 +101,21 @@ class Timing:
             time_us = minimum(time_us, reduce(maximum, each_us, both_us))
         return time_us * self.clock_mhz
 
+    def _routes_by_ports(self, transfer: Transfer, most_ports: int) -> _RouteTable:
+        """Cycles a byte, with a column for each count of ports: on each link, then the slowest."""
+        counts = np.arange(1, most_ports + 1)
+        port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
+        path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
+        rates: dict[Link, Number] = {"dram": np.full(most_ports, self.dram_cycles_per_byte)}
+        for index in range(most_ports):
+            share = (index < counts) / counts
+            port = (transfer.port + index) % len(self.memory.ports)
+            channel = (port, transfer.direction)
+            rates[channel] = rates.get(channel, 0) + share * port_cycles
+            if path := self._path_of_port.get(port):
+                rates[path] = rates.get(path, 0) + share * path_cycles
+        return list(rates), np.array([*rates.values(), np.max([*rates.values()], axis=0)])
+
     def _words_in_flight(self, transfer: Transfer) -> tuple[int, int]:
         """The burst and the words in flight, at the master or at the port that cuts its bursts."""
         cut = min(transfer.burst_words, self.memory.max_burst_beats)
@@ -106,3 +127,7 @@ class Timing:
 
     def _beats_per_word(self, transfer: Transfer) -> Number:
         return ceil_div(8 * transfer.word_bytes, self.memory.port_bits)
+
+
+# Designs that share a board and a clock share the routes too.
+shared_timing = lru_cache(maxsize=64)(Timing)

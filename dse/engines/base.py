@@ -16,7 +16,7 @@ from dse.platform import Chip, Platform
 from dse.platform.schema import Amount, ClockMhz
 from dse.resources import Resources
 from dse.schedule import Number, Work
-from dse.timing import Timing
+from dse.timing import Timing, shared_timing
 
 # How one task is laid on the hardware, such as its tile sizes.
 Mapping: TypeAlias = dict[str, Number]
@@ -134,8 +134,11 @@ class Design(Settings, ABC):
         return None
 
     def timing(self, platform: Platform) -> Timing:
-        return Timing(platform.memory, self.clock_mhz, self.background_mb_s, platform.link)
+        return shared_timing(platform.memory, self.clock_mhz, self.background_mb_s, platform.link)
 
     def replace(self, **changes: Number) -> Self:
         """Return a copy with these keys changed and not checked, so that they may be arrays."""
-        return self.model_copy(update=changes)
+        copy = self.model_copy(update=changes)
+        for cached in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[cached]
+        return copy

@@ -4,7 +4,9 @@ The result equals the simulation's where nothing contends, and is a lower bound 
 """
 
 from collections import Counter
+from collections.abc import Set
 from functools import reduce
+from itertools import combinations
 
 from dse.formula.dataflow import dataflow_cycles
 from dse.schedule import (
@@ -21,7 +23,7 @@ from dse.schedule import (
     minimum,
     total,
 )
-from dse.timing import Link, Timing
+from dse.timing import Link, Route, Timing
 
 
 class Formula:
@@ -30,7 +32,8 @@ class Formula:
     def __init__(self, timing: Timing) -> None:
         self.timing = timing
         self._cycles: dict[Node, Number] = {}
-        self._rates: dict[Node, dict[Link, Number]] = {}
+        self._routes: dict[Transfer, Route] = {}
+        self._links_within: dict[Node, Set[Link]] = {}
         self._busy: dict[tuple[Node, Link], Number] = {}
 
     def cycles(self, node: Node) -> Number:
@@ -59,7 +62,7 @@ class Formula:
             case Wait() | Loop():
                 return node.cycles
             case Transfer():
-                return self.timing.transfer_cycles(node, self._links(node))
+                return self.timing.transfer_cycles(node, self._route(node))
             case Repeat():
                 return node.count * self.cycles(node.body)
             case Exchange():
@@ -76,27 +79,31 @@ class Formula:
     def _overlap_cycles(self, node: Overlap) -> Number:
         """The slowest stage, or the busiest link that several stages share."""
         slowest = reduce(maximum, map(self.cycles, node.children))
-        users = Counter(link for stage in node.children for link in self._links(stage))
-        shared = [self._busy_cycles(node, link) for link, count in users.items() if count > 1]
+        users = [self._links(stage) for stage in node.children if stage.uses_memory]
+        contended = {link for pair in combinations(users, 2) for link in pair[0] & pair[1]}
+        shared = [self._busy_cycles(node, link) for link in contended]
         if not shared:
             return slowest
         busiest = reduce(maximum, shared)
         first_word_cycles = reduce(minimum, self.timing.latency_cycles.values())
         return maximum(slowest, busiest + first_word_cycles * (busiest > 0))
 
-    def _links(self, node: Node) -> dict[Link, Number]:
-        """The links that a node uses; for a transfer, with its cycles a byte on each."""
-        if node not in self._rates:
-            self._rates[node] = (
-                self.timing.cycles_per_byte(node)
-                if isinstance(node, Transfer)
-                else {link: None for child in node.children for link in self._links(child)}
-            )
-        return self._rates[node]
+    def _route(self, transfer: Transfer) -> Route:
+        if transfer not in self._routes:
+            self._routes[transfer] = self.timing.route(transfer)
+        return self._routes[transfer]
+
+    def _links(self, node: Node) -> Set[Link]:
+        if isinstance(node, Transfer):
+            return self._route(node).cycles_per_byte.keys()
+        if node not in self._links_within:
+            users = (self._links(child) for child in node.children if child.uses_memory)
+            self._links_within[node] = set().union(*users)
+        return self._links_within[node]
 
     def _busy_cycles(self, node: Node, link: Link) -> Number:
         if isinstance(node, Transfer):
-            return node.bytes * self._links(node)[link]
+            return node.bytes * self._route(node).cycles_per_byte[link]
         if isinstance(node, Repeat):
             return node.count * self._busy_cycles(node.body, link)
         if (node, link) not in self._busy:

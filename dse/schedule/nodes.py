@@ -6,7 +6,6 @@ A leaf's `unit` names the piece of hardware at work, such as "input", "weights",
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 from dse.schedule.arithmetic import Number
@@ -18,10 +17,11 @@ class Node:
     """Something that takes time. Nodes are never changed, so a tree may hold one many times."""
 
     children: tuple["Node", ...] = ()
+    uses_memory = False
 
-    @cached_property
-    def uses_memory(self) -> bool:
-        return isinstance(self, Transfer) or any(child.uses_memory for child in self.children)
+    def __init__(self, *children: "Node") -> None:
+        self.children = children
+        self.uses_memory = any(child.uses_memory for child in children)
 
     def counted_children(self) -> Iterator[tuple[Number, "Node"]]:
         """Yield each child with the number of times that it runs."""
@@ -74,32 +74,27 @@ class Transfer(Node):
     burst_words: int = 256
     outstanding: int = 16
 
-    @cached_property
-    def bytes(self) -> Number:
-        return self.blocks * self.word_bytes * self.runs * self.words
+    uses_memory = True
+
+    def __post_init__(self) -> None:
+        self.bytes: Number = self.blocks * self.word_bytes * self.runs * self.words
 
 
 class Serial(Node):
     """Steps that run one after another."""
 
-    def __init__(self, *steps: Node) -> None:
-        self.children = steps
-
 
 class Overlap(Node):
     """Stages in lock step: all start together, and the last to finish ends the step."""
-
-    def __init__(self, *stages: Node) -> None:
-        self.children = stages
 
 
 class Repeat(Node):
     """A body that runs `count` times, which may be none."""
 
     def __init__(self, count: Number, body: Node) -> None:
+        super().__init__(body)
         self.count = count
         self.body = body
-        self.children = (body,)
 
     def counted_children(self) -> Iterator[tuple[Number, Node]]:
         yield self.count, self.body

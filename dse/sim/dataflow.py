@@ -27,4 +27,4 @@ def run_dataflow(
 def _cycles(process: Process, timing: Timing) -> float:
     if isinstance(work := process.work, Loop):
         return float(work.cycles)
-    return float(timing.transfer_cycles(work, timing.cycles_per_byte(work)))
+    return float(timing.transfer_cycles(work, timing.route(work)))

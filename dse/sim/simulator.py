@@ -79,13 +79,14 @@ class Simulator:
                     yield from self._run(step)
 
     def _transfer(self, transfer: Transfer) -> Process:
-        rates = self._timing.cycles_per_byte(transfer)
+        route = self._timing.route(transfer)
         if self._masters == 1:
-            yield self._env.timeout(self._timing.transfer_cycles(transfer, rates))
+            yield self._env.timeout(self._timing.transfer_cycles(transfer, route))
             return
         master_done = self._env.timeout(self._timing.master_cycles(transfer))
         yield self._env.timeout(self._timing.latency_cycles[transfer.direction])
-        served = [self._links[link].serve(transfer.bytes * rate) for link, rate in rates.items()]
+        rates = route.cycles_per_byte.items()
+        served = [self._links[link].serve(transfer.bytes * rate) for link, rate in rates]
         yield self._env.all_of([master_done, *served])
 
     def _dataflow(self, dataflow: Dataflow) -> Process:

@@ -23,6 +23,8 @@ def grid_latency_ms(
     """Return each design's latency in the shape that the values broadcast to; NaN if senseless."""
     if unknown := min(set(values) - set(type(design).model_fields), default=None):
         raise InputError(f"unknown key '{unknown}'. {suggest(unknown, type(design).model_fields)}")
+    if "clock_mhz" in values or "background_mb_s" in values:
+        raise InputError("A grid has one clock_mhz and background_mb_s. Set them in the design.")
     shape = np.broadcast_shapes(*map(np.shape, values.values()))
     # Axes stay apart, so that what depends on one key is worked out once for each of its values.
     designs = design.replace(
@@ -32,11 +34,11 @@ def grid_latency_ms(
     designs = designs.sized_for(graph, platform)
     tasks = {task.signature: task for task in graph.tasks}
     columns = [column for task in tasks.values() for column in designs.mappings(task).values()]
+    keys = type(design).model_fields
+    arrays = {key: value for key, value in designs if key in keys and isinstance(value, np.ndarray)}
     latency_ms = np.empty((*shape, 1))
     for part in _parts(shape, _BATCH_VALUES // max(map(len, columns), default=1)):
-        batch = designs.replace(
-            **{key: _cut(array, part) for key, array in designs if isinstance(array, np.ndarray)}
-        )
+        batch = designs.replace(**{key: _cut(array, part) for key, array in arrays.items()})
         with np.errstate(divide="ignore", invalid="ignore"):
             costs = {key: best_cost(batch, task, platform) for key, task in tasks.items()}
         total_ms = frame_ms(costs[task.signature] for task in graph.tasks)

@@ -1,6 +1,6 @@
 """The keys of a tiled design, and the quantities that follow from them."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from math import gcd
 from typing import Annotated, Literal
 
@@ -35,30 +35,30 @@ class TiledHardware(Design):
     # "best": each layer takes its fastest tile that fits. "fixed": every tile is tr x tc.
     tiles: Literal["best", "fixed"] = "best"
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         """Channels in one word: as many as the port carries, if that divides the array's sides."""
         lanes = max(1, self.port_bits // self.precision.bits)
         is_array = isinstance(self.tn, np.ndarray) or isinstance(self.tm, np.ndarray)
         return lanes if is_array else gcd(lanes, self.tn, self.tm)
 
-    @property
+    @cached_property
     def word_bytes(self) -> int:
         return self.lanes * self.precision.bytes
 
-    @property
+    @cached_property
     def input_banks(self) -> Number:
         return self.tn // self.lanes
 
-    @property
+    @cached_property
     def output_banks(self) -> Number:
         return self.tm // self.lanes
 
-    @property
+    @cached_property
     def input_ports(self) -> Number:
         return self._ports_for(self.input_banks)
 
-    @property
+    @cached_property
     def output_ports(self) -> Number:
         """The ports that write outputs, and read the weights of the same columns."""
         return self._ports_for(self.output_banks)
