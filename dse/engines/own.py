@@ -17,7 +17,7 @@ from dse.errors import DseError, InputError
 from dse.files.text import read_text
 from dse.graph import Graph
 from dse.resources import Resources
-from dse.schedule import Node, Work
+from dse.schedule import Node, Serial, Work
 
 _RETURNS: dict[str, type] = {
     "work": Work,
@@ -84,7 +84,7 @@ def _guarded(function: Callable[..., Any], path: Path) -> Callable[..., Any]:
                     f"{function.__name__} must return {wanted.__name__}, not {found!r:.40}"
                 )
             if isinstance(found, Work):
-                _check_tree(found.fabric, set())
+                _check_tree(Serial(found.fabric), set())
             if isinstance(found, Work | Resources):
                 _check_counts(found)
             return found
@@ -92,9 +92,7 @@ def _guarded(function: Callable[..., Any], path: Path) -> Callable[..., Any]:
     return call
 
 
-def _check_tree(node: object, seen: set[Node]) -> None:
-    if not isinstance(node, Node):
-        raise TypeError(f"a schedule holds nodes of dse.schedule, not a {type(node).__name__}")
+def _check_tree(node: Node, seen: set[Node]) -> None:
     if node not in seen:
         seen.add(node)
         _check_counts(node)

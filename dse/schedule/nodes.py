@@ -21,7 +21,11 @@ class Node:
 
     def __init__(self, *children: "Node") -> None:
         self.children = children
-        self.uses_memory = any(child.uses_memory for child in children)
+        for child in children:
+            if not isinstance(child, Node):
+                kind = type(child).__name__
+                raise TypeError(f"a schedule holds nodes of dse.schedule, not a {kind}")
+            self.uses_memory |= child.uses_memory
 
     def counted_children(self) -> Iterator[tuple[Number, "Node"]]:
         """Yield each child with the number of times that it runs."""

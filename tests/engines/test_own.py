@@ -9,7 +9,7 @@ from dse.files.bundled import data_folder
 EXAMPLE = data_folder("experiments") / "engines" / "line_buffer.py"
 NETWORK = data_folder("experiments") / "networks" / "yolov3-tiny-416.net"
 MANUAL = Path(__file__).parents[2] / "docs" / "own-engine.md"
-SMALLEST = re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+SMALLEST = re.search(r"```python file=simple.py\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture
