@@ -17,6 +17,9 @@ _OPERATIONS = {
 _PIECEWISE_LINEAR = {"relu", "leaky_relu", "clip", "hard_sigmoid", "hard_swish"}
 # The general resize works out its source position and weights for every value.
 _RESIZE_OPERATIONS = {"nearest": 8, "linear": 20}
+# Darknet's region layer took 23.2 ms for 13 x 13 x 425 values, on what is taken to be a Cortex-A9
+# (github.com/dhm2013724/yolov2_xilinx_fpga, petalinux/output.jpg).
+_REGION_OPERATIONS = 72
 
 
 def call_ms(platform: Platform, software: str, flushed_bytes: int) -> float:
@@ -51,6 +54,8 @@ def _operations(layer: Layer) -> int:
             return layer.input_shape.size * _MOVE_OPERATIONS
         case Op.RESIZE if not layer.fast_upscale:
             return outputs * _RESIZE_OPERATIONS.get(layer.function, _RESIZE_OPERATIONS["linear"])
+        case Op.DETECT if layer.function == "region":
+            return outputs * _REGION_OPERATIONS
         case Op.ACTIVATION if layer.function not in _PIECEWISE_LINEAR:
             return outputs * _EXPONENTIAL_OPERATIONS
     return outputs * _OPERATIONS.get(layer.op, _MOVE_OPERATIONS)
