@@ -68,6 +68,11 @@ class TiledHardware(Design):
         return self.tn * self.tm
 
     @property
+    def loaded_copies(self) -> int:
+        """Of the input, weight and bias buffers, which successive steps fill in turn."""
+        return 1 if self.ping_pong == "none" else 2
+
+    @property
     def is_float(self) -> bool:
         return self.precision is Precision.FP32
 

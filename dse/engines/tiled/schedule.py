@@ -1,5 +1,7 @@
 """The schedule of the kernel that dse emits: one flat pipeline of load, compute and store."""
 
+import numpy as np
+
 from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
@@ -39,8 +41,8 @@ BURST_WORDS, OUTSTANDING_BURSTS = 32, 16
 
 
 def layer_schedule(design: TiledHardware, job: Job, cut: Tiling, compute: Node) -> Node:
-    load = Serial(_load_inputs(design, job, cut), _load_weights(design, job, cut))
-    pipeline = _pipeline(design, cut, load, compute, _store(design, job, cut))
+    loads = _load_inputs(design, job, cut), _load_weights(design, job, cut)
+    pipeline = _pipeline(design, cut, *loads, compute, _store(design, job, cut))
     if not (tables := job.curves.count(Curve.TABLE)):
         return pipeline
     return Serial(
@@ -53,27 +55,37 @@ def table_points(design: TiledHardware) -> int:
     return (1 << min(design.precision.bits, 9)) + 1
 
 
-def _pipeline(design: TiledHardware, cut: Tiling, load: Node, compute: Node, store: Node) -> Node:
+def _pipeline(
+    design: TiledHardware, cut: Tiling, inputs: Node, weights: Node, compute: Node, store: Node
+) -> Node:
     """Step i loads piece i, computes on piece i - 1, and stores a tile that step i - 1 finished."""
-    steps = cut.tiles * cut.steps_per_tile
+    steps, kept, load = cut.tiles * cut.steps_per_tile, cut.kept_steps, Serial(inputs, weights)
     control = Wait(STEP_CYCLES * steps + (2 * STEP_CYCLES + START_CYCLES))
     if design.ping_pong == "none":
-        return Serial(control, Repeat(steps, Serial(load, compute)), Repeat(cut.tiles, store))
-    busy = Overlap(load, compute)
+        turns = _repeats((steps - kept, Serial(load, compute)), (kept, Serial(inputs, compute)))
+        return Serial(control, turns, Repeat(cut.tiles, store))
+    busy, lighter = Overlap(load, compute), Overlap(inputs, compute)
     if design.ping_pong == "inputs":
-        return Serial(control, load, Repeat(steps - 1, busy), compute, Repeat(cut.tiles, store))
+        middle = _repeats((steps - kept - 1, busy), (kept, lighter))
+        return Serial(control, load, middle, compute, Repeat(cut.tiles, store))
     # With one step to a tile, the last tile but one is stored when nothing is left to load.
     late_stores = minimum(cut.tiles - 1, 1) * (cut.steps_per_tile == 1)
-    early_stores = cut.tiles - 1 - late_stores
-    return Serial(
-        control,
-        load,
-        Repeat(steps - 1 - early_stores, busy),
-        Repeat(early_stores, Overlap(busy, store)),
-        Repeat(1 - late_stores, compute),
-        Repeat(late_stores, Overlap(compute, store)),
-        store,
+    kept_stores = ceil_div(kept, cut.steps_per_tile)
+    early_stores = cut.tiles - 1 - late_stores - kept_stores
+    middle = _repeats(
+        (steps - kept - 1 - early_stores, busy),
+        (early_stores, Overlap(busy, store)),
+        (kept - kept_stores, lighter),
+        (kept_stores, Overlap(lighter, store)),
+        (1 - late_stores, compute),
+        (late_stores, Overlap(compute, store)),
     )
+    return Serial(control, load, middle, store)
+
+
+def _repeats(*counted: tuple[Number, Node]) -> Node:
+    """Leave out what never runs, which spares a search the time to cost it."""
+    return Serial(*(Repeat(count, node) for count, node in counted if np.any(count)))
 
 
 def _load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:

@@ -64,8 +64,7 @@ def sliding_channels(design: TiledHardware, jobs: Sequence[Job]) -> Number:
 
 def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:
     bits, word_bits = design.precision.bits, 8 * design.word_bytes
-    loaded = 1 if design.ping_pong == "none" else 2
-    stored = 2 if design.ping_pong == "all" else 1
+    loaded, stored = design.loaded_copies, 2 if design.ping_pong == "all" else 1
     inputs = (design.input_banks, design.input_depth, word_bits)
     found = [
         Buffer("inputs", *inputs, loaded * (1 - design.input_in_uram)),

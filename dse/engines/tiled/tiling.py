@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from dse.engines.base import Mapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
-from dse.schedule import Number, ceil_div, minimum
+from dse.schedule import Number, ceil_div, maximum, minimum
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Tiling:
     # Each tile is summed over `steps_per_tile` loads, and stored once.
     tiles: Number
     steps_per_tile: Number
+    # Steps that find their weights still in the buffers.
+    kept_steps: Number
 
 
 def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
@@ -55,13 +57,24 @@ def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
     swept = job.source if job.is_global else job.target
     patches = ceil_div(swept.height, rows) * ceil_div(swept.width, columns)
     inputs, outputs = _shares(design, job, mapping)
+    sizes = (
+        inputs,
+        outputs,
+        rows,
+        columns,
+        job.inputs_under(0, rows),
+        job.inputs_under(1, columns),
+    )
     if job.is_global:
-        tiles, steps_per_tile = outputs.pieces, patches
-    else:
-        tiles = outputs.pieces * (job.groups * patches)
-        steps_per_tile = inputs.pieces if job.mode is Mode.MIX else 1
-    input_rows, input_columns = job.inputs_under(0, rows), job.inputs_under(1, columns)
-    return Tiling(inputs, outputs, rows, columns, input_rows, input_columns, tiles, steps_per_tile)
+        return Tiling(*sizes, tiles=outputs.pieces, steps_per_tile=patches, kept_steps=0)
+    sweeps, steps_per_tile = (
+        job.groups * outputs.pieces,
+        inputs.pieces if job.mode is Mode.MIX else 1,
+    )
+    # If every block of a tile has a copy of the buffer to itself, it stays for the whole map.
+    later_steps = maximum(0, patches * steps_per_tile - design.loaded_copies)
+    kept_steps = (steps_per_tile <= design.loaded_copies) * sweeps * later_steps
+    return Tiling(*sizes, sweeps * patches, steps_per_tile, kept_steps)
 
 
 def _shares(design: TiledHardware, job: Job, mapping: Mapping) -> tuple[Share, Share]:

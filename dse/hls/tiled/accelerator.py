@@ -140,6 +140,7 @@ class Accelerator:
             bias_words=0 if job.scales else bias_words,
             taps=int(job.weight_taps),
             slice_words=int(input_slices * job.weight_taps),
+            are_kept=int(call.cut.kept_steps > 0),
         )
 
     def _weight_words(self, call: Call) -> int:

@@ -62,6 +62,7 @@ class Blocks:
     bias_words: int
     taps: Noted[int, "Buffer entries for one pair of slices, and for one output slice."]
     slice_words: int
+    are_kept: Noted[int, "Each copy of the buffer keeps its block while the tiles sweep the map."]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ const int INPUT_BANKS = PORT_ROWS / LANES;
 const int PAIRED_PORTS = INPUT_PORTS < OUTPUT_PORTS ? INPUT_PORTS : OUTPUT_PORTS;
 const int PAIRED_COLUMNS = PORT_ROWS < PORT_COLUMNS ? PORT_ROWS : PORT_COLUMNS;
 
+// Of the input, weight and bias buffers, which successive steps fill in turn.
+const int LOADED_COPIES = {{ design.loaded_copies }};
 const int INPUT_DEPTH = {{ buffers.inputs.depth }};
 const int WEIGHT_DEPTH = {{ buffers.weights.depth }};
 const int BIAS_DEPTH = {{ buffers.biases.depth }};

@@ -47,7 +47,7 @@ void load_weights(const Word *memory, const Job &job, const Step &step, Weights 
                   Biases biases) {
 #pragma HLS INLINE off
     const Blocks &blocks = job.weights;
-    if (PORT >= job.output.ports || job.mode == MAX) return;
+    if (PORT >= job.output.ports || job.mode == MAX || step.has_weights) return;
     const int start = blocks.base + least(step.weights + PORT * blocks.words, blocks.last_port);
     const bool mixes = job.mode == MIX;
     Place bias_place = {0, 0}, output = {0, 0}, input = {0, 0};

@@ -8,6 +8,7 @@
 // Which piece comes next. The last field changes fastest.
 struct Position {
     bool is_past_end;
+    int filled;  // copies of the weight buffer that hold blocks of this output piece
     int group, output_piece, row, column, input_piece;
 };
 
@@ -21,7 +22,7 @@ struct Span {
 };
 
 struct Step {
-    bool is_valid, starts_tile, ends_tile;
+    bool is_valid, starts_tile, ends_tile, has_weights;
     Span rows, columns;
     // Where the tile starts in a plane, and where the piece's planes and weights start.
     int input_pixel, input_planes, output_pixel, output_planes, weights;
@@ -90,11 +91,13 @@ static void locate(const Job &job, Position &at, Step &step) {
         (job.mode == MIX ? at.input_piece : at.output_piece) * job.input.piece_words;
     const int tile_row = at.group * job.output_pieces + at.output_piece;
     step.weights = (tile_row * job.input_pieces + at.input_piece) * job.weights.piece_words;
+    step.has_weights = job.weights.are_kept && at.filled == LOADED_COPIES;
 
     const bool ends_sum = wraps(at.input_piece, job.input_pieces);
     const bool ends_map =
         ends_sum && wraps(at.column, job.columns.pieces) && wraps(at.row, job.rows.pieces);
     step.ends_tile = is_global ? ends_map : ends_sum;
+    at.filled = ends_map ? 0 : least(at.filled + 1, LOADED_COPIES);
     if (ends_map && wraps(at.output_piece, job.output_pieces) && wraps(at.group, job.groups))
         at.is_past_end = true;
 }
