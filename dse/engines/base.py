@@ -53,8 +53,9 @@ class Design(Settings, ABC):
     @classmethod
     def _check_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         names = tuple(name.lower() for name in names)
-        if unknown := set(names) - set(PASSES):
-            raise ValueError(suggest(min(unknown), PASSES).removesuffix("."))
+        known = dict.fromkeys((*PASSES, *cls.model_fields["passes"].default))
+        if unknown := set(names) - set(known):
+            raise ValueError(suggest(min(unknown), known).removesuffix("."))
         return names
 
     @classmethod

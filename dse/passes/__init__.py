@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dse.errors import InputError, suggest
 from dse.graph import Graph
 from dse.graph.remembered import remembered
-from dse.passes import fusion, movement
+from dse.passes import fusion, movement, movers
 
 PASSES: dict[str, Callable[[Graph, int], Graph]] = {
     "quantize_pairs": movement.cancel_quantize_pairs,
@@ -16,6 +16,11 @@ PASSES: dict[str, Callable[[Graph, int], Graph]] = {
     "concat": movement.concatenate_in_place,
     "upscale": movement.mark_fast_upscales,
 }
+# These follow, but only on an engine that lists them among its default passes.
+MOVER_PASSES = {
+    "crop": movers.fuse_crops,
+}
+_ALL = PASSES | MOVER_PASSES
 
 
 def apply_passes(graph: Graph, names: Collection[str], channel_multiple: int = 1) -> Graph:
@@ -24,9 +29,9 @@ def apply_passes(graph: Graph, names: Collection[str], channel_multiple: int = 1
     Memory holds a map as planes of `channel_multiple` interleaved channels.
     """
     for name in names:
-        if name not in PASSES:
-            raise InputError(f"unknown pass '{name}'. {suggest(name, PASSES)}")
-    for name in PASSES:
+        if name not in _ALL:
+            raise InputError(f"unknown pass '{name}'. {suggest(name, _ALL)}")
+    for name in _ALL:
         if name in names:
             graph = _apply(graph, name, channel_multiple)
     return graph
@@ -34,4 +39,4 @@ def apply_passes(graph: Graph, names: Collection[str], channel_multiple: int = 1
 
 @remembered
 def _apply(graph: Graph, name: str, channel_multiple: int) -> Graph:
-    return PASSES[name](graph, channel_multiple)
+    return _ALL[name](graph, channel_multiple)

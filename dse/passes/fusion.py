@@ -37,6 +37,10 @@ def fuse_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
     return _fuse(graph, Op.MAX_POOL)
 
 
+def spelling(chain: Sequence[Layer]) -> str:
+    return "".join(map(_letter, chain))
+
+
 def _letter(layer: Layer) -> str:
     """R is a residual add, P a halving max pool, and H any other layer that can only lead."""
     if layer.op is Op.ADD and layer.input_shapes == (layer.output_shape,) * 2:
@@ -49,7 +53,7 @@ def _letter(layer: Layer) -> str:
 
 
 def _is_one_task(chain: Sequence[Layer]) -> bool:
-    return len(chain) <= _LONGEST_CHAIN and bool(_CHAINS.fullmatch("".join(map(_letter, chain))))
+    return len(chain) <= _LONGEST_CHAIN and bool(_CHAINS.fullmatch(spelling(chain)))
 
 
 def _fuse(graph: Graph, *ops: Op) -> Graph:

@@ -160,6 +160,11 @@ class RandomNetwork:
         shape = Shape(channels, height * self.between(1, 3), width * self.between(1, 3))
         return self.builder.add("resize", Op.RESIZE, [cropped], shape, function="nearest")
 
+    def cropped(self):
+        layer = self.activate(self.pick(self.convolution, self.transposed)())
+        size = (self.between(1, side) for side in layer.output_shape[1:])
+        return self.builder.crop("crop", layer, *size)
+
     def joined(self):
         """The first join is in place; the second holds one map twice, so must be copied."""
         source = self.source(32)
@@ -171,7 +176,7 @@ class RandomNetwork:
 
     def graph(self, rounds):
         kinds = "convolution depthwise transposed normalized pooled residual pool excited"
-        for kind in f"{kinds} flattened resized joined".split() * rounds:
+        for kind in f"{kinds} flattened resized cropped joined".split() * rounds:
             getattr(self, kind)()
         return self.builder.finish("random")
 

@@ -1,5 +1,6 @@
 """The tiled engine, put together."""
 
+from dataclasses import replace
 from functools import reduce
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -9,7 +10,7 @@ from dse.engines.host import host_work
 from dse.engines.tiled.candidates import candidates, fixed_tile, needs
 from dse.engines.tiled.floor import floor_schedule
 from dse.engines.tiled.hardware import TiledHardware
-from dse.engines.tiled.job import Job, job_for
+from dse.engines.tiled.job import Job, direct_multiplies, job_for
 from dse.engines.tiled.schedule import compute_loop, layer_schedule
 from dse.engines.tiled.size import kernel_resources
 from dse.engines.tiled.space import tiled_spaces
@@ -84,7 +85,7 @@ class TiledDesign(TiledHardware):
         for call in job.calls:
             cut = tiling(self, call, mapping or fixed_tile(job, self.tr, self.tc))
             schedules.append(layer_schedule(self, call, cut, compute_loop(self, call, cut)))
-        return kernel_call(platform, *schedules)
+        return replace(kernel_call(platform, *schedules), multiplies=direct_multiplies(task, job))
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := job_for(task, self.lanes)):

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from dse.engines.base import Design, Mapping
 from dse.graph import Precision
+from dse.passes import MOVER_PASSES, PASSES
 from dse.schedule import Number, where
 
 Size = Annotated[int, Field(ge=1, le=4096)]
@@ -18,6 +19,7 @@ class TiledHardware(Design):
     """Maps lie in memory as planes: all pixels of `lanes` channels, one pixel to a word."""
 
     engine: str = "tiled"
+    passes: tuple[str, ...] = (*PASSES, *MOVER_PASSES)
     # Input and output channels that the array takes in one cycle.
     tn: Size
     tm: Size

@@ -85,6 +85,8 @@ def job_for(task: Task, lanes: int) -> Job | None:
         return None
     if any(map(has_pole, task.layers)):
         return None
+    if crop := task.find(Op.REARRANGE):
+        job = _cropped(job, crop.output_shape)
     return replace(
         job,
         pool=2 if task.find(Op.MAX_POOL) else 1,
@@ -122,14 +124,27 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
         case Op.ACTIVATION | Op.BATCH_NORM:
             return per_channel
         case Op.REARRANGE if layer.function == "crop":
-            top, left = (source.height - target.height) // 2, (source.width - target.width) // 2
-            return replace(per_channel, window=Window(padding=(-top, -left)))
+            return _cropped(replace(per_channel, target=source), target)
         case Op.SLICE if is_aligned(layer, lanes):
             return replace(per_channel, source=target)
         case Op.CONCAT | Op.DETECT if _joins_whole_planes(layer, lanes):
             parts = tuple(_planes(shape, lanes).channels for shape in layer.input_shapes)
             return replace(per_channel, source=target, parts=parts)
     return None
+
+
+def _cropped(job: Job, kept: Shape) -> Job:
+    """Move the window on to the first output of the map's centre."""
+    top, left = ((job.target[axis] - kept[axis]) // 2 for axis in (1, 2))
+    down, across = (-1, -1) if job.spreads else job.window.stride
+    padding = job.window.padding[0] - top * down, job.window.padding[1] - left * across
+    target = kept._replace(channels=job.target.channels)
+    return replace(job, target=target, window=replace(job.window, padding=padding))
+
+
+def direct_multiplies(task: Task, job: Job) -> int:
+    """Return the layer's multiplications, less those for outputs that a crop drops."""
+    return task.layer.macs * job.target.pixels // task.layer.output_shape.pixels
 
 
 def _joins_whole_planes(layer: Layer, lanes: int) -> bool:

@@ -10,7 +10,7 @@ from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.design import TiledDesign, kernel_call
 from dse.engines.tiled.floor import floor_schedule
-from dse.engines.tiled.job import Job, job_for
+from dse.engines.tiled.job import Job, direct_multiplies, job_for
 from dse.engines.tiled.schedule import layer_schedule
 from dse.engines.tiled.tiling import tiling
 from dse.engines.winograd.error import measured_error
@@ -78,7 +78,7 @@ class WinogradDesign(WinogradHardware, TiledDesign):
         compute = either_loop(self, job, cut, winograd)
         work = kernel_call(platform, layer_schedule(self, mapped(self, job, mapping), cut, compute))
         saving = where(winograd, self.form.saving(job.window), 1)
-        return replace(work, multiplies=task.layer.macs / saving)
+        return replace(work, multiplies=direct_multiplies(task, job) / saving)
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := self.winograd_job(task)):

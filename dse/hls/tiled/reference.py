@@ -68,8 +68,8 @@ class Reference:
         if call.job.has_residual:
             x = x + self.arithmetic.rescale(operand, numbers.residual_shift)
         x = self._activate(numbers.activations[1], x)
-        pools = [layer for layer in call.layers[1:] if layer.op is Op.MAX_POOL]
-        return run_layer(pools[0], [x], {}) if pools else x
+        movers = [layer for layer in call.layers[1:] if layer.op in _MOVERS]
+        return run_layer(movers[0], [x], {}) if movers else x
 
     def _activate(self, activation: Activation, x: Array) -> Array:
         if activation.curve is Curve.LEAKY:

@@ -1,0 +1,27 @@
+"""Passes for hardware whose loader and store can do more than move a map."""
+
+from dse.graph import Graph, Layer, Op, Task
+from dse.passes.fusion import spelling
+from dse.passes.marks import marked
+
+_CONVOLUTIONS = (Op.CONV, Op.CONV_TRANSPOSE)
+
+
+def fuse_crops(graph: Graph, channel_multiple: int = 1) -> Graph:
+    """A convolution makes only the part of its map that a crop keeps."""
+    heads = {
+        crop.name: task.layer.name
+        for task in filter(_ends_plainly, graph.tasks)
+        if (crop := _only_reader(graph, task.layers[-1])) and crop.function == "crop"
+    }
+    return marked(graph, "fused_into", heads)
+
+
+def _ends_plainly(task: Task) -> bool:
+    """Whether this is a convolution with nothing after it but functions of one value."""
+    return task.layer.op in _CONVOLUTIONS and set(spelling(task.fused)) <= set("BA")
+
+
+def _only_reader(graph: Graph, layer: Layer) -> Layer | None:
+    readers = graph.readers[layer.name]
+    return readers[0] if len(readers) == 1 and layer.name not in graph.outputs else None
