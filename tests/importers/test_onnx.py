@@ -437,7 +437,9 @@ def test_qonnx_quantisers(build, expected, tmp_path):
 def test_weights_stay_on_disk_until_asked_for(tmp_path):
     net = Net((1, 1024))
     weights = net.weights(1024, 2048)
-    path = net.save(net.MatMul("x", weights), tmp_path)
+    y = net.MatMul("x", weights)
+    net.constants[0].data_location = TensorProto.DEFAULT  # as in a model that once had a data file
+    path = net.save(y, tmp_path)
     tracemalloc.start()
     layer = read(path).layers[1]
     peak_bytes = tracemalloc.get_traced_memory()[1]

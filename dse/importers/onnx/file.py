@@ -64,7 +64,7 @@ def _without_weights(data: mmap.mmap, at: int, end: int, kind: str, fields: Iter
         if inner == "data":
             place = {_INSIDE: "", "offset": str(body), "length": str(stop - body)}
             entries = [{"key": name, "value": value} for name, value in place.items()]
-            stub = TensorProto(data_location=TensorProto.EXTERNAL, external_data=entries)
+            stub = TensorProto(external_data=entries)
             kept += stub.SerializeToString()
         elif inner:
             message = _without_weights(data, body, stop, inner, fields)
@@ -107,8 +107,8 @@ def constant(tensor: TensorProto, model: Path) -> Constant:
     dims, dtype = tuple(tensor.dims), np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
     if min(dims, default=0) < 0:
         raise InputError(f"its size is {dims}. Export the model again.")
-    is_external = tensor.data_location == TensorProto.EXTERNAL
     place = {entry.key: entry.value for entry in tensor.external_data}
+    is_external = _INSIDE in place or tensor.data_location == TensorProto.EXTERNAL
     file = _data_file(place, model.absolute()) if is_external else model
     offset = int(place.get("offset", 0))
     length = int(place.get("length", prod(dims) * dtype.itemsize))
