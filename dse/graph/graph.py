@@ -25,6 +25,12 @@ class Task:
     def output_shape(self) -> Shape:
         return self.layers[-1].output_shape
 
+    @property
+    def written(self) -> tuple[str, ...]:
+        """The names of the layers whose outputs reach memory."""
+        kept = (layer.inputs[0] for layer in self.fused if layer.keeps_input)
+        return (*kept, self.layers[-1].name)
+
     def find(self, *ops: Op) -> Layer | None:
         """Return the first fused layer with one of these operators."""
         return next((layer for layer in self.fused if layer.op in ops), None)

@@ -19,6 +19,7 @@ PASSES: dict[str, Callable[[Graph, int], Graph]] = {
 # These follow, but only on an engine that lists them among its default passes.
 MOVER_PASSES = {
     "crop": movers.fuse_crops,
+    "shared_pooling": movers.fuse_shared_pools,
 }
 _ALL = PASSES | MOVER_PASSES
 

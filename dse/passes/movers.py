@@ -1,6 +1,7 @@
 """Passes for hardware whose loader and store can do more than move a map."""
 
 from dse.graph import Graph, Layer, Op, Task
+from dse.graph.layer import QUANTIZERS
 from dse.passes.fusion import spelling
 from dse.passes.marks import marked
 
@@ -15,6 +16,24 @@ def fuse_crops(graph: Graph, channel_multiple: int = 1) -> Graph:
         if (crop := _only_reader(graph, task.layers[-1])) and crop.function == "crop"
     }
     return marked(graph, "fused_into", heads)
+
+
+def fuse_shared_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
+    """The store writes a map that has other uses, then its pool, if the pool reads it first."""
+    heads = {
+        pool.name: task.layer.name
+        for task in filter(_ends_plainly, graph.tasks)
+        if not _only_reader(graph, task.layers[-1])
+        for pool in graph.readers[task.layers[-1].name][:1]
+        if spelling([pool]) == "P" and _stands_alone(graph, pool)
+    }
+    return marked(marked(graph, "fused_into", heads), "keeps_input", dict.fromkeys(heads, True))
+
+
+def _stands_alone(graph: Graph, layer: Layer) -> bool:
+    """Whether nothing is fused into a layer, and no quantiser limits its range."""
+    readers = graph.readers[layer.name]
+    return not any(after.fused_into == layer.name or after.op in QUANTIZERS for after in readers)
 
 
 def _ends_plainly(task: Task) -> bool:

@@ -129,6 +129,13 @@ class RandomNetwork:
         halved = Shape(shape.channels, shape.height // 2, shape.width // 2)
         return self.builder.add("pool", Op.MAX_POOL, [layer], halved, window=Window((2, 2), (2, 2)))
 
+    def skipped(self):
+        """The map before the pool is read again, and the pool joins one of a wider range."""
+        pool = self.pooled()
+        self.activate(self.builder.scale("skip", self.builder.layers[pool.inputs[0]], 2))
+        wide = self.builder.add("input", Op.INPUT, [], pool.output_shape._replace(channels=8))
+        return self.builder.concat("both", [self.builder.scale("wide", wide, 4), pool])
+
     def residual(self):
         source = self.source()
         layer = self.activate(self.builder.convolve("conv", Op.CONV, source, source.output_shape))
@@ -175,7 +182,7 @@ class RandomNetwork:
         return self.builder.concat("copied", [small, both, odd])
 
     def graph(self, rounds):
-        kinds = "convolution depthwise transposed normalized pooled residual pool excited"
+        kinds = "convolution depthwise transposed normalized pooled skipped residual pool excited"
         for kind in f"{kinds} flattened resized cropped joined".split() * rounds:
             getattr(self, kind)()
         return self.builder.finish("random")

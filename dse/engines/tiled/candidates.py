@@ -42,8 +42,8 @@ def fixed_tile(job: Job, rows: Number, columns: Number) -> Mapping:
     """Return the mapping with tiles of this size, or the nearest that the map allows."""
     swept = job.source if job.is_global else job.target
     return {
-        "rows": _clipped(rows, swept.height, job.pool),
-        "columns": _clipped(columns, swept.width, job.pool),
+        "rows": _clipped(rows, swept.height, max(job.pools)),
+        "columns": _clipped(columns, swept.width, max(job.pools)),
         "input_slices": 1,
         "output_slices": 1,
     }
@@ -57,7 +57,7 @@ def candidates(job: Job) -> Mapping:
     slices = list(product(input_slices, _ladder(_OUTPUT_SLICES, job.target.channels)))
     table = [
         (rows, columns, *pair)
-        for rows, columns in _tile_shapes(swept, job.pool)
+        for rows, columns in _tile_shapes(swept, max(job.pools))
         for pair in (
             slices if rows * columns >= min(swept.pixels, _FALLBACK_PIXELS + 1) else [(1, 1)]
         )

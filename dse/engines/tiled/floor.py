@@ -42,7 +42,7 @@ def floor_schedule(design: TiledHardware, job: Job, speedup: Number = 1) -> Node
         spread("input", "read", source.channels * _pixels_read(job), input_ports),
         spread("weights", "read", weight_words, output_ports) if weight_words else NOTHING,
     )
-    store = spread("store", "write", target.size / job.pool**2, output_ports)
+    store = spread("store", "write", sum(job.stored(pool).size for pool in job.pools), output_ports)
     if design.ping_pong == "none":
         return Serial(load, compute, store)
     if design.ping_pong == "inputs":

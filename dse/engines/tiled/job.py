@@ -33,8 +33,8 @@ class Job:
     spreads: bool = False
     # The window is the whole map, which arrives in pieces.
     is_global: bool = False
-    # The store takes the maximum of each pool x pool square, or adds a second map.
-    pool: int = 1
+    # The store writes a tile once for each: 1 as it is, 2 as the maxima of its 2 x 2 squares.
+    pools: tuple[int, ...] = (1,)
     has_residual: bool = False
     # What the store applies before the residual, and after it.
     curves: tuple[Curve, ...] = (Curve.CLAMP, Curve.CLAMP)
@@ -49,6 +49,10 @@ class Job:
         shapes = [self.target._replace(channels=planes) for planes in self.parts]
         *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes] or [self]
         return [*(replace(call, curves=Job.curves) for call in others), last]
+
+    def stored(self, pool: int) -> Shape:
+        planes, height, width = self.target
+        return Shape(planes, height // pool, width // pool)
 
     @property
     def weight_taps(self) -> int:
@@ -87,9 +91,10 @@ def job_for(task: Task, lanes: int) -> Job | None:
         return None
     if crop := task.find(Op.REARRANGE):
         job = _cropped(job, crop.output_shape)
+    if pool := task.find(Op.MAX_POOL):
+        job = replace(job, pools=(1, 2) if pool.keeps_input else (2,))
     return replace(
         job,
-        pool=2 if task.find(Op.MAX_POOL) else 1,
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
         curves=tuple(map(curve, stages(task.layers + score_curves(task.layer)))),
     )

@@ -146,13 +146,14 @@ def can_slide(design: TiledHardware) -> Number:
 
 
 def _store(design: TiledHardware, job: Job, cut: Tiling) -> Node:
-    planes, height, width = job.target
-    stored = Shape(planes, height // job.pool, width // job.pool)
-    rows, columns = (1, 1) if job.is_global else (cut.rows // job.pool, cut.columns // job.pool)
-    write = _move_patch(design, "store", "write", stored, cut.outputs, rows, columns, job.pool**2)
-    if not job.has_residual:
-        return write
-    return Overlap(write, _move_patch(design, "store", "read", stored, cut.outputs, rows, columns))
+    def move(direction: Direction, pool: int) -> Node:
+        patch = cut.stored_patch(job, pool)
+        return _move_patch(
+            design, "store", direction, job.stored(pool), cut.outputs, *patch, pool**2
+        )
+
+    write = Serial(*(move("write", pool) for pool in job.pools))
+    return Overlap(write, move("read", 1)) if job.has_residual else write
 
 
 def _move_patch(

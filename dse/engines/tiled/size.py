@@ -32,6 +32,8 @@ _CURVE_DSP = {
     Curve.TABLE: {Precision.INT8: 0, Precision.INT16: 1, Precision.FP32: 14},
 }
 _FLOAT_ADD_DSP = 2
+# Assumed: the addresses of one more map, and the choice between its registers and another's.
+_EXTRA_MAP_LUT = 400
 
 
 def sum_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
@@ -51,6 +53,10 @@ def sum_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
 def stages_with(curve: Curve, jobs: Sequence[Job]) -> list[int]:
     """Return the stages of the store, 0 before the residual and 1 after, that need this curve."""
     return [stage for stage in (0, 1) if any(job.curves[stage] is curve for job in jobs)]
+
+
+def has_pools(jobs: Sequence[Job]) -> bool:
+    return any(2 in job.pools for job in jobs)
 
 
 def sliding_channels(design: TiledHardware, jobs: Sequence[Job]) -> Number:
@@ -93,6 +99,7 @@ def kernel_resources(design: TiledHardware, jobs: Sequence[Job], platform: Platf
         logic.mac_array(platform, design.tn * columns, design.precision),
         logic.accumulators(platform, design.tm, sum_bits(design, jobs)),
         logic.logic(platform, slide_taps * (bits * _SLIDE_LUT_PER_BIT)),
+        logic.logic(platform, _EXTRA_MAP_LUT * has_pools(jobs)),
         _store_lane(design, jobs, platform) * (design.output_ports * design.lanes),
         logic.axi_master(platform, 8 * design.word_bytes) * masters,
         *(buffer.resources(platform.chip) for buffer in buffers(design, jobs)),

@@ -51,6 +51,10 @@ class Tiling:
     # Steps that find their weights still in the buffers.
     kept_steps: Number
 
+    def stored_patch(self, job: Job, pool: int) -> tuple[Number, Number]:
+        """Return the rows and columns that the store writes for a tile."""
+        return (1, 1) if job.is_global else (self.rows // pool, self.columns // pool)
+
 
 def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
     rows, columns = mapping["rows"], mapping["columns"]

@@ -41,7 +41,7 @@ def both_candidates(job: Job, tile: int) -> Mapping:
     """Return the direct candidates, then Winograd ones whose sides are whole tiles if they can."""
     planes, height, width = job.target
     padded = Shape(planes, *(tile * ceil_div(size, tile) for size in (height, width)))
-    direct, whole = candidates(job), candidates(replace(job, target=padded, pool=tile))
+    direct, whole = candidates(job), candidates(replace(job, target=padded, pools=(tile,)))
     clipped = {"rows": whole["rows"].clip(max=height), "columns": whole["columns"].clip(max=width)}
     columns = {key: np.append(direct[key], (whole | clipped)[key]) for key in direct}
     counts = len(direct["rows"]), len(whole["rows"])

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import astuple
 from functools import cached_property
 from itertools import accumulate
+from math import prod
 from typing import Any, ClassVar
 
 from dse.engines import Design, Mapping
@@ -21,9 +22,17 @@ from dse.engines.tiled.schedule import (
 )
 from dse.engines.tiled.size import buffers
 from dse.engines.tiled.tiling import Tiling, tiling
-from dse.graph import Graph, Shape, Task
+from dse.graph import Graph, Task
 from dse.hls.tiled.program import Call, Step, Tensor, place_tensors, task_calls
-from dse.hls.tiled.registers import Axis, Blocks, Map, Registers, axis_registers, map_registers
+from dse.hls.tiled.registers import (
+    UNUSED_MAP,
+    Axis,
+    Blocks,
+    Map,
+    Registers,
+    axis_registers,
+    map_registers,
+)
 from dse.mapping import plan
 from dse.passes.memory import MemoryMap, allocate
 from dse.platform import Platform
@@ -96,20 +105,16 @@ class Accelerator:
 
     def registers(self, call: Call) -> Registers:
         job, cut, walk = call.job, call.cut, self.walk(call)
-        tile = (1, 1) if job.is_global else (cut.rows, cut.columns)
-        planes, height, width = job.target
-        stored = Shape(planes, height // job.pool, width // job.pool)
         source = self.tensors[call.source].address + call.source_plane * job.source.pixels
-        target = self.tensors[call.target].address + call.target_plane * stored.pixels
         loaded = (cut.input_rows, cut.input_columns)
-        pooled = (tile[0] // job.pool, tile[1] // job.pool)
         return Registers(
             mode=job.mode.name,
             walk=walk,
             groups=job.groups,
             output_pieces=cut.outputs.pieces,
             input_pieces=_input_pieces(call),
-            pool=job.pool,
+            writes_output=int(1 in job.pools),
+            writes_pooled=int(2 in job.pools),
             has_residual=int(job.has_residual),
             residual=self.tensors[call.operand].address if call.operand else 0,
             first_curve=job.curves[0].name,
@@ -118,9 +123,16 @@ class Accelerator:
             rows=axis_registers(job, cut, 0, walk),
             columns=axis_registers(job, cut, 1, walk),
             input=map_registers(source, job.source, cut.inputs, loaded, loaded[0] * loaded[1]),
-            output=map_registers(target, stored, cut.outputs, pooled, tile[0] * tile[1]),
+            output=self._stored(call, 1, call.targets[0]),
             weights=self._blocks(call),
+            pooled=self._stored(call, 2, call.target) if 2 in job.pools else UNUSED_MAP,
         )
+
+    def _stored(self, call: Call, pool: int, name: str) -> Map:
+        job, cut, whole = call.job, call.cut, call.job.stored(pool)
+        base = self.tensors[name].address + call.target_plane * whole.pixels
+        sums = prod(cut.stored_patch(job, 1))
+        return map_registers(base, whole, cut.outputs, cut.stored_patch(job, pool), sums)
 
     def _blocks(self, call: Call) -> Blocks:
         job, outputs = call.job, call.cut.outputs

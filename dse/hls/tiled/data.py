@@ -60,7 +60,7 @@ class DataWriter:
         expected = [header, *(frame.astype("<f4") for frame in self.model.samples[0].values())]
         for step in accelerator.steps:
             numbers = [*map(self.quantizer.numbers, step.calls)]
-            expected.append(self.reference.run(step, numbers))
+            expected += self.reference.run(step, numbers)
             for call, values in zip(step.calls, numbers, strict=True):
                 weights += [self._scaling(values), self.packed(call, values)]
             if step.schedule:

@@ -41,6 +41,12 @@ class Call:
     # Where a copy starts in its source and in its target.
     source_plane: int = 0
     target_plane: int = 0
+    # The map that `target` is the pool of, if it is written too. The two have one format.
+    unpooled: str | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.unpooled, self.target) if self.unpooled else (self.target,)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,10 @@ class Step:
     target: str
     calls: tuple[Call, ...] = ()
     schedule: Node | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.calls[0].targets if self.calls else (self.target,)
 
 
 def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: int) -> list[Call]:
@@ -68,7 +78,8 @@ def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: 
     operand = others[0] if others else None
     if head.op is Op.MULTIPLY and head.input_shape != head.output_shape:
         source, operand = head.inputs[1], head.inputs[0]
-    return [Call(*cuts[0], layers, source, target, operand, head.first_channel // lanes)]
+    call = Call(*cuts[0], layers, source, target, operand, head.first_channel // lanes)
+    return [replace(call, unpooled=task.written[0] if len(task.written) > 1 else None)]
 
 
 def clamps_after(graph: Graph, name: str) -> Iterator[Layer]:
@@ -90,7 +101,7 @@ def place_tensors(
         name
         for step in steps
         for call in step.calls
-        for name in (call.source, call.target, call.operand)
+        for name in (call.source, call.operand, *call.targets)
     }
     # The layers inside a chain that the host runs have no buffer in the shared memory.
     inner = [step.target for step in steps if step.target not in word_addresses]

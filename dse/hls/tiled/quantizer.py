@@ -53,12 +53,13 @@ class Quantizer:
         self.arithmetic = arithmetic(accelerator.design.precision)
         self.headroom = (_GUESSED_HEADROOM if model.is_guess else _HEADROOM)[self.bits]
         tensors = accelerator.tensors
+        families = _format_families(accelerator)
         peaks: dict[int, float] = defaultdict(float)
         tabled = [(call.target, self._table_peak(call)) for call in accelerator.calls]
         for name, peak in [*((name, model.peaks[name]) for name in tensors), *tabled]:
-            peaks[tensors[name].buffer] = max(peak, peaks[tensors[name].buffer])
+            peaks[families[name]] = max(peak, peaks[families[name]])
         self.fraction_bits = {
-            name: 0 if tensor.on_host else self._format(peaks[tensor.buffer])
+            name: 0 if tensor.on_host else self._format(peaks[families[name]])
             for name, tensor in tensors.items()
         }
 
@@ -135,3 +136,13 @@ class Quantizer:
         """A table's points have no spare bits, so the format that follows must hold them."""
         is_table = call.job.curves[0] is Curve.TABLE
         return self.model.peaks[stages(call.layers)[0][-1].name] if is_table else 0.0
+
+
+def _format_families(accelerator: Accelerator) -> dict[str, int]:
+    """Number the tensors alike that share a buffer, or that one store writes."""
+    families = {name: tensor.buffer for name, tensor in accelerator.tensors.items()}
+    for call in accelerator.calls:
+        if call.unpooled:
+            old, new = families[call.target], families[call.unpooled]
+            families = {name: new if at == old else at for name, at in families.items()}
+    return families

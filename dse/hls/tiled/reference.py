@@ -35,16 +35,18 @@ class Reference:
             self._values[name] = run_layer(layer, inputs, {}) if is_view else inputs[0]
         return self._values[name]
 
-    def run(self, step: Step, numbers: list[Numbers]) -> Array:
+    def run(self, step: Step, numbers: list[Numbers]) -> list[Array]:
+        """Return the real values of the step's targets."""
         if step.calls:
-            parts = np.concatenate([*map(self._run_call, step.calls, numbers)])
-            real = parts / 2.0 ** self.quantizer.fraction_bits[step.target]
-            self._values[step.target] = real.astype(np.float32)
+            made = map(self._run_call, step.calls, numbers)
+            for name, *parts in zip(step.targets, *made, strict=True):
+                real = np.concatenate(parts) / 2.0 ** self.quantizer.fraction_bits[name]
+                self._values[name] = real.astype(np.float32)
         else:
             inputs = [self[name].astype(float) for name in step.layer.inputs]
             parameters = self.quantizer.model.parameters.get(step.layer.name, {})
             self._write(step.target, run_layer(step.layer, inputs, parameters))
-        return self[step.target]
+        return [self[name] for name in step.targets]
 
     def sums(self, call: Call, x: Array, weights: Array) -> Array:
         """Return the layer's sums without their biases."""
@@ -59,7 +61,7 @@ class Reference:
             x = run_layer(head, [x], {})
         return np.asarray(x * weights.reshape(-1, 1, 1))
 
-    def _run_call(self, call: Call, numbers: Numbers) -> Array:
+    def _run_call(self, call: Call, numbers: Numbers) -> list[Array]:
         operand = self._encoded(call.operand) if call.operand else np.zeros(())
         weights = operand if call.job.scales else numbers.weights
         sums = self.sums(call, self._encoded(call.source), weights)
@@ -68,8 +70,8 @@ class Reference:
         if call.job.has_residual:
             x = x + self.arithmetic.rescale(operand, numbers.residual_shift)
         x = self._activate(numbers.activations[1], x)
-        movers = [layer for layer in call.layers[1:] if layer.op in _MOVERS]
-        return run_layer(movers[0], [x], {}) if movers else x
+        moved = [run_layer(layer, [x], {}) for layer in call.layers[1:] if layer.op in _MOVERS]
+        return [x, *moved] if call.unpooled else moved or [x]
 
     def _activate(self, activation: Activation, x: Array) -> Array:
         if activation.curve is Curve.LEAKY:

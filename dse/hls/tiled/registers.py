@@ -1,6 +1,6 @@
 """The kernel's registers. The C structs are written from these classes, notes and all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated as Noted
 
 from dse.engines.tiled.job import Job
@@ -51,6 +51,9 @@ class Map:
     slice_words: int
 
 
+UNUSED_MAP = Map(*(0 for _ in fields(Map)))
+
+
 @dataclass(frozen=True)
 class Blocks:
     """The weights, as one block for each port and step."""
@@ -74,7 +77,8 @@ class Registers:
     groups: int
     output_pieces: int
     input_pieces: Noted[int, "Loads over which each tile is summed."]
-    pool: Noted[int, "2 for a fused 2 x 2 max pool, else 1."]
+    writes_output: Noted[int, "The store writes the map, its 2 x 2 max pool, or both."]
+    writes_pooled: int
     has_residual: int
     residual: int
     first_curve: Noted[str, "Before the residual is added, and after."]
@@ -85,6 +89,7 @@ class Registers:
     input: Map
     output: Map
     weights: Blocks
+    pooled: Map
 
 
 def axis_registers(job: Job, cut: Tiling, axis: int, walk: str) -> Axis:

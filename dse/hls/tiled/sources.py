@@ -8,7 +8,7 @@ from dse.design import design_toml
 from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.schedule import BURST_WORDS, OUTSTANDING_BURSTS, SUM_DISTANCE
-from dse.engines.tiled.size import stages_with
+from dse.engines.tiled.size import has_pools, stages_with
 from dse.graph import Layer, Op
 from dse.hls import Tool
 from dse.hls.floats import needs_parameters
@@ -89,6 +89,7 @@ def _kernel_values(accelerator: Accelerator, tool: Tool) -> dict[str, Any]:
         "most": _trip_counts(accelerator),
         "memory_words": accelerator.memory_words,
         "adds": any(job.has_residual for job in jobs),
+        "pools": has_pools(jobs),
         "spreads": any(job.spreads for job in jobs),
         "slides": "lines" in accelerator.buffers,
         "leaky_stages": [_STAGES[stage] for stage in stages_with(Curve.LEAKY, jobs)],
@@ -164,7 +165,7 @@ def _trip_counts(accelerator: Accelerator) -> dict[str, int]:
         "input_runs": [job.input.runs for job in jobs],
         "input_words": [job.input.run_words for job in jobs],
         "weight_words": [job.weights.words for job in jobs],
-        "output_runs": [job.output.runs for job in jobs],
+        "output_runs": [out.runs for job in jobs for out in (job.output, job.pooled)],
         "output_words": [job.output.run_words for job in jobs],
         "finish_trips": [job.output.planes * job.output.slice_words for job in jobs],
     }

@@ -34,8 +34,7 @@ const std::vector<Tensor> TENSORS = {
 const std::vector<int> INPUTS = {{ indices(inputs) }};
 const std::vector<int> OUTPUTS = {{ indices(result.graph.outputs) }};
 
-// The fields are those of kernel/job.h; the lines after the first are rows, columns, input, output
-// and weights.
+// The fields are those of kernel/job.h; the lines after the first are its inner structs, in order.
 const std::vector<Job> JOBS = {
 {% for call in accelerator.calls %}
     // {{ call.layers[0].name | plain }}: {{ call.layers | map(attribute="op") | join(", ") }}
@@ -46,7 +45,7 @@ const std::vector<Job> JOBS = {
 // A step is some calls of the kernel, or one layer on the host.
 struct NetworkStep {
     const char *name;
-    int target;
+    std::vector<int> targets;
     int first_job, jobs;
     std::vector<int> inputs;
     void (*on_host)(const Arrays &in, Array &out);
@@ -55,7 +54,7 @@ struct NetworkStep {
 const std::vector<NetworkStep> STEPS = {
 {% set count = namespace(jobs=0) %}
 {% for step in accelerator.steps %}
-{% set start = "{" ~ step.layer.name | c_string ~ ", " ~ tensor_index[step.target] %}
+{% set start = "{" ~ step.layer.name | c_string ~ ", " ~ indices(step.targets) %}
 {% if step.calls %}
     {{ start }}, {{ count.jobs }}, {{ step.calls | length }}, {}, nullptr},
 {% set count.jobs = count.jobs + step.calls | length %}

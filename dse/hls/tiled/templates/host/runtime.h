@@ -91,10 +91,10 @@ public:
         Arrays in;
         for (int tensor : step.inputs) in.push_back(read(tensor));
         in.insert(in.end(), constants[index].begin(), constants[index].end());
-        const Shape &shape = TENSORS[step.target].shape;
+        const Shape &shape = TENSORS[step.targets[0]].shape;
         Array out = {shape, Line(shape.size())};
         step.on_host(in, out);
-        write(step.target, out.values);
+        write(step.targets[0], out.values);
     }
 
     // The real value of a tensor's least bit; 0 if it holds floats.

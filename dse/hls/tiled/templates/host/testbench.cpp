@@ -30,11 +30,12 @@ public:
 };
 
 // The kernel's fixed point must match bit for bit. The host rounds floats, so may be a bit off.
-static bool values_match(Network &network, const NetworkStep &step, const std::vector<float> &wanted) {
-    const Line found = network.read(step.target).values;
+static bool values_match(Network &network, const NetworkStep &step, int target,
+                         const std::vector<float> &wanted) {
+    const Line found = network.read(target).values;
     double peak = 0;
     for (float value : wanted) peak = std::max<double>(peak, std::fabs(value));
-    const double resolution = network.resolution(step.target);
+    const double resolution = network.resolution(target);
     const double tolerance = resolution == 0 ? FLOAT_TOLERANCE * peak : step.on_host ? resolution : 0;
     size_t wrong = 0;
     for (size_t at = 0; at < found.size(); at++) {
@@ -85,8 +86,13 @@ static int check(const std::string &folder) {
         const NetworkStep &step = STEPS[index];
         const probe::Counts &counts = probe::counts = probe::Counts();
         network.run_step(index);
-        const std::vector<float> wanted = expected.next<float>();
-        bool matches = values_match(network, step, wanted);
+        bool matches = true;
+        for (int target : step.targets) {
+            const std::vector<float> wanted = expected.next<float>();
+            matches &= values_match(network, step, target, wanted);
+            // Later steps start from the reference's values, so a difference stays where it arose.
+            network.write(target, wanted);
+        }
         if (step.jobs) matches &= counts_match(counts, expected.next<probe::Counts>().at(0));
         std::string name = step.name;
         std::replace_if(name.begin(), name.end(), [](unsigned char c) { return c < ' '; }, '?');
@@ -94,8 +100,6 @@ static int check(const std::string &folder) {
                step.jobs ? "kernel" : "host", (long long)counts.compute_trips, total(counts.bursts),
                total(counts.words), name.c_str());
         failures += !matches;
-        // Every step starts from the reference's values, so that a difference stays where it arose.
-        network.write(step.target, wanted);
     }
     if (failures)
         printf("FAIL: %zu of %zu steps differ.\n", failures, STEPS.size());

@@ -9,7 +9,7 @@ void load_inputs(const Word *memory, const Job &job, const Step &step, Inputs in
 #pragma HLS INLINE off
     const Map &map = job.input;
     if (PORT >= map.ports) return;
-    const int start = map.base + step.input_pixel + port_start(map, step.input_planes, PORT);
+    const int start = map.base + port_start(map, step.input, PORT);
     Runs runs = {start, start, 0};
     Place place = {0, 0};
     int pixel = 0;

@@ -21,11 +21,16 @@ struct Span {
     int phase;   // of a transposed convolution's stride
 };
 
+// Where a tile starts in a plane of a map, and where its piece's planes start.
+struct Corner {
+    int pixel, planes;
+};
+
 struct Step {
     bool is_valid, starts_tile, ends_tile, has_weights;
     Span rows, columns;
-    // Where the tile starts in a plane, and where the piece's planes and weights start.
-    int input_pixel, input_planes, output_pixel, output_planes, weights;
+    Corner input, output{{ ", pooled" if pools }};
+    int weights;  // where the piece's blocks start
 };
 
 inline int least(int a, int b) {
@@ -70,6 +75,13 @@ inline Span locate_span(const Job &job, const Axis &axis, int piece) {
     return span;
 }
 
+inline Corner corner_of(const Map &map, int group, int piece, int row, int column) {
+#pragma HLS INLINE
+    const Corner corner = {group * map.group_words + row * map.row_words + column,
+                           piece * map.piece_words};
+    return corner;
+}
+
 // Describes the step at `at`, and moves `at` on.
 static void locate(const Job &job, Position &at, Step &step) {
 #pragma HLS INLINE off
@@ -80,15 +92,13 @@ static void locate(const Job &job, Position &at, Step &step) {
     step.rows = locate_span(job, job.rows, at.row);
     step.columns = locate_span(job, job.columns, at.column);
 
-    const int halving = job.pool - 1;
-    const int corner =
-        (step.rows.origin >> halving) * job.output.row_words + (step.columns.origin >> halving);
-    step.output_pixel = at.group * job.output.group_words + (is_global ? 0 : corner);
-    step.output_planes = at.output_piece * job.output.piece_words;
-    step.input_pixel = at.group * job.input.group_words + step.rows.window * job.input.row_words +
-                       step.columns.window;
-    step.input_planes =
-        (job.mode == MIX ? at.input_piece : at.output_piece) * job.input.piece_words;
+    const int piece = job.mode == MIX ? at.input_piece : at.output_piece;
+    step.input = corner_of(job.input, at.group, piece, step.rows.window, step.columns.window);
+    const int top = is_global ? 0 : step.rows.origin, left = is_global ? 0 : step.columns.origin;
+    step.output = corner_of(job.output, at.group, at.output_piece, top, left);
+{% if pools %}
+    step.pooled = corner_of(job.pooled, at.group, at.output_piece, top >> 1, left >> 1);
+{% endif %}
     const int tile_row = at.group * job.output_pieces + at.output_piece;
     step.weights = (tile_row * job.input_pieces + at.input_piece) * job.weights.piece_words;
     step.has_weights = job.weights.are_kept && at.filled == LOADED_COPIES;
@@ -102,10 +112,10 @@ static void locate(const Job &job, Position &at, Step &step) {
         at.is_past_end = true;
 }
 
-// Where one port's planes start. The last ones move inwards too.
-inline int port_start(const Map &map, int planes, int port) {
+// Where one port's part of a tile starts, from the map's base. The last planes move inwards too.
+inline int port_start(const Map &map, const Corner &corner, int port) {
 #pragma HLS INLINE
-    return least(planes + port * map.port_words, map.last_port);
+    return corner.pixel + least(corner.planes + port * map.port_words, map.last_port);
 }
 
 // The runs of adjacent words that make up one port's part of a tile.

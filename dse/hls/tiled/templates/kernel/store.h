@@ -31,7 +31,7 @@ residual_runs:
 {% endif %}
 // Takes one word of sums a cycle. A 2 x 2 pool keeps the greatest of four.
 template <int PORT>
-void finish_tile(const Job &job, const Scaling &scaling, const Sums sums,
+void finish_tile(const Job &job, const Scaling &scaling, bool is_pooled, const Sums sums,
                  {{ tables_parameter }}{{ "hls::stream<Word> &residuals, " if adds }}hls::stream<Word> &results) {
 #pragma HLS INLINE off
     const Map &map = job.output;
@@ -54,10 +54,10 @@ finish_trips:
             const Value value = finish(sum, {{ "get_lane(residual, lane)" if adds else "0" }}, job, scaling{{ ", tables, lane" if table_stages }});
             if (corner == 0 || value > get_lane(result, lane)) set_lane(result, lane, value);
         }
-        if (!wraps(corner, job.pool == 2 ? 4 : 1)) continue;
+        if (!wraps(corner, is_pooled ? 4 : 1)) continue;
         results.write(result);
-        pixel += job.pool;
-        if (job.pool == 2 && wraps(column, job.columns.tile >> 1)) pixel += job.columns.tile;
+        pixel += is_pooled ? 2 : 1;
+        if (is_pooled && wraps(column, job.columns.tile >> 1)) pixel += job.columns.tile;
         if (pixel < map.slice_words) continue;
         pixel = 0;
         plane++;
@@ -66,9 +66,8 @@ finish_trips:
 }
 
 template <int PORT>
-void write_results(Word *memory, const Job &job, int offset, hls::stream<Word> &results) {
+void write_results(Word *memory, const Map &map, int offset, hls::stream<Word> &results) {
 #pragma HLS INLINE off
-    const Map &map = job.output;
     Runs runs = {map.base + offset, map.base + offset, 0};
 output_runs:
     for (int run = 0; run < map.runs; run++, runs.advance(map)) {
@@ -86,7 +85,7 @@ output_runs:
 
 template <int PORT>
 void store_port(Word *memory, {{ "const Word *residual_memory, " if adds }}const Job &job, const Scaling &scaling,
-                int offset, {{ tables_parameter }}const Sums sums) {
+                bool is_pooled, const Map &map, int offset, {{ tables_parameter }}const Sums sums) {
 #pragma HLS DATAFLOW
     hls::stream<Word> results;
 #pragma HLS STREAM variable=results depth=16
@@ -95,8 +94,8 @@ void store_port(Word *memory, {{ "const Word *residual_memory, " if adds }}const
 #pragma HLS STREAM variable=residuals depth=16
     read_residuals<PORT>(residual_memory, job, offset, residuals);
 {% endif %}
-    finish_tile<PORT>(job, scaling, sums, {{ tables }}{{ "residuals, " if adds }}results);
-    write_results<PORT>(memory, job, offset, results);
+    finish_tile<PORT>(job, scaling, is_pooled, sums, {{ tables }}{{ "residuals, " if adds }}results);
+    write_results<PORT>(memory, map, offset, results);
 }
 
 {% set memories = "Word *memory, " ~ ("const Word *residual_memory, " if adds else "") %}
@@ -106,8 +105,20 @@ void store_share({{ memories }}const Job &job, const Scaling &scaling,
                  const Step &step, {{ tables_parameter }}const Sums sums) {
 #pragma HLS INLINE off
     if (PORT >= job.output.ports) return;
-    const int offset = step.output_pixel + port_start(job.output, step.output_planes, PORT);
-    store_port<PORT>(memory, {{ "residual_memory, " if adds }}job, scaling, offset, {{ tables }}sums);
+{% set first_arguments = "memory, " ~ ("residual_memory, " if adds else "") ~ "job, scaling" %}
+{% if pools %}
+    // The map and its pool take turns on the same hardware.
+output_maps:
+    for (int is_pooled = !job.writes_output; is_pooled <= job.writes_pooled; is_pooled++) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max=2
+        const Map map = is_pooled ? job.pooled : job.output;
+        const int offset = port_start(map, is_pooled ? step.pooled : step.output, PORT);
+        store_port<PORT>({{ first_arguments }}, is_pooled, map, offset, {{ tables }}sums);
+    }
+{% else %}
+    const int offset = port_start(job.output, step.output, PORT);
+    store_port<PORT>({{ first_arguments }}, false, job.output, offset, {{ tables }}sums);
+{% endif %}
 }
 
 static void store({{ ports.declare("store", "residual") }},
