@@ -50,15 +50,15 @@ class Accuracy(Settings):
         """Return a sentence on what lies outside the validated builds, if anything does."""
         outside = []
         if type(design).__name__ not in self.designs:
-            outside.append("no timed build has this hardware (dse's kernels have never been built)")
+            outside.append("this hardware (dse's kernels are unbuilt)")
         elif design.multipliers > self.most_multipliers:
-            outside.append(f"no timed build has more than {self.most_multipliers:,} multipliers")
+            outside.append(f"over {self.most_multipliers:,} multipliers")
         if platform.family not in self.families:
-            outside.append("no timed build is on this family of chips")
+            outside.append("this family of chips")
         elif platform.name not in self.platforms:
-            outside.append("no timed build is on this board, though some are on its family")
-        reasons = ", and ".join(outside)
-        return [f"Outside the validation, so the error may be larger: {reasons}."] * bool(outside)
+            outside.append("this board (only its family)")
+        reasons = " or ".join(outside)
+        return [f"Errors may be larger: no timed build has {reasons}."] * bool(outside)
 
 
 def accuracy_path() -> Path:

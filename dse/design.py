@@ -1,14 +1,17 @@
 """Design files: read one into its engine's class, and write one back."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from pydantic import create_model
 
 from dse.engines import ENGINES, Design, engine_class
 from dse.engines.own import own_engine
 from dse.errors import InputError, suggest
 from dse.files.bundled import bundled, locate
-from dse.files.settings import merged, read_toml, to_toml, validate
+from dse.files.settings import Settings, merged, read_toml, to_toml, validate
 
 
 def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None = None) -> Design:
@@ -49,6 +52,22 @@ def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]
     if not path.is_file():
         raise InputError(f"{source}: the engine {path} does not exist. Check the path.")
     return str(path), own_engine(path)
+
+
+def pinned_keys(table: Mapping[str, Any], *engines: type[Design]) -> dict[str, Any]:
+    """Return a few of a design's keys, each read as the first engine that has it would."""
+    checked = validate(_any_keys_of(engines), table, "--set")
+    return {key: getattr(checked, key) for key in table}
+
+
+@cache
+def _any_keys_of(engines: tuple[type[Design], ...]) -> type[Settings]:
+    optional: dict[str, Any] = {
+        key: (field.rebuild_annotation(), None)
+        for engine in reversed(engines)
+        for key, field in engine.model_fields.items()
+    }
+    return create_model("Pinned", __base__=Settings, **optional)
 
 
 def design_table(design: Design) -> dict[str, Any]:

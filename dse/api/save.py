@@ -11,7 +11,7 @@ from dse.files.output import write_files
 from dse.files.settings import to_toml
 from dse.hls import project_files
 from dse.report.design import design_report
-from dse.report.front import front
+from dse.report.front import coverage, front
 from dse.results import Result
 from dse.study.exploration import Exploration
 from dse.study.trace import chrome_trace
@@ -64,7 +64,7 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
     return {
         **{name: design_toml(result.design) for name, result in designs.items()},
         "pareto.csv": to_csv(found.pareto_rows()),
-        "report.html": design_report(found.best, [front(found, commands)], found.coverage),
+        "report.html": design_report(found.best, [front(found, commands)], [coverage(found)]),
         **{f"hls/{name}": text for name, text in project_files(found.best).items()},
     }
 
@@ -72,11 +72,5 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
 def _sweep_files(found: "Sweep") -> Files:
     from dse.report.sweep import sweep_report
 
-    names = [f"designs/{n}.toml" if row["best"] else "" for n, row in enumerate(found.rows, 1)]
-    rows = [flat | {"file": name} for flat, name in zip(found.flat_rows(), names, strict=True)]
-    designs = {
-        name: to_toml(row["best"]["design"])
-        for name, row in zip(names, found.rows, strict=True)
-        if name
-    }
-    return {"sweep.csv": to_csv(rows), "report.html": sweep_report(found, names), **designs}
+    designs = {row["file"]: to_toml(row["best"]["design"]) for row in found.rows if row["best"]}
+    return {"sweep.csv": to_csv(found.flat_rows()), "report.html": sweep_report(found), **designs}

@@ -96,7 +96,8 @@ def topics(board: Platform) -> list[Topic]:
     board_power = [
         within("power.board_idle_w", 0, 4 * board.power.board_idle_w + 10, builds=1),
         together("the fabric's energies", _ENERGIES),
-        within("power.dram_pj_per_byte", 0, 2000),
+        # From below stacked memory to above DDR3.
+        within("power.dram_pj_per_byte", 20, 2000),
     ]
     return [
         Topic(("dsp",), 0.001, [within("logic.control_dsp", 0, 200, builds=1)]),

@@ -1,10 +1,12 @@
 """The command line. It parses and prints; each command is one call of the Python API."""
 
+import io
 import sys
 
 import typer
 
 from dse.cli import calibrate, emit, explore, inspect, listing, pipeline, simulate, sweep, validate
+from dse.cli.printing import inert
 from dse.errors import DseError
 
 app = typer.Typer(
@@ -27,8 +29,10 @@ app.command()(validate.validate)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except DseError as error:
-        print("dse: " + " ".join(str(error).splitlines()), file=sys.stderr)
+        print("dse: " + inert(" ".join(str(error).splitlines())), file=sys.stderr)
         sys.exit(error.exit_status)

@@ -8,7 +8,7 @@ from typer import Option
 
 import dse
 from dse.cli import options
-from dse.cli.printing import console, print_json
+from dse.cli.printing import console, print_files, print_json
 
 
 def emit(
@@ -43,7 +43,7 @@ def emit(
     if json:
         print_json(project.to_dict())
         return
-    from dse.cli.summary import print_files, print_summary
+    from dse.cli.summary import print_summary
 
     print_summary(project.result)
     print_files(out, project.paths)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dse
 from dse.cli import options
-from dse.cli.printing import print_json, progress_bar
+from dse.cli.printing import print_files, print_json, progress_bar
 
 
 def explore(
@@ -50,7 +50,8 @@ def explore(
     if json:
         print_json(found.to_dict() | {"files": [str(path) for path in paths]})
         return
-    from dse.cli.summary import print_files, print_summary
+    from dse.cli.summary import from_page, print_summary
+    from dse.report.front import coverage_table
 
-    print_summary(found.best, [("Search", line) for line in found.coverage])
+    print_summary(found.best, [("Search", from_page(coverage_table(found)))])
     print_files(folder, paths)

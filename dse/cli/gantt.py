@@ -4,7 +4,7 @@ from string import ascii_uppercase, digits
 
 from rich.table import Table
 
-from dse.cli.printing import console, table
+from dse.cli.printing import console, labelled, table
 from dse.frames.result import FrameLoop
 from dse.report.pipeline import buffers_text, size_text, stage_rows, step_rows
 
@@ -25,15 +25,13 @@ def print_loop(loop: FrameLoop) -> None:
 
 
 def _summary(loop: FrameLoop) -> Table:
-    lines = table("", "")
-    lines.columns[0].style, lines.columns[0].no_wrap = "bold", True
-    lines.add_row("Frame", f"{loop.frame_ms:,.6g} ms, {loop.fps:,.2f} fps")
-    lines.add_row("Latency", f"{loop.latency_ms:,.6g} ms from a frame's start to its end")
-    lines.add_row("Buffers", f"{size_text(loop.buffer_bytes)} ({buffers_text(loop)})")
-    lines.add_row("Bound by", loop.bottleneck)
-    for note in loop.notes:
-        lines.add_row("Note", note)
-    return lines
+    rows = [
+        ("Frame", f"{loop.frame_ms:,.6g} ms, {loop.fps:,.2f} fps"),
+        ("Latency", f"{loop.latency_ms:,.6g} ms from a frame's start to its end"),
+        ("Buffers", f"{size_text(loop.buffer_bytes)} ({buffers_text(loop)})"),
+        ("Bound by", loop.bottleneck),
+    ]
+    return labelled(rows + [("Notes", note) for note in loop.notes])
 
 
 def _steps(loop: FrameLoop) -> Table:

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
 # Other layers go by their function, or else their operator.
 _NAMES = {"batch_norm": "bn", "resize": "resize", "avgpool": "avgpool"}
-# In a file or a pipe, each task keeps to one line.
-_PIPE_COLUMNS = 1000
 
 
 def inspect(
@@ -27,13 +25,13 @@ def inspect(
     rows = table("Layer", "Work", ">Output", ">MACs", ">Weights")
     for task in description.graph.tasks:
         counts = (f"{count:,}" if count else "" for count in (task.layer.macs, task.layer.weights))
-        work = " +".join(_work(layer) for layer in task.layers)
-        rows.add_row(task.layer.name, work, str(task.output_shape), *counts)
-    screen = console()
-    if not screen.is_terminal:
-        screen.width = _PIPE_COLUMNS
-    screen.print(rows)
-    print(f"\n{_totals(description)}")
+        if work := " +".join(_work(layer) for layer in task.layers if not _is_cancelled(layer)):
+            rows.add_row(task.layer.name, work, str(task.output_shape), *counts)
+    console(long_lines=True).print(rows, "", _totals(description), sep="\n")
+
+
+def _is_cancelled(layer: "Layer") -> bool:
+    return layer.in_place and layer.op in ("quantize", "dequantize")
 
 
 def _work(layer: "Layer") -> str:
@@ -52,9 +50,10 @@ def _work(layer: "Layer") -> str:
 
 def _totals(description: "ModelDescription") -> str:
     graph = description.graph
+    cancelled = sum(map(_is_cancelled, graph.layers))
     return (
         f"{graph.name}: {description.input_shape} to {', '.join(map(str, graph.output_shapes))}\n"
         f"{graph.macs:,} MACs, {graph.weights:,} weights\n"
         f"Peak activation memory: {description.peak_activation_bytes:,} bytes "
         f"in {description.precision}"
-    )
+    ) + f"\nNot shown: {cancelled:,} quantisers that cancel each other" * bool(cancelled)

@@ -52,7 +52,7 @@ Reserve = Annotated[
     list[str] | None,
     Option(
         metavar="KEY=COUNT",
-        help="Keep dsp, ram_blocks, uram, lut, ff or bandwidth (mb_s) for your own logic.",
+        help="Keep dsp, bram, uram, lut, ff or bandwidth (mb_s) for your own logic.",
     ),
 ]
 
@@ -68,5 +68,6 @@ def goal_table(given: dict[str, Any]) -> dict[str, Any]:
     from dse.search import Goal
 
     table = {key: given.get(key) for key in Goal.model_fields}
-    table["reserve"] = changes(given.get("reserve")) or None
+    reserved = changes(given.get("reserve")).items()
+    table["reserve"] = {"ram_blocks" if k == "bram" else k: count for k, count in reserved} or None
     return {key: value for key, value in table.items() if value not in (None, [], ())}

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import dse
 from dse.cli import options
-from dse.cli.printing import print_json
+from dse.cli.printing import print_files, print_json
 
 
 def pipeline(
@@ -39,7 +39,4 @@ def pipeline(
     from dse.cli.gantt import print_loop
 
     print_loop(loop)
-    if out:
-        from dse.cli.summary import print_files
-
-        print_files(out, paths)
+    print_files(out, paths)

@@ -1,20 +1,43 @@
 """Terminal output that several commands share."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
+    from rich.text import Text
+
+# A terminal would obey these. Line ends are kept.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_PIPE_COLUMNS = 1000
 
 
-def console(stderr: bool = False) -> "Console":
-    """Return a console that takes users' names as text, not markup."""
+def inert(text: str) -> str:
+    """Return the text with each control character spelt out."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def console(stderr: bool = False, long_lines: bool = False) -> "Console":
+    """Return a console that takes users' names as text, not markup or escapes.
+
+    With `long_lines`, each row keeps to one line in a file or a pipe.
+    """
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    class PlainConsole(Console):
+        def render_str(self, text: str, **options: Any) -> "Text":
+            return super().render_str(inert(text), **options)
+
+    screen = PlainConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if long_lines and not screen.is_terminal:
+        screen.width = _PIPE_COLUMNS
+    return screen
 
 
 def table(*headers: str) -> "Table":
@@ -28,6 +51,23 @@ def table(*headers: str) -> "Table":
         for header in headers
     )
     return Table(*columns, box=None, pad_edge=False, show_header=any(headers))
+
+
+def labelled(rows: Iterable[tuple[str, "str | Table"]]) -> "Table":
+    """Return the rows behind their labels. A run of one label shows it once."""
+    lines = table("", "")
+    lines.columns[0].style, lines.columns[0].no_wrap = "bold", True
+    for label, run in groupby(rows, key=lambda row: row[0]):
+        for index, (_, content) in enumerate(run):
+            lines.add_row("" if index else label, content)
+    return lines
+
+
+def print_files(folder: Path | None, paths: Sequence[Path]) -> None:
+    if folder:
+        parts = (path.relative_to(folder).parts for path in paths)
+        names = dict.fromkeys(first + "/" * bool(rest) for first, *rest in parts)
+        console().print(f"Wrote {folder}: {', '.join(names)}", soft_wrap=True)
 
 
 def print_json(document: dict[str, Any]) -> None:

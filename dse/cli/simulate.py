@@ -7,7 +7,7 @@ from typer import Option
 
 import dse
 from dse.cli import options
-from dse.cli.printing import console, print_json
+from dse.cli.printing import console, print_files, print_json
 
 
 def simulate(
@@ -39,9 +39,8 @@ def simulate(
         passes = {name: saving._asdict() for name, saving in saved.items()}
         print_json(result.to_dict() | {"passes": passes})
         return
-    from dse.cli.summary import layer_table, print_files, print_summary
+    from dse.cli.summary import layer_table, print_summary
 
     console().print(layer_table(result), "")
     print_summary(result, [("Saved", f"{name}: {saving}") for name, saving in saved.items()])
-    if out:
-        print_files(out, paths)
+    print_files(out, paths)

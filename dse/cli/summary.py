@@ -1,16 +1,16 @@
 """A result, as a person reads it in a terminal."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.table import Table
 
-from dse.cli.printing import console, table
+from dse.cli.printing import console, labelled, table
+from dse.report import page
 from dse.resources import LABELS, Resources
 from dse.results import Result
 
 
-def print_summary(result: Result, more: Sequence[tuple[str, str]] = ()) -> None:
+def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) -> None:
     design = result.design
     rows = [
         ("Design", f"{design.summary}, {design.precision} at {design.clock_mhz:g} MHz"),
@@ -24,20 +24,24 @@ def print_summary(result: Result, more: Sequence[tuple[str, str]] = ()) -> None:
         ("Range", _ranges(result)),
         ("Bound by", _waits(result)),
         *more,
-        *(("Note", note) for note in result.notes),
+        *(("Notes", note) for note in result.notes),
     ]
-    lines = table("", "")
-    lines.columns[0].style, lines.columns[0].no_wrap = "bold", True
-    for row in rows:
-        lines.add_row(*row)
     console().print(f"{result.graph.name} on {result.platform.name} (predicted)", style="bold")
-    console().print(lines)
+    console().print(labelled(rows))
 
 
-def print_files(folder: Path, paths: Sequence[Path]) -> None:
-    parts = (path.relative_to(folder).parts for path in paths)
-    names = dict.fromkeys(first + "/" * bool(rest) for first, *rest in parts)
-    console().print(f"Wrote {folder}: {', '.join(names)}", soft_wrap=True)
+def from_page(shown: page.Table) -> Table:
+    """Return a report's table for the terminal, with columns of numbers to the right."""
+    numeric = {
+        index
+        for row in shown.rows
+        for index, cell in enumerate(row)
+        if isinstance(cell, int | float)
+    }
+    lines = table(*(">" * (i in numeric) + header for i, header in enumerate(shown.headers)))
+    for row in shown.rows:
+        lines.add_row(*map(page.cell_text, row))
+    return lines
 
 
 def layer_table(result: Result) -> Table:
@@ -76,15 +80,11 @@ def _size(result: Result) -> str:
 def _ranges(result: Result) -> str:
     units = {"latency_ms": "ms", "power_w": "W", "dsp": "DSP", "lut": "LUT"}
     spans = (
-        f"{_rounded(span.low)} to {_rounded(span.high)} {units[name]}"
+        f"{page.range_text(*span)} {units[name]}"
         for name, span in result.error_range.items()
         if name in units and span.high
     )
     return f"{', '.join(spans)}, by the worst errors of dse validate"
-
-
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.10g}"
 
 
 def _waits(result: Result) -> str:

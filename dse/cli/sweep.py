@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import dse
 from dse.cli import options
-from dse.cli.printing import console, print_json, progress_bar, table
+from dse.cli.printing import console, print_files, print_json, progress_bar, table
 
 if TYPE_CHECKING:
     from dse.study.sweep.run import Sweep
@@ -59,6 +59,10 @@ def sweep(
     from dse.files.settings import merged
 
     given |= {"models": models or None, "platforms": platforms or None}
+    if not (study or (models and platforms)):
+        raise dse.InputError(
+            "name models and boards, as in 'dse sweep sobel -p all', or a --study."
+        )
     written = dse.Study.read(study).model_dump(exclude_unset=True) if study else {}
     chosen = {key: given[key] for key in dse.Study.model_fields if given[key] is not None}
     plan = dse.Study.from_table(merged(written, chosen), "sweep")
@@ -73,27 +77,29 @@ def sweep(
     if json:
         print_json(found.to_dict())
         return
-    from dse.cli.summary import print_files
-
-    _print_rows(found)
+    _print_rows(found, folder)
     print_files(folder, paths)
 
 
-def _print_rows(found: "Sweep") -> None:
+def _print_rows(found: "Sweep", folder: Path) -> None:
     from dse.study.sweep.target import row_label
 
+    screen = console()
     for model, smallest in found.smallest_boards.items():
-        rows = table("Board", ">ms", ">fps", ">W", "Design")
-        for row in sorted(found.rows, key=lambda row: -row["best"]["fps"] if row["best"] else 0):
-            if row["model"] == model and (best := row["best"]):
+        rows = [row for row in found.rows if row["model"] == model]
+        met, unmet = table("Board", ">ms", ">fps", ">W", "Design"), table("No design", "Why")
+        for row in sorted(rows, key=lambda row: -row["best"]["fps"] if row["best"] else 0):
+            if best := row["best"]:
                 figures = (f"{best[key]:,.2f}" for key in ("latency_ms", "fps", "power_w"))
-                rows.add_row(row_label(row), *figures, best["summary"].partition(",")[0])
-            elif row["model"] == model:
-                cause = row["reason"].partition(". ")[0].rpartition(": ")[2]
-                rows.add_row(row_label(row), "", "", "", cause, style="dim")
-        console().print(f"{model} (predicted)", style="bold")
-        console().print(rows)
+                met.add_row(row_label(row), *figures, ", ".join(best["summary"].split(", ")[:2]))
+            else:
+                unmet.add_row(row_label(row), row["reason"].partition(". ")[0].rpartition(": ")[2])
+        screen.print(f"{model} (predicted)", style="bold")
+        screen.print(*(part for part in (met, unmet) if part.rows))
         board = row_label(smallest) if smallest else "none"
-        console().print(
-            f"Smallest board{found.study.goal.constraints_text}: {board}\n", style="bold"
+        screen.print(f"Smallest board{found.study.goal.constraints_text}: {board}", style="bold")
+        screen.print(
+            f"Its design: {folder / smallest['file']}\n" if smallest else "", soft_wrap=True
         )
+    for note in found.notes:
+        screen.print(note)

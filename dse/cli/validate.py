@@ -6,7 +6,7 @@ from typer import Option
 
 import dse
 from dse.cli import options
-from dse.cli.printing import console, print_json, table
+from dse.cli.printing import console, print_files, print_json
 
 if TYPE_CHECKING:
     from dse.validation.study import Validation
@@ -27,15 +27,12 @@ def validate(
         print_json(validation.to_dict())
         return
     _print_tables(validation)
-    if out:
-        from dse.cli.summary import print_files
-
-        print_files(out, paths)
+    print_files(out, paths)
 
 
 def _print_tables(validation: "Validation") -> None:
+    from dse.cli.summary import from_page
     from dse.report import accuracy_tables as tables
-    from dse.report.page import cell_text
 
     titled = {
         **tables.comparison_tables(validation),
@@ -43,15 +40,10 @@ def _print_tables(validation: "Validation") -> None:
         "Speed": tables.speed_table(validation),
         "Error over the scored builds": tables.score_table(validation),
     }
-    terminal = console()
-    if not terminal.is_terminal:
-        terminal.width = 200  # In a file or a pipe, each row stays on one line.
-    for title, (headers, rows) in titled.items():
-        lines = table(*headers)
-        for row in rows:
-            lines.add_row(*map(cell_text, row))
+    terminal = console(long_lines=True)
+    for title, shown in titled.items():
         terminal.print(title, style="bold")
-        terminal.print(lines, "")
+        terminal.print(from_page(shown), "")
     terminal.print(tables.LEGEND)
     for flagged in validation.rows:
         if flagged.is_below_floor:

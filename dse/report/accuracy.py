@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import jinja2
-
 from dse.calibration.fitting import Figure
 from dse.report import accuracy_tables as tables
-from dse.report.page import Card, Section, Table, cell_text, html_page, plain
+from dse.report.page import Card, Section, Table, cell_text, html_page, plain, template
 from dse.report.style import BLUE, GREY, ORANGE, log_axis
 from dse.validation.measurements import Comparison
 from dse.validation.rows import SCORED
@@ -15,7 +13,7 @@ from dse.validation.study import Validation
 
 def accuracy_report(validation: Validation) -> str:
     cards = [
-        Card(tables.LABELS[name], f"{found.mean:.1%}", f"mean error; worst {found.worst:.1%}")
+        Card(tables.LABELS[name], f"{found.mean:.1%}", f"mean; worst {found.worst:.1%}")
         for name, found in validation.scores.items()
         if name in SCORED
     ]
@@ -30,18 +28,15 @@ def accuracy_report(validation: Validation) -> str:
         Section("Fitted constants", table=tables.constant_table()),
         Section("Sources", table=tables.source_table(validation)),
     ]
-    verdict = "Each scored build is predicted by constants that were not fitted to it or its kin."
+    verdict = (
+        "The errors of dse on published builds. Each scored build is predicted by constants that "
+        "were not fitted to it or its kin."
+    )
     return html_page("Predicted against measured", sections, verdict, cards)
 
 
 def accuracy_manual(validation: Validation) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dse.report"),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-    )
-    environment.filters["markdown"] = _markdown
-    return environment.get_template("accuracy.md").render(validation=validation, tables=tables)
+    return template("accuracy.md", markdown=_markdown).render(validation=validation, tables=tables)
 
 
 def _markdown(table: Table) -> str:

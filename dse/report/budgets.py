@@ -2,14 +2,14 @@
 
 from dse.power import dram_mj, fabric_w
 from dse.report.page import Figure, Section
-from dse.report.style import BLUE, GREY, RED
+from dse.report.style import BAR_LABELS, BLUE, GREY, RED
 from dse.resources import LABELS, Resources
 from dse.results import Result
 
 
 def resource_bars(result: Result) -> Section:
     chip = Resources.of(result.platform.chip).counts()
-    used = {key: count for key, count in result.resources.counts().items() if chip[key]}
+    used = {key: count for key, count in result.resources.counts().items() if count and chip[key]}
     percents = [100 * count / chip[key] for key, count in used.items()]
     figure = _bars(
         [LABELS[key] for key in used],
@@ -40,6 +40,6 @@ def power_bars(result: Result) -> Section:
 def _bars(names: list[str], values: list[float], labels: list[str], colours: list[str]) -> Figure:
     bars = {"type": "bar", "orientation": "h", "y": names, "x": values, "text": labels}
     return {
-        "data": [bars | {"marker": {"color": colours}, "hoverinfo": "skip"}],
+        "data": [bars | {"marker": {"color": colours}, "hoverinfo": "skip"} | BAR_LABELS],
         "layout": {"height": 220, "yaxis": {"autorange": "reversed"}},
     }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dse.report.budgets import power_bars, resource_bars
 from dse.report.layers import layer_table, layer_times, timeline
-from dse.report.page import Card, Section, Table, cell_text, html_page
+from dse.report.page import Card, Section, Table, cell_text, html_page, range_text
 from dse.report.roofline import roofline
 from dse.results import Result
 from dse.study.savings import pass_savings
@@ -12,7 +12,9 @@ from dse.study.trace import steps
 from dse.study.upgrades import upgrades
 
 
-def design_report(result: Result, front: Sequence[Section] = (), notes: Sequence[str] = ()) -> str:
+def design_report(
+    result: Result, front: Sequence[Section] = (), search: Sequence[Section] = ()
+) -> str:
     design, planned = result.design, steps(result)
     sections = [
         *roofline(result, planned),
@@ -23,24 +25,30 @@ def design_report(result: Result, front: Sequence[Section] = (), notes: Sequence
         power_bars(result),
         _upgrades(result),
         *_savings(result),
+        *search,
         layer_table(result),
     ]
     verdict = (
         f"{design.summary[:1].upper()}{design.summary[1:]}, {design.precision} at "
         f"{design.clock_mhz:g} MHz. It {'fits' if result.fits else 'does not fit'}. "
-        "All figures are predicted; nothing was synthesised."
+        "All figures are predicted; nothing was synthesised. "
+        "Ranges go by the worst errors of dse validate."
     )
     title = f"{result.graph.name} on {result.platform.title or result.platform.name}"
-    return html_page(title, sections, verdict, _cards(result), [*notes, *result.notes])
+    return html_page(title, sections, verdict, _cards(result), result.notes)
 
 
 def _cards(result: Result) -> list[Card]:
-    waits_ms = result.waits_ms
+    waits_ms, ranges = result.waits_ms, result.error_range
     share = waits_ms[result.bottleneck] / sum(waits_ms.values()) if waits_ms else 0
     return [
-        Card("Latency", f"{cell_text(result.latency_ms)} ms", ""),
+        Card(
+            "Latency",
+            f"{cell_text(result.latency_ms)} ms",
+            f"{range_text(*ranges['latency_ms'])} ms",
+        ),
         Card("Frame rate", f"{cell_text(result.fps)} fps", f"{result.gops:,.1f} GOPS"),
-        Card("Board power", f"{result.power_w:.2f} W", ""),
+        Card("Board power", f"{result.power_w:.2f} W", f"{range_text(*ranges['power_w'])} W"),
         Card(
             "GOPS/W",
             f"{result.gops_per_w:.1f}",
@@ -65,7 +73,7 @@ def _upgrades(result: Result) -> Section:
 def _savings(result: Result) -> list[Section]:
     savings = pass_savings(result)
     rows = [(name, ms, moved / 1e6, held / 1e6) for name, (ms, moved, held) in savings.items()]
-    text = "This design, costed again without each pass."
+    text = "How much more this design needs without each pass."
     table = Table(("Pass", "ms", "MB moved", "Peak MB"), rows)
     return (
         [Section("What the graph passes save", text, table=table, is_narrow=True)] if rows else []

@@ -1,10 +1,11 @@
 """The Pareto front, on which choosing a point shows its design and how to emit it."""
 
 from collections.abc import Mapping
+from math import inf
 from pathlib import Path
 
 from dse.design import design_table
-from dse.report.page import Figure, Section, plain
+from dse.report.page import Cell, Figure, Section, Table, plain
 from dse.report.style import GREY, INK, PALETTE, log_axis
 from dse.resources import LABELS
 from dse.results import Result
@@ -39,6 +40,32 @@ def front(found: Exploration, commands: Mapping[str, Result]) -> Section:
     return Section("Pareto front", text, figure, choices=choices, is_narrow=True)
 
 
+def coverage(found: Exploration) -> Section:
+    text = (
+        "A design that was not costed was ruled out by the limits or by a bound. "
+        "No design of an engine beats its best by more than the proved gap."
+    )
+    return Section("The search", text, table=coverage_table(found), is_narrow=True)
+
+
+def coverage_table(found: Exploration) -> Table:
+    """Return a row for each engine, the fastest first."""
+    outcomes = sorted(
+        found.outcomes.items(), key=lambda item: item[1].best.latency_ms if item[1].best else inf
+    )
+    rows: list[tuple[Cell, ...]] = [
+        (
+            Path(name).stem,
+            outcome.best.latency_ms if outcome.best else "over the limits",
+            outcome.designs,
+            outcome.designs_costed,
+            round(100 * outcome.proved_gap, 2) if outcome.best else None,
+        )
+        for name, outcome in outcomes
+    ]
+    return Table(("Engine", "Best ms", "Designs", "Costed", "Proved gap, %"), rows)
+
+
 def _trace(name: str, results: list[Result]) -> Figure:
     return {
         "name": plain(name),
@@ -50,7 +77,8 @@ def _trace(name: str, results: list[Result]) -> Figure:
 
 def _details(result: Result, command: str) -> str:
     table = design_table(result.design)
-    keys = ", ".join(f"{key}={value}" for key, value in table.items() if key != "passes" and value)
+    plain_values = {key: v for key, v in table.items() if v and not isinstance(v, list | dict)}
+    keys = ", ".join(f"{key}={value}" for key, value in plain_values.items())
     counts = result.resources.counts()
     size = ", ".join(f"{count:,.10g} {LABELS[key]}" for key, count in counts.items() if count)
     return f"{keys}\n{size}\n\n{command}"

@@ -3,34 +3,38 @@
 from collections.abc import Sequence
 
 from dse.mapping import Step
-from dse.report.page import Cell, Figure, Section, Table, plain
+from dse.report.page import Cell, Section, Table, plain
 from dse.report.style import unit_colour
 from dse.results import Result
 from dse.study.trace import spans
 
-_MOST_NAMED_BARS = 40
+_FEWEST_BAR_SLOTS = 8
 _LONGEST_LABEL = 18
 _FEWEST_SPANS, _MOST_SPANS = 30, 400
 
 
 def layer_times(result: Result) -> Section:
     costs = [cost for cost in result.layers if cost.time_ms]
-    names = [cost.layer.name for cost in costs]
+    names = {plain(cost.layer.name): plain(_shortened(cost.layer.name)) for cost in costs}
     bars = [
         {
             "type": "bar",
             "name": plain(unit),
             "y": [dict(cost.waits_ms).get(unit, 0) for cost in costs],
-            "hovertext": list(map(plain, names)),
+            "x": list(names),
+            "hovertext": list(names),
             "marker": {"color": unit_colour(unit)},
             "hovertemplate": "%{hovertext}<br>%{y:.4~f} ms",
         }
         for unit in result.waits_ms
     ]
-    axis: Figure = {"title": {"text": "Layers that take time, in order"}}
-    if len(costs) <= _MOST_NAMED_BARS:
-        labels = [plain(_shortened(name)) for name in names]
-        axis = {"tickvals": list(range(len(costs))), "ticktext": labels, "tickangle": -55}
+    # Plotly names as many bars as there is room for.
+    axis = {
+        "type": "category",
+        "labelalias": names,
+        "tickangle": -60,
+        "range": [-0.5, max(len(costs), _FEWEST_BAR_SLOTS) - 0.5],
+    }
     layout = {
         "barmode": "stack",
         "showlegend": True,
@@ -65,11 +69,11 @@ def timeline(result: Result, steps: Sequence[Step]) -> list[Section]:
     layout = {
         "height": 90 + 36 * len({span.unit for span in found}),
         "barmode": "overlay",
-        "xaxis": {"title": {"text": "µs from the start of the layer"}},
+        "xaxis": {"title": {"text": "µs from the start of the layer"}, "exponentformat": "none"},
         "yaxis": {"autorange": "reversed"},
     }
     text = (
-        f"The start of the slowest layer, {slowest.layer.name}, as SimPy ran it. "
+        f"The start of the fabric's slowest layer, {slowest.layer.name}, as SimPy ran it. "
         "Bars above one another run at the same time."
     )
     return [Section("Timeline", text, {"data": [bars], "layout": layout})]

@@ -5,7 +5,7 @@ here; a user's text inside a figure must go through `plain`.
 """
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeAlias
@@ -52,11 +52,7 @@ def html_page(
     cards: Sequence[Card] = (),
     notes: Sequence[str] = (),
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dse.report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["cell"] = cell_text
-    return environment.get_template("page.html").render(
+    return template("page.html", cell=cell_text).render(
         title=title,
         verdict=verdict,
         cards=cards,
@@ -67,9 +63,26 @@ def html_page(
     )
 
 
+def template(name: str, **filters: Callable[[Any], str]) -> jinja2.Template:
+    """Return one of the reports' templates. An HTML one escapes all that it is given."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dse.report"),
+        autoescape=name.endswith(".html"),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(filters)
+    return environment.get_template(name)
+
+
 def plain(text: str) -> str:
     """Return a user's text for a figure, where Plotly would read tags in it."""
     return html.escape(text, quote=False)
+
+
+def range_text(low: float, high: float) -> str:
+    """Return an error range, to three significant digits."""
+    return " to ".join(f"{float(f'{value:.3g}'):,.10g}" for value in (low, high))
 
 
 def cell_text(value: Cell) -> str:

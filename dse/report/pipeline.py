@@ -95,7 +95,7 @@ def _gantt(loop: FrameLoop) -> Figure:
             "yaxis": {
                 "range": [len(resources) - 0.5, -0.5],
                 "tickvals": list(range(len(resources))),
-                "ticktext": [f"{plain(name)} ({load:.0%}) " for name, load in loop.loads.items()],
+                "ticktext": [f"{plain(name)} ({load:.0%})" for name, load in loop.loads.items()],
             },
         },
     }

@@ -10,6 +10,8 @@ from dse.report.style import GREY, INK, log_axis, unit_colour
 from dse.results import LayerResult, Result
 from dse.schedule import Transfer, leaves
 
+_DASHES = ("dash", "dot", "dashdot")
+
 
 def roofline(result: Result, steps: Sequence[Step]) -> list[Section]:
     macs = {step.task.layer.name: sum(layer.macs for layer in step.task.layers) for step in steps}
@@ -25,6 +27,8 @@ def roofline(result: Result, steps: Sequence[Step]) -> list[Section]:
     roof_gops = max(peak_gops * max(gain, 1), gops.max())
     rates = {"DRAM": result.platform.memory.sustained_gb_s, "Ports": _port_gb_s(result, steps)}
     rates = {name: rate for name, rate in rates.items() if 0 < rate < 100 * rates["Ports"]}
+    if "link" in result.waits_ms and (link := result.platform.link):
+        rates["PCIe"] = link.duplex_gb_s or max(link.to_card_gb_s, link.to_host_gb_s)
     ridges = [roof_gops / rate for rate in rates.values()]
     ends = [min(intensity.min(), *ridges, np.inf) / 2, max(intensity.max(), *ridges, 0) * 2]
     lines = [_line(f"Array {peak_gops:,.4g} GOPS", ends, [peak_gops] * 2, INK, "solid")]
@@ -32,7 +36,7 @@ def roofline(result: Result, steps: Sequence[Step]) -> list[Section]:
         lines.append(
             _line(f"With fewer multiplies {roof_gops:,.4g}", ends, [roof_gops] * 2, INK, "dot")
         )
-    for (name, rate), ridge, dash in zip(rates.items(), ridges, ("dash", "dot"), strict=False):
+    for (name, rate), ridge, dash in zip(rates.items(), ridges, _DASHES, strict=False):
         x = [ends[0], ridge]
         lines.append(_line(f"{name} {rate:.3g} GB/s", x, [rate * ends[0], roof_gops], GREY, dash))
     figure = {

@@ -16,7 +16,14 @@ _UNIT_COLOURS = {
     "control": GREY,
     "link": INK,
 }
-_AXIS = {"gridcolor": FAINT, "zerolinecolor": FAINT, "automargin": True, "title": {"standoff": 8}}
+BAR_LABELS = {"insidetextfont": {"color": "white"}, "cliponaxis": False}
+_AXIS = {
+    "gridcolor": FAINT,
+    "zerolinecolor": FAINT,
+    "automargin": True,
+    "ticklabelstandoff": 4,
+    "title": {"standoff": 8},
+}
 LAYOUT = {
     "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
     "colorway": PALETTE,
@@ -38,7 +45,7 @@ def log_axis(title: str, values: list[float]) -> dict[str, object]:
     low, high = min(values, default=1), max(values, default=1)
     if high < 4 * low:
         return {"title": {"text": title}}
-    steps = (1,) if high > 300 * low else (1, 2, 5)
+    steps = (1,) if high > 150 * low else (1, 2, 5)
     ticks = [step * 10.0**power for power in range(-6, 9) for step in steps]
     labels = [f"{tick:,.10g}" for tick in ticks]
     return {"title": {"text": title}, "type": "log", "tickvals": ticks, "ticktext": labels}

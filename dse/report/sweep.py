@@ -1,19 +1,18 @@
 """The report on a sweep: which board to take, then the boards side by side."""
 
 import csv
-from collections.abc import Sequence
 
 from dse.files.bundled import data_folder
 from dse.graph import Graph
-from dse.report.page import Card, Figure, Section, Table, cell_text, html_page, plain
-from dse.report.style import BLUE, GREEN, GREY, INK, PALETTE, log_axis
+from dse.report.page import Card, Figure, Section, Table, cell_text, html_page, plain, range_text
+from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, log_axis
 from dse.study.sweep.run import Sweep
 from dse.study.sweep.target import Row, row_label
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 
 
-def sweep_report(sweep: Sweep, design_files: Sequence[str]) -> str:
+def sweep_report(sweep: Sweep) -> str:
     graphs = {target.question.graph.name: target.question.graph for target in sweep.targets}
     sections, cards = [], []
     for model, smallest in sweep.smallest_boards.items():
@@ -21,7 +20,12 @@ def sweep_report(sweep: Sweep, design_files: Sequence[str]) -> str:
             cards.append(Card(model, "No board", "The table gives each one's reason."))
             continue
         best = smallest["best"]
-        figures = f"{cell_text(best['fps'])} fps at {best['power_w']:.2f} W"
+        latency_ms, power_w = (best["error_range"][key] for key in ("latency_ms", "power_w"))
+        fps = range_text(1000 / latency_ms["high"], 1000 / latency_ms["low"])
+        figures = (
+            f"{cell_text(best['fps'])} fps ({fps}) "
+            f"at {best['power_w']:.2f} W ({range_text(**power_w)})"
+        )
         cards.append(Card(model, row_label(smallest), figures))
         rows = [row for row in sweep.rows if row["model"] == model and row["best"]]
         baselines = _baselines(graphs[model])
@@ -33,9 +37,9 @@ def sweep_report(sweep: Sweep, design_files: Sequence[str]) -> str:
     verdict = (
         f"{met} of {len(sweep.rows)} targets have a design{sweep.study.goal.constraints_text}. "
         "The smallest board for each model is below. All figures are predicted, except the CPU "
-        "and GPU ones that papers measured."
+        "and GPU ones that papers measured. Ranges go by the worst errors of dse validate."
     )
-    return html_page("Sweep", [*sections, _table(sweep.rows, design_files)], verdict, cards)
+    return html_page("Sweep", [*sections, _table(sweep.rows)], verdict, cards, sweep.notes)
 
 
 def _baselines(graph: Graph) -> list[dict[str, str]]:
@@ -71,6 +75,7 @@ def _side_by_side(
         ],
         "marker": {"color": colours},
         "hoverinfo": "y+text",
+        **BAR_LABELS,
     }
     layout = {
         "height": max(200, 70 + 22 * len(entries)),
@@ -121,7 +126,7 @@ def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Sec
     )
 
 
-def _table(rows: list[Row], design_files: Sequence[str]) -> Section:
+def _table(rows: list[Row]) -> Section:
     headers = (
         "Model",
         "Board",
@@ -136,10 +141,10 @@ def _table(rows: list[Row], design_files: Sequence[str]) -> Section:
         "File",
     )
     cells = []
-    for row, name in zip(rows, design_files, strict=True):
+    for row in rows:
         best = row["best"] or {"resources": {}, "summary": row["reason"]}
         used = best["resources"]
         figures = [best.get(key) for key in ("latency_ms", "fps", "power_w", "gops_per_w")]
         size = (used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut"))
-        cells.append((row["model"], row_label(row), *figures, *size, best["summary"], name))
+        cells.append((row["model"], row_label(row), *figures, *size, best["summary"], row["file"]))
     return Section("Every target", "Click a header to sort.", table=Table(headers, cells))

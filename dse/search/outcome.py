@@ -21,15 +21,6 @@ class Outcome:
     # Why no design fits the budget, if none does.
     shortfalls: Sequence[str] = ()
 
-    @property
-    def coverage(self) -> str:
-        if not self.best:
-            return f"none of {self.designs:,} designs meets the limits"
-        return (
-            f"{self.best.latency_ms:,.2f} ms, proved within {self.proved_gap:.1%} of the best of "
-            f"{self.designs:,} designs ({self.designs_costed:,} costed, the rest bounded)"
-        )
-
     def to_dict(self) -> dict[str, Any]:
         keys = ("strategy", "designs", "designs_costed", "proved_gap")
         return {key: getattr(self, key) for key in keys} | {"simulated": len(self.simulated)}

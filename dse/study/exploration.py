@@ -4,15 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ConfigDict
-
-from dse.design import design_table, find_engine
+from dse.design import design_table, find_engine, pinned_keys
 from dse.engines import ENGINES, Design
 from dse.errors import InfeasibleError, InputError
-from dse.files.settings import Settings, validate
 from dse.graph import Graph, Precision
 from dse.platform import Platform
-from dse.platform.schema import ClockMhz
 from dse.results import Result
 from dse.search import Goal, Outcome, Strategy, search
 from dse.search.front import pareto
@@ -31,11 +27,6 @@ class Exploration:
     best: Result
     pareto: list[Result]
     outcomes: dict[str, Outcome]
-
-    @property
-    def coverage(self) -> list[str]:
-        """For each engine: its best, how much of its space was costed, and the gap proved."""
-        return [f"{Path(name).stem}: {outcome.coverage}" for name, outcome in self.outcomes.items()]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -60,13 +51,6 @@ class Exploration:
         return pd.DataFrame(self.pareto_rows())
 
 
-class _CommonKeys(Settings):
-    model_config = ConfigDict(extra="allow")
-
-    precision: Precision
-    clock_mhz: ClockMhz
-
-
 @dataclass(frozen=True)
 class Question:
     """One target, and how to search it."""
@@ -87,13 +71,22 @@ class Question:
         best = min(results, key=lambda result: Figures.of(result).order(self.goal))
         return Exploration(self.goal, best, pareto(results, self.goal), outcomes)
 
-    def _search(self, goal: Goal, progress: Progress = lambda _: None) -> dict[str, Outcome]:
+    def held_keys(self) -> dict[str, Any]:
+        """Return the design keys that the search holds fixed, once they are checked."""
         defaults = {
             "precision": self.graph.precision or Precision.INT16,
             "clock_mhz": self.platform.chip.clock_mhz,
-            "background_mb_s": goal.reserve.mb_s,
+            "background_mb_s": self.goal.reserve.mb_s,
         }
-        pinned = dict(validate(_CommonKeys, defaults | self.pinned, "--set"))
+        return pinned_keys(defaults | self.pinned, *self._asked_engines().values())
+
+    def _asked_engines(self) -> dict[str, type[Design]]:
+        asked = self.engine or self.pinned.get("engine")
+        names = [str(asked)] if asked else ENGINES
+        return dict(find_engine(name, Path(), "--engine") for name in names)
+
+    def _search(self, goal: Goal, progress: Progress = lambda _: None) -> dict[str, Outcome]:
+        pinned = self.held_keys()
         return search(
             self._engines(pinned),
             self.graph,
@@ -108,12 +101,9 @@ class Question:
     def _engines(self, pinned: dict[str, Any]) -> dict[str, type[Design]]:
         """The engine asked for, or each that has the pinned keys and can run the graph."""
         asked = self.engine or pinned.get("engine")
-        engines = dict(
-            find_engine(name, Path(), "--engine") for name in ([asked] if asked else ENGINES)
-        )
         able = {
             name: engine
-            for name, engine in engines.items()
+            for name, engine in self._asked_engines().items()
             if engine.suits(self.platform.chip) and engine.spaces(self.graph, self.platform, pinned)
         }
         if not able:

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -62,6 +63,22 @@ def test_the_design_report_draws_and_keeps_names_as_text(visit, explored, width)
     assert page.get_by_role("cell", name=HOSTILE).count() == 1
     assert page.locator("img, a").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_verdict_gives_the_error_range(visit, explored):
+    found, path = explored
+    card = visit(path).locator("dl div", has_text="Latency").inner_text().splitlines()[-1]
+    shown = map(float, card.removesuffix(" ms").split(" to "))
+    assert tuple(shown) == pytest.approx(found.best.error_range["latency_ms"], rel=0.005)
+
+
+def test_the_names_of_300_layers_do_not_overlap_on_a_phone(visit, darknet, tmp_path):
+    model = darknet((4, 8, 8), *["[convolutional] filters=4 size=1 activation=relu"] * 300)
+    dse.save(dse.simulate(model, "zedboard", "xu2022"), tmp_path)
+    section = visit(tmp_path / "report.html", 390).locator("section", has_text="Time by layer")
+    lefts = [label.bounding_box()["x"] for label in section.locator(".xtick text").all()]
+    assert len(lefts) > 3
+    assert min(right - left for left, right in pairwise(lefts)) > 8
 
 
 def test_clicking_a_pareto_point_shows_a_command_for_that_design(visit, explored):

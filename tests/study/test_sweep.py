@@ -1,6 +1,7 @@
 """Sweeps: their rows, their store, and their survival of killed processes."""
 
 import json
+import multiprocessing
 import os
 import signal
 import socket
@@ -68,6 +69,28 @@ def test_studies_open_in_optuna_and_changed_inputs_are_searched_again(darknet, t
     assert min(t.values[0] for t in stored.best_trials) == first.rows[0]["best"]["latency_ms"]
 
 
+def test_a_studys_paths_count_from_its_folder(tmp_path):
+    (tmp_path / "s.toml").write_text('models = "m.cfg"\nplatforms = "zybo"\nengine = "own.py"')
+    read = Study.read(tmp_path / "s.toml")
+    assert (*read.models, read.engine) == (str(tmp_path / "m.cfg"), str(tmp_path / "own.py"))
+
+
+def test_a_database_that_cannot_be_written_is_an_error(small_model, tmp_path):
+    optuna.storages.RDBStorage(f"sqlite:///{tmp_path}/old.db")
+    read_only = f"sqlite:///file:{tmp_path}/old.db?mode=ro&uri=true"
+    with pytest.raises(dse.InputError, match="cannot write to the database"):
+        dse.sweep(Study(models=small_model, platforms="zybo"), storage=read_only)
+
+
+def test_an_interrupted_sweep_leaves_no_worker(study):
+    def interrupt(fraction):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        dse.sweep(study, jobs=2, progress=interrupt)
+    assert multiprocessing.active_children() == []
+
+
 def finished_studies(folder):
     with suppress(sqlite3.Error), closing(sqlite3.connect(folder / "studies.db")) as database:
         return database.execute("select count(*) from study_user_attributes").fetchone()[0]
@@ -119,6 +142,8 @@ def test_an_unreachable_scheduler_is_an_error(study):
     [
         ({"clock_mhz": "200:100:10"}, "FIRST:LAST:STEP"),
         ({"tn": "1:9000", "tm": "1:9000"}, "the limit is 10,000"),
+        ({"precision": "int8,int61"}, "cannot be 'int61'"),
+        ({"clock_mhz": "100,nan"}, "cannot be nan"),
         ({"tnn": 4}, "Did you mean 'tn'"),
     ],
 )

@@ -50,11 +50,12 @@ class Study(Settings):
         """Return a bundled or user's study. Paths in it count from its own folder."""
         path = locate("studies", name_or_path)
         study = cls.from_table(read_toml(path), path)
-        beside = {
-            key: tuple(str(path.parent / n) if Path(n).suffix else n for n in getattr(study, key))
-            for key in ("models", "platforms")
-        }
-        return study.model_copy(update=beside)
+
+        def beside(name: str) -> str:
+            return str(path.parent / name) if Path(name).suffix else name
+
+        names = {key: tuple(map(beside, getattr(study, key))) for key in ("models", "platforms")}
+        return study.model_copy(update={**names, "engine": study.engine and beside(study.engine)})
 
     def targets(self) -> list[Target]:
         """Read every input now, so that a mistake shows before any search starts."""
@@ -65,9 +66,9 @@ class Study(Settings):
             raise InputError(
                 f"The sweep has {count:,} targets; the limit is {MAX_TARGETS:,}. Split it."
             )
-        sources = dict.fromkeys(self.models)
+        sources = list(dict.fromkeys(self.models))
         graphs = [portable(load_model(model, self.input_shape)) for model in sources]
-        names = _distinct([graph.name for graph in graphs], list(sources))
+        names = _distinct([graph.name for graph in graphs], sources)
         named = [replace(graph, name=name) for graph, name in zip(graphs, names, strict=True)]
         groups = [tuple(named)] if self.joint else [(graph,) for graph in named]
         loaded = [load_platform(board) for board in boards]
@@ -80,13 +81,14 @@ class Study(Settings):
             question = Question(
                 graph, board, self.goal, pinned, self.engine, self.search, self.seed
             )
+            question.held_keys()
             targets.append(Target(question, settings, members if len(members) > 1 else ()))
         return targets
 
 
 def _boards(name: str) -> list[str]:
     if name.lower() != "all":
-        return [name]
+        return [name.lower() if name.lower() in bundled("platforms") else name]
     return [board for board in bundled("platforms") if board not in _NOT_BOARDS]
 
 
@@ -112,7 +114,7 @@ def _values(key: str, given: Any) -> list[Any]:
         values = [parse_assignments([f"{key}={text}"])[key.lower()] for text in given.split(",")]
     if not values:
         raise InputError(f"set {key}: there is no value. Give at least one.")
-    return values
+    return list({repr(value): value for value in values}.values())
 
 
 def _range(key: str, text: str) -> list[float]:

@@ -1,6 +1,8 @@
 """Run a study's unfinished targets, and gather the rows."""
 
 import json
+import re
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +11,7 @@ from dse.errors import InputError
 from dse.search.search import Progress
 from dse.study.sweep.plan import Study
 from dse.study.sweep.store import Store
-from dse.study.sweep.target import Row, Target
+from dse.study.sweep.target import Row, Target, row_label
 from dse.study.sweep.workers import on_cluster, on_local_cores
 
 if TYPE_CHECKING:
@@ -37,8 +39,22 @@ class Sweep:
             return chip.lut, chip.dsp, chip.ram_blocks, best["power_w"], best["latency_ms"]
 
         met = [pair for pair in zip(self.targets, self.rows, strict=True) if pair[1]["best"]]
-        found = {row["model"]: row for _, row in sorted(met, key=size, reverse=True)}
-        return {row["model"]: found.get(row["model"]) for row in self.rows}
+        found: dict[str, Row | None] = dict.fromkeys(row["model"] for row in self.rows)
+        for _, row in sorted(met, key=size):
+            found[row["model"]] = found[row["model"]] or row
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before choosing a board."""
+        boards = {
+            target.question.platform.name: target.question.platform for target in self.targets
+        }
+        assumed = [name for name, board in boards.items() if board.power.board_idle_is_assumed]
+        known = [name for name in boards if name not in assumed]
+        which = f"every board but {', '.join(known)}" if known else "every board"
+        which = which if len(known) < len(assumed) else ", ".join(assumed)
+        return [f"Idle power is assumed for {which}."] * bool(assumed)
 
     def to_dict(self) -> dict[str, Any]:
         smallest = {model: row and row["platform"] for model, row in self.smallest_boards.items()}
@@ -72,22 +88,32 @@ def run(
         waiting.values(), key=lambda t: -len(t.question.graph.layers) * t.question.platform.chip.dsp
     )
     mistakes = []
-    for target, row in on_cluster(queue, scheduler) if scheduler else on_local_cores(queue, jobs):
-        if row.pop("is_mistake", False):
-            mistakes.append(row["reason"])
-        else:
-            store.add(target, row)
-        # Through JSON, as a stored row comes, so that a resumed sweep gives the very same rows.
-        rows[target.fingerprint] = json.loads(json.dumps(row))
-        progress(len(rows) / len(targets))
+    answers = on_cluster(queue, scheduler) if scheduler else on_local_cores(queue, jobs)
+    with closing(answers):
+        for target, row in answers:
+            if row.pop("is_mistake", False):
+                mistakes.append(row["reason"])
+            else:
+                store.add(target, row)
+            # Through JSON, as a stored row comes, so that a resumed sweep gives the same rows.
+            rows[target.fingerprint] = json.loads(json.dumps(row))
+            progress(len(rows) / len(targets))
     if mistakes and not any(row["best"] for row in rows.values()):
         raise InputError(min(mistakes))
-    return Sweep(study, targets, [rows[target.fingerprint] for target in targets], resumed)
+    ordered = [_with_file(rows[t.fingerprint], number) for number, t in enumerate(targets, 1)]
+    return Sweep(study, targets, ordered, resumed)
+
+
+def _with_file(row: Row, number: int) -> Row:
+    """Name the file that the row's design is saved in. The number keeps like names apart."""
+    words = re.findall(r"[A-Za-z0-9_.]+", f"{row['model'][-40:]} {row_label(row)[:120]}")
+    return row | {"file": f"designs/{number}-{'-'.join(words)}.toml" if row["best"] else None}
 
 
 def _flat(row: Row) -> dict[str, Any]:
     flat = {"model": row["model"], "platform": row["platform"], **row["set"]}
     best = row["best"] or {"resources": {}, "design": {}}
-    flat |= {name: best.get(name) for name in _FIGURES} | {"reason": row["reason"]}
+    flat |= {name: best.get(name) for name in _FIGURES}
+    flat |= {"reason": row["reason"], "file": row["file"]}
     members = {f"{name}_ms": time_ms for name, time_ms in row.get("members_ms", {}).items()}
     return {**flat, **members, **best["resources"], **best["design"]}

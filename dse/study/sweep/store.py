@@ -1,10 +1,13 @@
 """One Optuna study for each target: its Pareto front as trials, and its row as an attribute."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution
+from optuna.exceptions import OptunaError
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 from sqlalchemy import URL
@@ -15,6 +18,7 @@ from dse.study.sweep.target import Row, Target
 
 DATABASE_NAME = "studies.db"
 _OBJECTIVES = ("latency_ms", "power_w")
+_DATABASE_ERRORS = (OSError, ImportError, RuntimeError, ValueError, SQLAlchemyError, OptunaError)
 
 
 class Store:
@@ -22,18 +26,13 @@ class Store:
         """Open the database at `url`, or else a file in `folder`, or else keep all in memory."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         # A URL may hold a password, so errors never repeat it.
-        place = "--storage" if url else f"{folder}/{DATABASE_NAME}"
-        try:
+        self._place = "--storage" if url else f"{folder}/{DATABASE_NAME}"
+        with self._failing("open"):
             if folder and not url:
                 folder.mkdir(parents=True, exist_ok=True)
                 url = URL.create("sqlite", database=str(folder / DATABASE_NAME)).render_as_string()
             self._storage = optuna.storages.get_storage(url)
             self._names = set(optuna.get_all_study_names(self._storage))
-        except (OSError, ImportError, RuntimeError, ValueError, SQLAlchemyError) as error:
-            raise InputError(
-                f"{place}: cannot open the database ({type(error).__name__}). Choose another "
-                "--out, or give --storage a URL such as sqlite:///studies.db."
-            ) from error
 
     def row(self, target: Target) -> Row | None:
         """Return the stored answer to exactly this target, if its study was finished."""
@@ -45,20 +44,32 @@ class Store:
         return row
 
     def add(self, target: Target, row: Row) -> None:
-        if (name := _study_name(target)) in self._names:
-            optuna.delete_study(study_name=name, storage=self._storage)
-        directions = [StudyDirection.MINIMIZE] * len(_OBJECTIVES)
-        study = optuna.create_study(
-            study_name=name, storage=self._storage, directions=directions, load_if_exists=True
-        )
-        self._names.add(name)
-        study.add_trials(_trials(row.get("pareto", [])))
-        # Written last, so that a study cut short is done again.
-        study.set_user_attr("row", row)
+        name, directions = _study_name(target), [StudyDirection.MINIMIZE] * len(_OBJECTIVES)
+        trials = _trials(row.get("pareto", []))
+        with self._failing("write to"):
+            if name in self._names:
+                optuna.delete_study(study_name=name, storage=self._storage)
+            study = optuna.create_study(
+                study_name=name, storage=self._storage, directions=directions, load_if_exists=True
+            )
+            study.add_trials(trials)
+            # Written last, so that a study cut short is done again.
+            study.set_user_attr("row", row)
+
+    @contextmanager
+    def _failing(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except _DATABASE_ERRORS as error:
+            raise InputError(
+                f"{self._place}: cannot {action} the database ({type(error).__name__}). Choose "
+                "another --out, or give --storage a URL such as sqlite:///studies.db."
+            ) from error
 
 
 def _study_name(target: Target) -> str:
-    return f"{target.label[:200]} [{target.fingerprint}]"
+    # A file's name need not be text that a database can hold.
+    return f"{target.label[:200].encode(errors='replace').decode()} [{target.fingerprint}]"
 
 
 def _trials(points: list[dict[str, Any]]) -> list[FrozenTrial]:

@@ -4,14 +4,15 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor, as_completed
+from multiprocessing.connection import Connection, wait
 from typing import TypeAlias
 
 from dse.errors import InfeasibleError, InputError
 from dse.study.sweep.target import Row, Target, answer, code_fingerprint
 
-Answers: TypeAlias = Iterator[tuple[Target, Row]]
+Answers: TypeAlias = Generator[tuple[Target, Row], None, None]
 
 _CONNECT_TIMEOUT_S = 5
 _FIRST_WORKER_TIMEOUT_S = 30
@@ -26,15 +27,17 @@ def on_local_cores(targets: Sequence[Target], jobs: int | None) -> Answers:
     if workers <= 1:
         yield from ((target, answer(target, code)) for target in targets)
         return
-    pool = ProcessPoolExecutor(workers, initializer=_follow_parent)
-    try:
-        futures = {pool.submit(answer, target, code): target for target in targets}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    except BrokenExecutor as error:
-        raise InfeasibleError(f"A worker process was killed. {_RESUME}") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    stop, stopper = multiprocessing.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(stop,))
+    with stop, stopper, pool:
+        try:
+            futures = {pool.submit(answer, target, code): target for target in targets}
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        except BrokenExecutor as error:
+            raise InfeasibleError(f"A worker process was killed. {_RESUME}") from error
+        finally:
+            stopper.send(None)
 
 
 def on_cluster(targets: Sequence[Target], scheduler: str) -> Answers:
@@ -67,13 +70,13 @@ def on_cluster(targets: Sequence[Target], scheduler: str) -> Answers:
             ) from error
 
 
-def _follow_parent() -> None:
-    """A worker leaves interrupts to its parent, and ends when the parent does, however it ends."""
+def _follow_parent(stop: Connection) -> None:
+    """A worker leaves interrupts to its parent, and ends at its word or when it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def wait_and_exit() -> None:
         if parent := multiprocessing.parent_process():
-            parent.join()
+            wait([stop, parent.sentinel])
             os._exit(1)
 
     threading.Thread(target=wait_and_exit, daemon=True).start()
