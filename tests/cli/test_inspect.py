@@ -45,3 +45,11 @@ def test_a_name_is_not_markup(tmp_path):
     path = tmp_path / "model.csv"
     path.write_text("Layer,M,N,K\n[/bold]:cat:,1,2,3")
     assert "[/bold]:cat:" in run(path)
+
+
+def test_cancelled_quantisers_are_counted_but_not_listed(tmp_path):
+    path = tmp_path / "pairs.net"
+    path.write_text("input(3, 8, 8) | quantize | dequantize | conv(4, 3) | relu")
+    table, totals = run(path).split("\n\n")
+    assert table.splitlines()[1].split()[1:] == ["conv", "3x3", "+relu", "4x8x8", "6,912", "108"]
+    assert "2 quantisers that cancel" in totals
