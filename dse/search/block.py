@@ -1,11 +1,13 @@
 """A lower bound on the score of every design in a table, which costing raises to the formula's."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dse.evaluate import SHORTEST_FRAME_MS
+from dse.graph import Task
 from dse.mapping import best_cost, floor_cost
 from dse.power import board_w, dram_mj
 from dse.resources import Resources
@@ -14,6 +16,31 @@ from dse.search.goal import Figures, Goal, chip_share
 
 # Rows costed at once: enough to hide Python's overhead, few enough to stay in the cache.
 _BATCH_ROWS = 128
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A task, how often it occurs, and its floors for each row."""
+
+    task: Task
+    count: int
+    floor_ms: NDArray[np.float32]
+    floor_bytes: NDArray[np.float32]
+
+    def floor(self, rows: Rows | slice) -> NDArray[np.float64]:
+        return np.array([self.floor_ms[rows], self.floor_bytes[rows]], float)
+
+
+def _parts(table: DesignTable) -> list[_Part]:
+    """Return the different tasks, the largest first, so that a hopeless row shows itself early."""
+    counts = Counter(task.signature for task in table.graph.tasks)
+    designs, column, parts = table.designs(), (table.shape[0], 1), []
+    for task in {task.signature: task for task in table.graph.tasks}.values():
+        # Floors are most of a search's memory, and need few digits.
+        floors = floor_cost(designs, task, table.platform)[:2]
+        floor_ms, floor_bytes = (spread(np.asarray(f, np.float32), column) for f in floors)
+        parts.append(_Part(task, counts[task.signature], floor_ms, floor_bytes))
+    return sorted(parts, key=lambda part: -part.count * float(part.floor_ms.mean()))
 
 
 class Block:
@@ -29,39 +56,31 @@ class Block:
         added = used - Resources.of(platform.shell)
         self._least_w = board_w(platform.power, added, table.template.clock_mhz, 0, 1)
 
-        counts = Counter(task.signature for task in table.graph.tasks)
-        designs, column = self.table.designs(), (len(self._fits), 1)
-        self._tasks = [
-            (task, counts[signature], np.array([spread(part, column) for part in floor[:2]]))
-            for signature, task in {task.signature: task for task in table.graph.tasks}.items()
-            for floor in [floor_cost(designs, task, platform)]
-        ]
-        # The largest tasks go first, so that a hopeless row shows itself early.
-        self._tasks.sort(key=lambda item: -item[1] * item[2][0].mean())
-        self._tasks_done = np.zeros(len(self._fits), int)
-        # Time in ms and traffic in bytes: exact for the tasks done, floors for the rest.
+        self._parts = _parts(self.table)
+        self._parts_done = np.zeros(len(self._fits), int)
+        # Time in ms and traffic in bytes: exact for the parts done, floors for the rest.
         self._totals = np.zeros((2, *self._fits.shape))
-        self._totals += sum(count * floor for _, count, floor in self._tasks)
+        self._totals += sum(part.count * part.floor(slice(None)) for part in self._parts)
         self.bounds = self._bounds(np.arange(len(self._fits)))
 
     @property
     def is_costed(self) -> NDArray[np.bool_]:
-        return np.asarray(self._tasks_done == len(self._tasks))
+        return np.asarray(self._parts_done == len(self._parts))
 
     def cost(self, rows: Rows, cutoff: float = np.inf) -> None:
         """Replace floors by the formula, task by task, until a row's bound reaches `cutoff`."""
         rows = rows[~self.is_costed[rows]]
-        for index, (task, count, floor) in enumerate(self._tasks):
+        for index, part in enumerate(self._parts):
             rows = rows[self.bounds[rows].min(axis=1) < cutoff]
             if not len(rows):
                 return
-            due = rows[self._tasks_done[rows] == index]
+            due = rows[self._parts_done[rows] == index]
             for start in range(0, len(due), _BATCH_ROWS):
                 batch = due[start : start + _BATCH_ROWS]
-                cost = best_cost(self.table.designs(batch), task, self.table.platform)
-                exact = [spread(part, (len(batch), self._fits.shape[1])) for part in cost[:2]]
-                self._totals[:, batch] += count * (exact - floor[:, batch])
-                self._tasks_done[batch] += 1
+                cost = best_cost(self.table.designs(batch), part.task, self.table.platform)
+                exact = [spread(amount, (len(batch), self._fits.shape[1])) for amount in cost[:2]]
+                self._totals[:, batch] += part.count * (exact - part.floor(batch))
+                self._parts_done[batch] += 1
                 self.bounds[batch] = self._bounds(batch)
 
     def figures(self, rows: Rows) -> Figures:
