@@ -5,6 +5,7 @@ from itertools import product, starmap
 from typing import Any
 
 from dse.engines.base import Space
+from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.job import job_for
 from dse.engines.tiled.space import tiled_spaces
 from dse.engines.winograd.error import measured_error
@@ -14,6 +15,7 @@ from dse.errors import InfeasibleError
 from dse.files.settings import validate
 from dse.graph import Graph, Precision
 from dse.platform import Platform
+from dse.schedule import ceil_div
 
 _TILES, _KERNELS = (2, 4, 6), (2, 3, 5)
 _SHARES = (1, 0.5)
@@ -34,11 +36,18 @@ def winograd_spaces(
             structure=space.structure
             | {"tile": [form.tile], "kernel": [form.kernel], "ping_pong": ["all"]},
             hardware=space.hardware | {"winograd_share": _SHARES},
-            buffers=space.buffers | {"tr": [16, 32, 64, 128], "weight_depth": [32, 64, 128]},
+            buffers=space.buffers | {"tr": [16, 32, 64, 128], "weight_depth": _depths(form, asked)},
         )
         for form in _forms(graph, asked)
         for space in tiled_spaces(graph, platform, pinned)
     ]
+
+
+def _depths(form: Form, asked: WinogradHardware) -> list[int]:
+    """Return the whole LUT memories that hold some transformed kernels, twice and four times."""
+    least = form.side**2 * max(1, LUTRAM_DEPTH // form.side**2)
+    step = asked.words_per_weight * LUTRAM_DEPTH
+    return [step * ceil_div(times * least, LUTRAM_DEPTH) for times in (1, 2, 4)]
 
 
 def _forms(graph: Graph, asked: WinogradHardware) -> list[Form]:
