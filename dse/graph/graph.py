@@ -16,10 +16,12 @@ class Task:
     fused: tuple[Layer, ...] = ()
     # The names of those among them that are outputs of the graph.
     outputs: tuple[str, ...] = ()
+    # Layers that come before `layer`, and are done to its input as that is read.
+    on_read: tuple[Layer, ...] = ()
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        return (self.layer, *self.fused)
+        return (*self.on_read, self.layer, *self.fused)
 
     @property
     def output_shape(self) -> Shape:
@@ -79,11 +81,12 @@ class Graph:
             if layer.op is not Op.INPUT:
                 head = layer.fused_into or layer.name
                 chains[head] = [*chains.pop(head, []), layer]
-        ends = set(self.outputs)
-        return tuple(
-            Task(head, tuple(fused), tuple(x.name for x in (head, *fused) if x.name in ends))
-            for head, *fused in chains.values()
-        )
+        ends, tasks = set(self.outputs), []
+        for head, chain in chains.items():
+            at = [layer.name for layer in chain].index(head)
+            outputs = tuple(layer.name for layer in chain if layer.name in ends)
+            tasks.append(Task(chain[at], tuple(chain[at + 1 :]), outputs, tuple(chain[:at])))
+        return tuple(tasks)
 
     @property
     def input_shape(self) -> Shape:

@@ -124,6 +124,12 @@ class Layer:
         )
 
     @property
+    def is_gate(self) -> bool:
+        """Whether this multiplies a map by one value for each channel."""
+        operands = {self.output_shape, Shape(self.output_shape.channels)}
+        return self.op is Op.MULTIPLY and {*self.input_shapes} == operands
+
+    @property
     def weights(self) -> int:
         """Kernel elements, without bias or batch norm."""
         outputs = self.output_shape

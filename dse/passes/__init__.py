@@ -20,6 +20,7 @@ PASSES: dict[str, Callable[[Graph, int], Graph]] = {
 MOVER_PASSES = {
     "crop": movers.fuse_crops,
     "shared_pooling": movers.fuse_shared_pools,
+    "gate": movers.fuse_gates,
 }
 _ALL = PASSES | MOVER_PASSES
 

@@ -30,6 +30,16 @@ def fuse_shared_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
     return marked(marked(graph, "fused_into", heads), "keeps_input", dict.fromkeys(heads, True))
 
 
+def fuse_gates(graph: Graph, channel_multiple: int = 1) -> Graph:
+    """A squeeze-and-excitation gate scales its map as the next convolution loads it."""
+    heads = {
+        gate.name: reader.name
+        for gate in graph.layers
+        if gate.is_gate and (reader := _only_reader(graph, gate)) and reader.op is Op.CONV
+    }
+    return marked(graph, "fused_into", heads)
+
+
 def _stands_alone(graph: Graph, layer: Layer) -> bool:
     """Whether nothing is fused into a layer, and no quantiser limits its range."""
     readers = graph.readers[layer.name]

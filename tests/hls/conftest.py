@@ -94,9 +94,9 @@ class RandomNetwork:
             function, Op.ACTIVATION, [layer], function=function, coefficients=tuple(coefficients)
         )
 
-    def convolution(self, groups=None, inputs=None, outputs=None):
+    def convolution(self, groups=None, inputs=None, outputs=None, prepare=lambda source: source):
         groups = groups or self.pick(1, 1, 2, 3, 4)
-        source = self.source(groups * (inputs or self.between(1, 70 // groups)))
+        source = prepare(self.source(groups * (inputs or self.between(1, 70 // groups))))
         window, size = self.window(source)
         shape = Shape(groups * (outputs or self.between(1, 70 // groups)), *size)
         return self.builder.convolve("conv", Op.CONV, source, shape, groups, window=window)
@@ -149,8 +149,13 @@ class RandomNetwork:
         shape = Shape(source.output_shape.channels, *size)
         return self.builder.add("pool", op, [source], shape, window=window, function=function)
 
-    def excited(self):
-        source = self.source()
+    def gated(self):
+        return self.convolution(
+            *self.pick((), (), (self.between(2, 50), 1, 1)), prepare=self.excited
+        )
+
+    def excited(self, source=None):
+        source = source or self.source()
         squeezed = self.builder.global_pool("squeeze", self.pick(Op.AVG_POOL, Op.MAX_POOL), source)
         dense = self.builder.add("dense", Op.DENSE, [squeezed])
         operands = self.pick((source, dense), (dense, source))
@@ -183,7 +188,7 @@ class RandomNetwork:
 
     def graph(self, rounds):
         kinds = "convolution depthwise transposed normalized pooled skipped residual pool excited"
-        for kind in f"{kinds} flattened resized cropped joined".split() * rounds:
+        for kind in f"{kinds} gated flattened resized cropped joined".split() * rounds:
             getattr(self, kind)()
         return self.builder.finish("random")
 

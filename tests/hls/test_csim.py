@@ -82,7 +82,7 @@ def test_counted_words_are_the_reported_traffic(tmp_path, make, design):
         (
             "load.h",
             "    load_inputs<0>(",
-            "    load_inputs<0>(load0, job, step, inputs[0]), load_inputs<0>(",
+            "    load_inputs<0>(load0, job, scaling, step, inputs[0]), load_inputs<0>(",
             "port 0 input bursts",
         ),
     ],

@@ -121,6 +121,7 @@ def declared_buffers(files):
         if set(re.findall(r"[A-Z_]{2,}", value)) <= constants.keys():
             constants[name] = eval(value, {}, constants)
     widths = {"Value": constants["BITS"], "Wide": 32, "Sum": constants["SUM_BITS"]}
+    widths["Word"] = constants["LANES"] * constants["BITS"]
     for width, kind in re.findall(r"typedef ap_int<(\w+)> (\w+);", source):
         widths[kind] = constants[width]
     found = Counter()
@@ -138,6 +139,8 @@ def declared_buffers(files):
             for way in ("PARTITION", "RESHAPE")
         )
         (depth,) = axes.values()
+        if name == "gates":  # It lies in a template, which each port instantiates.
+            banks *= constants["INPUT_PORTS"]
         found[
             re.sub("_p[io]ng", "", name), banks, depth, lanes * widths[kind], storage.lower()
         ] += 1

@@ -9,12 +9,12 @@ import numpy as np
 
 from dse.engines.base import Mapping
 from dse.engines.tiled.job import Job, Mode
-from dse.graph import Shape
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 MAX_OUTPUT_SLICES = 32  # The depth of the bias buffer.
+MAX_INPUT_SLICES = 64  # The gate buffer holds this many.
 _PIXEL_LIMITS = (1, 8, 32, 64, 128, 256, 384, 512, 768, 1024, 2048, 4096)
-_INPUT_SLICES = (1, 2, 3, 4, 7, 8, 16, 32, 64)
+_INPUT_SLICES = (1, 2, 3, 4, 7, 8, 16, 32, MAX_INPUT_SLICES)
 _OUTPUT_SLICES = (1, 2, 4, 8, 16, MAX_OUTPUT_SLICES)
 # Tiles this small only serve layers that fit in no other way.
 _FALLBACK_PIXELS = 8
@@ -40,10 +40,9 @@ def needs(job: Job, mapping: Mapping) -> Needs:
 
 def fixed_tile(job: Job, rows: Number, columns: Number) -> Mapping:
     """Return the mapping with tiles of this size, or the nearest that the map allows."""
-    swept = job.source if job.is_global else job.target
     return {
-        "rows": _clipped(rows, swept.height, max(job.pools)),
-        "columns": _clipped(columns, swept.width, max(job.pools)),
+        "rows": _clipped(rows, job.swept.height, max(job.pools)),
+        "columns": _clipped(columns, job.swept.width, max(job.pools)),
         "input_slices": 1,
         "output_slices": 1,
     }
@@ -52,28 +51,37 @@ def fixed_tile(job: Job, rows: Number, columns: Number) -> Mapping:
 @lru_cache(maxsize=2**12)
 def candidates(job: Job) -> Mapping:
     """Return the same candidates for every design, so that a larger buffer is never slower."""
-    swept = job.source if job.is_global else job.target
     input_slices = _ladder(_INPUT_SLICES, job.source.channels if job.mode is Mode.MIX else 1)
     slices = list(product(input_slices, _ladder(_OUTPUT_SLICES, job.target.channels)))
     table = [
         (rows, columns, *pair)
-        for rows, columns in _tile_shapes(swept, max(job.pools))
+        for rows, columns in _tile_shapes(job, max(job.pools))
         for pair in (
-            slices if rows * columns >= min(swept.pixels, _FALLBACK_PIXELS + 1) else [(1, 1)]
+            slices if rows * columns >= min(job.swept.pixels, _FALLBACK_PIXELS + 1) else [(1, 1)]
         )
     ]
     keys = ("rows", "columns", "input_slices", "output_slices")
     return dict(zip(keys, np.array(table, float).T.copy(), strict=True))
 
 
-def _tile_shapes(swept: Shape, multiple: int) -> list[tuple[int, int]]:
+def _tile_shapes(job: Job, multiple: int) -> list[tuple[int, int]]:
     """For each size of tile: the widest, whose runs are long, and one with less halo."""
     shapes = set()
     for pixels in _PIXEL_LIMITS:
         for max_columns in (pixels // multiple, isqrt(4 * pixels)):
-            columns = _even_part(swept.width, min(pixels, max_columns), multiple)
-            shapes.add((_even_part(swept.height, pixels // columns, multiple), columns))
+            columns = _even_part(job.swept.width, min(pixels, max_columns), multiple)
+            shapes.add((_thrifty_rows(job, pixels // columns, multiple), columns))
     return sorted(shapes)
+
+
+def _thrifty_rows(job: Job, limit: int, multiple: int) -> int:
+    """Of the heights down to half the limit, return the tallest that moves the fewest rows."""
+    height = job.swept.height
+    tallest = _even_part(height, limit, multiple)
+    return min(
+        range(tallest, tallest // 2, -multiple),
+        key=lambda rows: ceil_div(height, rows) * (rows + job.inputs_under(0, rows)),
+    )
 
 
 def _even_part(size: int, limit: int, multiple: int) -> int:

@@ -29,8 +29,7 @@ def floor_schedule(design: TiledHardware, job: Job, speedup: Number = 1) -> Node
         passes = ceil_div(target.channels, minimum(design.input_banks, design.output_banks))
         weight_words = 0
     taps = job.taps_per_output / (WINDOW_SIDE**2 if may_slide(job) else 1)
-    pixels = source.pixels if job.is_global else target.pixels
-    compute = Loop("compute", job.groups * passes * (taps * pixels) / speedup)
+    compute = Loop("compute", job.groups * passes * (taps * job.swept.pixels) / speedup)
 
     def spread(unit: str, direction: Direction, words: float, ports: Number) -> Transfer:
         per_port = job.groups * words / ports

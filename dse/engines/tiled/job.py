@@ -40,6 +40,8 @@ class Job:
     curves: tuple[Curve, ...] = (Curve.CLAMP, Curve.CLAMP)
     # The weights are a vector that an earlier layer wrote, and have no biases.
     scales: bool = False
+    # The loader multiplies each input channel by such a vector's value.
+    is_gated: bool = False
     # The planes of each input of a concatenation.
     parts: tuple[int, ...] = ()
 
@@ -49,6 +51,11 @@ class Job:
         shapes = [self.target._replace(channels=planes) for planes in self.parts]
         *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes] or [self]
         return [*(replace(call, curves=Job.curves) for call in others), last]
+
+    @property
+    def swept(self) -> Shape:
+        """The map that is cut into tiles."""
+        return self.source if self.is_global else self.target
 
     def stored(self, pool: int) -> Shape:
         planes, height, width = self.target
@@ -95,6 +102,7 @@ def job_for(task: Task, lanes: int) -> Job | None:
         job = replace(job, pools=(1, 2) if pool.keeps_input else (2,))
     return replace(
         job,
+        is_gated=bool(task.on_read),
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
         curves=tuple(map(curve, stages(task.layers + score_curves(task.layer)))),
     )
@@ -121,10 +129,7 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
             return replace(per_channel, window=Window(factor, factor), spreads=True)
         case Op.ADD if layer.input_shapes == (layer.output_shape,) * 2:
             return per_channel
-        case Op.MULTIPLY if {*layer.input_shapes} == {
-            layer.output_shape,
-            Shape(layer.output_shape.channels),
-        }:
+        case Op.MULTIPLY if layer.is_gate:
             return replace(per_channel, source=target, scales=True)
         case Op.ACTIVATION | Op.BATCH_NORM:
             return per_channel

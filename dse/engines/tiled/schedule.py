@@ -60,11 +60,12 @@ def _pipeline(
 ) -> Node:
     """Step i loads piece i, computes on piece i - 1, and stores a tile that step i - 1 finished."""
     steps, kept, load = cut.tiles * cut.steps_per_tile, cut.kept_steps, Serial(inputs, weights)
+    rest = _repeats((1 - cut.keeps_inputs, inputs), (cut.keeps_inputs, weights))
     control = Wait(STEP_CYCLES * steps + (2 * STEP_CYCLES + START_CYCLES))
     if design.ping_pong == "none":
-        turns = _repeats((steps - kept, Serial(load, compute)), (kept, Serial(inputs, compute)))
+        turns = _repeats((steps - kept, Serial(load, compute)), (kept, Serial(rest, compute)))
         return Serial(control, turns, Repeat(cut.tiles, store))
-    busy, lighter = Overlap(load, compute), Overlap(inputs, compute)
+    busy, lighter = Overlap(load, compute), Overlap(rest, compute)
     if design.ping_pong == "inputs":
         middle = _repeats((steps - kept - 1, busy), (kept, lighter))
         return Serial(control, load, middle, compute, Repeat(cut.tiles, store))
@@ -90,7 +91,11 @@ def _repeats(*counted: tuple[Number, Node]) -> Node:
 
 def _load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
     patch = (cut.input_rows, cut.input_columns)
-    return _move_patch(design, "input", "read", job.source, cut.inputs, *patch)
+    inputs = _move_patch(design, "input", "read", job.source, cut.inputs, *patch)
+    if not job.is_gated:
+        return inputs
+    gates = _on_each_port(design, "input", "read", cut.inputs.ports, 1, cut.inputs.planes_per_port)
+    return Serial(gates, inputs)
 
 
 def _load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dse.engines import logic
 from dse.engines.memories import Buffer
-from dse.engines.tiled.candidates import MAX_OUTPUT_SLICES
+from dse.engines.tiled.candidates import MAX_INPUT_SLICES, MAX_OUTPUT_SLICES
 from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
@@ -25,10 +25,12 @@ from dse.schedule import Number, ceil_div, maximum, minimum
 _STORE_LUT_PER_BIT = 25
 # Assumed: the two multiplexers and the adder that turn one multiplier to a window's tap.
 _SLIDE_LUT_PER_BIT = 3
-# For one channel of the store. A float multiply takes 3 DSPs and an add 2; an int8 table has a
-# point for every value, so nothing to interpolate.
+# Assumed: one channel's shifter and clamp in the loader.
+_GATE_LUT_PER_BIT = 12
+_MULTIPLY_DSP = {Precision.INT8: 1, Precision.INT16: 1, Precision.FP32: 3}
+# For one channel of the store. An int8 table has a point for every value, so never interpolates.
 _CURVE_DSP = {
-    Curve.LEAKY: {Precision.INT8: 1, Precision.INT16: 1, Precision.FP32: 3},
+    Curve.LEAKY: _MULTIPLY_DSP,
     Curve.TABLE: {Precision.INT8: 0, Precision.INT16: 1, Precision.FP32: 14},
 }
 _FLOAT_ADD_DSP = 2
@@ -59,6 +61,10 @@ def has_pools(jobs: Sequence[Job]) -> bool:
     return any(2 in job.pools for job in jobs)
 
 
+def has_gates(jobs: Sequence[Job]) -> bool:
+    return any(job.is_gated for job in jobs)
+
+
 def sliding_channels(design: TiledHardware, jobs: Sequence[Job]) -> Number:
     """Return how many channels have a sliding window: all that a depthwise layer can use."""
     if not any(map(may_slide, jobs)):
@@ -82,6 +88,9 @@ def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:
     if any(map(may_slide, jobs)):
         lines = sliding_channels(design, jobs) * (WINDOW_SIDE - 1)
         found.append(Buffer("lines", lines, LINE_WORDS, bits, storage="lutram"))
+    if has_gates(jobs):
+        depth = MAX_INPUT_SLICES * (design.input_banks // design.input_ports)
+        found.append(Buffer("gates", design.input_ports, depth, word_bits, storage="lutram"))
     if stages := stages_with(Curve.TABLE, jobs):
         tables = design.output_ports * (design.lanes * len(stages))
         found.append(Buffer("tables", tables, table_points(design), bits))
@@ -99,12 +108,18 @@ def kernel_resources(design: TiledHardware, jobs: Sequence[Job], platform: Platf
         logic.mac_array(platform, design.tn * columns, design.precision),
         logic.accumulators(platform, design.tm, sum_bits(design, jobs)),
         logic.logic(platform, slide_taps * (bits * _SLIDE_LUT_PER_BIT)),
-        logic.logic(platform, _EXTRA_MAP_LUT * has_pools(jobs)),
+        logic.logic(platform, _EXTRA_MAP_LUT * (has_pools(jobs) + has_gates(jobs))),
+        _gate_lane(design, platform) * (design.input_ports * (design.lanes * has_gates(jobs))),
         _store_lane(design, jobs, platform) * (design.output_ports * design.lanes),
         logic.axi_master(platform, 8 * design.word_bytes) * masters,
         *(buffer.resources(platform.chip) for buffer in buffers(design, jobs)),
     ]
     return sum(parts, logic.control(platform))
+
+
+def _gate_lane(design: TiledHardware, platform: Platform) -> Resources:
+    lut = design.precision.bits * _GATE_LUT_PER_BIT
+    return logic.logic(platform, lut, _MULTIPLY_DSP[design.precision])
 
 
 def _store_lane(design: TiledHardware, jobs: Sequence[Job], platform: Platform) -> Resources:

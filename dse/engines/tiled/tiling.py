@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from dse.engines.base import Mapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
-from dse.schedule import Number, ceil_div, maximum, minimum
+from dse.schedule import Number, ceil_div, maximum, minimum, where
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class Tiling:
     # Each tile is summed over `steps_per_tile` loads, and stored once.
     tiles: Number
     steps_per_tile: Number
-    # Steps that find their weights still in the buffers.
-    kept_steps: Number
+    # Steps that find their weights still in the buffers, or with `keeps_inputs` their inputs.
+    kept_steps: Number = 0
+    keeps_inputs: Number = 0
 
     def stored_patch(self, job: Job, pool: int) -> tuple[Number, Number]:
         """Return the rows and columns that the store writes for a tile."""
@@ -58,27 +59,21 @@ class Tiling:
 
 def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
     rows, columns = mapping["rows"], mapping["columns"]
-    swept = job.source if job.is_global else job.target
-    patches = ceil_div(swept.height, rows) * ceil_div(swept.width, columns)
+    patches = ceil_div(job.swept.height, rows) * ceil_div(job.swept.width, columns)
     inputs, outputs = _shares(design, job, mapping)
-    sizes = (
-        inputs,
-        outputs,
-        rows,
-        columns,
-        job.inputs_under(0, rows),
-        job.inputs_under(1, columns),
-    )
+    input_rows, input_columns = job.inputs_under(0, rows), job.inputs_under(1, columns)
+    sizes = (inputs, outputs, rows, columns, input_rows, input_columns)
     if job.is_global:
-        return Tiling(*sizes, tiles=outputs.pieces, steps_per_tile=patches, kept_steps=0)
-    sweeps, steps_per_tile = (
-        job.groups * outputs.pieces,
-        inputs.pieces if job.mode is Mode.MIX else 1,
-    )
-    # If every block of a tile has a copy of the buffer to itself, it stays for the whole map.
-    later_steps = maximum(0, patches * steps_per_tile - design.loaded_copies)
-    kept_steps = (steps_per_tile <= design.loaded_copies) * sweeps * later_steps
-    return Tiling(*sizes, sweeps * patches, steps_per_tile, kept_steps)
+        return Tiling(*sizes, tiles=outputs.pieces, steps_per_tile=patches)
+    mixes = job.mode is Mode.MIX
+    tiles, steps_per_tile = job.groups * outputs.pieces * patches, inputs.pieces if mixes else 1
+    # If each load of a tile has a copy of the buffers to itself, part of it can stay there: the
+    # weights while the tiles sweep a map, or a map of one tile while its output pieces go by.
+    keeps_inputs = (patches == 1) * int(mixes)
+    sharers = where(keeps_inputs, outputs.pieces, patches)
+    later_steps = maximum(0, sharers * steps_per_tile - design.loaded_copies)
+    kept_steps = (steps_per_tile <= design.loaded_copies) * (tiles // sharers) * later_steps
+    return Tiling(*sizes, tiles, steps_per_tile, kept_steps, keeps_inputs)
 
 
 def _shares(design: TiledHardware, job: Job, mapping: Mapping) -> tuple[Share, Share]:

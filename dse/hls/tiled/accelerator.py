@@ -22,7 +22,7 @@ from dse.engines.tiled.schedule import (
 )
 from dse.engines.tiled.size import buffers
 from dse.engines.tiled.tiling import Tiling, tiling
-from dse.graph import Graph, Task
+from dse.graph import Graph, Shape, Task
 from dse.hls.tiled.program import Call, Step, Tensor, place_tensors, task_calls
 from dse.hls.tiled.registers import (
     UNUSED_MAP,
@@ -115,6 +115,9 @@ class Accelerator:
             input_pieces=_input_pieces(call),
             writes_output=int(1 in job.pools),
             writes_pooled=int(2 in job.pools),
+            keeps_weights=int(cut.kept_steps > 0 and not cut.keeps_inputs),
+            keeps_inputs=int(cut.kept_steps > 0 and cut.keeps_inputs),
+            is_gated=int(job.is_gated),
             has_residual=int(job.has_residual),
             residual=self.tensors[call.operand].address if call.operand else 0,
             first_curve=job.curves[0].name,
@@ -126,7 +129,14 @@ class Accelerator:
             output=self._stored(call, 1, call.targets[0]),
             weights=self._blocks(call),
             pooled=self._stored(call, 2, call.target) if 2 in job.pools else UNUSED_MAP,
+            gates=self._gates(call),
         )
+
+    def _gates(self, call: Call) -> Map:
+        if not call.gate:
+            return UNUSED_MAP
+        base, whole = self.tensors[call.gate.vector].address, Shape(call.job.source.channels)
+        return map_registers(base, whole, call.cut.inputs, (1, 1), 1)
 
     def _stored(self, call: Call, pool: int, name: str) -> Map:
         job, cut, whole = call.job, call.cut, call.job.stored(pool)
@@ -152,7 +162,6 @@ class Accelerator:
             bias_words=0 if job.scales else bias_words,
             taps=int(job.weight_taps),
             slice_words=int(input_slices * job.weight_taps),
-            are_kept=int(call.cut.kept_steps > 0),
         )
 
     def _weight_words(self, call: Call) -> int:

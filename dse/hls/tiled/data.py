@@ -83,7 +83,9 @@ class DataWriter:
         """Return the fields of the C struct `Scaling`."""
         curves = [(each.slope, each.low, each.high) for each in numbers.activations]
         fields = np.array(curves).astype(self.quantizer.arithmetic.wide_type).view("<i4")
-        return np.array([numbers.shift, numbers.residual_shift, *fields.flat], "<i4")
+        return np.array(
+            [numbers.shift, numbers.residual_shift, numbers.gate_shift, *fields.flat], "<i4"
+        )
 
     def _report(self) -> dict[str, Any]:
         outputs = {}

@@ -26,13 +26,26 @@ class Tensor(NamedTuple):
     address: int
 
 
+class Gate(NamedTuple):
+    """The names of a multiplication, and of the map and the vector that it reads."""
+
+    product: str
+    map: str
+    vector: str
+
+    @classmethod
+    def of(cls, layer: Layer) -> "Gate":
+        is_map_first = layer.input_shape == layer.output_shape
+        return cls(layer.name, *layer.inputs[:: 1 if is_map_first else -1])
+
+
 @dataclass(frozen=True, eq=False)
 class Call:
     """One run of the kernel. It names tensors by their layers."""
 
     job: Job
     cut: Tiling
-    # The task's layers, then the cancelled quantisers whose clamps the store applies.
+    # The task's layer, those fused after it, and the cancelled quantisers whose clamps follow.
     layers: tuple[Layer, ...]
     source: str
     target: str
@@ -43,6 +56,8 @@ class Call:
     target_plane: int = 0
     # The map that `target` is the pool of, if it is written too. The two have one format.
     unpooled: str | None = None
+    # What the loader does to `source`.
+    gate: Gate | None = None
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -65,7 +80,7 @@ class Step:
 
 def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: int) -> list[Call]:
     head, target = task.layer, task.layers[-1].name
-    layers = (*task.layers, *clamps_after(graph, target))
+    layers = (head, *task.fused, *clamps_after(graph, target))
     if head.op in JOINS:
         starts = accumulate((job.target.channels for job, _ in cuts), initial=0)
         *copies, last = (
@@ -73,13 +88,23 @@ def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: 
             for (job, cut), source, start in zip(cuts, head.inputs, starts, strict=False)
         )
         return [*copies, replace(last, layers=(head, *score_curves(head), *layers[1:]))]
-    inner = {layer.name for layer in task.layers}
-    source, *others = (name for layer in task.layers for name in layer.inputs if name not in inner)
-    operand = others[0] if others else None
-    if head.op is Op.MULTIPLY and head.input_shape != head.output_shape:
-        source, operand = head.inputs[1], head.inputs[0]
-    call = Call(*cuts[0], layers, source, target, operand, head.first_channel // lanes)
-    return [replace(call, unpooled=task.written[0] if len(task.written) > 1 else None)]
+    inner = {layer.name for layer in layers}
+    source, operand, *_ = *(name for x in layers for name in x.inputs if name not in inner), None
+    if head.is_gate:
+        _, source, operand = Gate.of(head)
+    gate = Gate.of(*task.on_read) if task.on_read else None
+    return [
+        Call(
+            *cuts[0],
+            layers,
+            gate.map if gate else source,
+            target,
+            operand,
+            source_plane=head.first_channel // lanes,
+            unpooled=task.written[0] if len(task.written) > 1 else None,
+            gate=gate,
+        )
+    ]
 
 
 def clamps_after(graph: Graph, name: str) -> Iterator[Layer]:
@@ -101,7 +126,7 @@ def place_tensors(
         name
         for step in steps
         for call in step.calls
-        for name in (call.source, call.operand, *call.targets)
+        for name in (call.source, call.operand, call.gate and call.gate.vector, *call.targets)
     }
     # The layers inside a chain that the host runs have no buffer in the shared memory.
     inner = [step.target for step in steps if step.target not in word_addresses]

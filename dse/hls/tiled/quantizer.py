@@ -41,6 +41,7 @@ class Numbers:
     biases: Array
     shift: int
     residual_shift: int
+    gate_shift: int
     activations: tuple[Activation, Activation]
 
 
@@ -65,6 +66,11 @@ class Quantizer:
 
     def numbers(self, call: Call) -> Numbers:
         source, target = self.fraction_bits[call.source], self.fraction_bits[call.target]
+        gate_shift = 0
+        if call.gate:
+            product = source + self.fraction_bits[call.gate.vector]
+            gate_shift = self._shift(product - self._format(self.model.peaks[call.gate.product]))
+            source = product - gate_shift
         operand = self.fraction_bits[call.operand] if call.operand else 0
         weights, biases = self._folded(call)
         # A bias is added to the sum, so the sum's format must leave room for it.
@@ -84,9 +90,8 @@ class Quantizer:
             self._activation(first, before, start, middle, self.bits + SPARE_BITS),
             self._activation(second, after, middle, target, self.bits),
         )
-        shifts = source + weight_format - start, operand - middle
-        shift, residual_shift = np.clip(shifts, -self.bits - SPARE_BITS, _MAX_SHIFT).tolist()
-        return Numbers(weights, biases, shift, residual_shift, activations)
+        shift, residual_shift = map(self._shift, (source + weight_format - start, operand - middle))
+        return Numbers(weights, biases, shift, residual_shift, gate_shift, activations)
 
     def encode_weights(self, call: Call, weights: Array, most_bits: int) -> tuple[Array, int]:
         """Return the weights as the kernel's numbers, and their fraction bits."""
@@ -125,6 +130,9 @@ class Quantizer:
 
     def _format(self, peak: float) -> int:
         return self.arithmetic.fraction_bits(peak * self.headroom)
+
+    def _shift(self, bits: int) -> int:
+        return min(max(bits, -self.bits - SPARE_BITS), _MAX_SHIFT)
 
     def _input_peak(self, stage: list[Layer]) -> float:
         return self.model.peaks[stage[0].inputs[0]]

@@ -64,7 +64,10 @@ class Reference:
     def _run_call(self, call: Call, numbers: Numbers) -> list[Array]:
         operand = self._encoded(call.operand) if call.operand else np.zeros(())
         weights = operand if call.job.scales else numbers.weights
-        sums = self.sums(call, self._encoded(call.source), weights)
+        x = self._encoded(call.source)
+        if call.gate:
+            x = self.arithmetic.encode(x * self._encoded(call.gate.vector), -numbers.gate_shift)
+        sums = self.sums(call, x, weights)
         x = self.arithmetic.rescale(sums + numbers.biases.reshape(-1, 1, 1), numbers.shift)
         x = self._activate(numbers.activations[0], x)
         if call.job.has_residual:

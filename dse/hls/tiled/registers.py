@@ -65,7 +65,6 @@ class Blocks:
     bias_words: int
     taps: Noted[int, "Buffer entries for one pair of slices, and for one output slice."]
     slice_words: int
-    are_kept: Noted[int, "Each copy of the buffer keeps its block while the tiles sweep the map."]
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,9 @@ class Registers:
     input_pieces: Noted[int, "Loads over which each tile is summed."]
     writes_output: Noted[int, "The store writes the map, its 2 x 2 max pool, or both."]
     writes_pooled: int
+    keeps_weights: Noted[int, "What stays in each copy of the buffers, and is not loaded again."]
+    keeps_inputs: int
+    is_gated: Noted[int, "Each input channel is scaled by its value in `gates`."]
     has_residual: int
     residual: int
     first_curve: Noted[str, "Before the residual is added, and after."]
@@ -90,6 +92,7 @@ class Registers:
     output: Map
     weights: Blocks
     pooled: Map
+    gates: Map
 
 
 def axis_registers(job: Job, cut: Tiling, axis: int, walk: str) -> Axis:

@@ -90,6 +90,7 @@ def _kernel_values(accelerator: Accelerator, tool: Tool) -> dict[str, Any]:
         "memory_words": accelerator.memory_words,
         "adds": any(job.has_residual for job in jobs),
         "pools": has_pools(jobs),
+        "gates": "gates" in accelerator.buffers,
         "spreads": any(job.spreads for job in jobs),
         "slides": "lines" in accelerator.buffers,
         "leaky_stages": [_STAGES[stage] for stage in stages_with(Curve.LEAKY, jobs)],

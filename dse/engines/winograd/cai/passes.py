@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dse.graph import Graph, Layer, Op, Shape, Task
+from dse.graph import Graph, Layer, Op, Task
 from dse.passes.marks import marked
 
 _POOLS = (Op.MAX_POOL, Op.AVG_POOL)
@@ -25,13 +25,9 @@ def _followers(graph: Graph, task: Task) -> list[Layer]:
     readers = graph.readers[task.layers[-1].name]
     if task.layer.op is Op.CONV:
         return [layer for layer in readers if layer.op in _POOLS][:1]
-    if task.layer.op is Op.CONV_TRANSPOSE or _is_gate(task.layer):
+    if task.layer.op is Op.CONV_TRANSPOSE or task.layer.is_gate:
         return _path_to_convolution(graph, task.layers[-1])
     return []
-
-
-def _is_gate(layer: Layer) -> bool:
-    return layer.op is Op.MULTIPLY and Shape(layer.output_shape.channels) in layer.input_shapes
 
 
 def _path_to_convolution(graph: Graph, layer: Layer) -> list[Layer]:

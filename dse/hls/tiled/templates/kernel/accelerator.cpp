@@ -16,7 +16,7 @@ overlap({{ loaders }}, {{ storers }}, job, scaling,
                     {{ filled(side) }}, {{ filled(other) }},
                     {{ tables }}sums_{{ sums }}, sums_{{ other_sums }});
 {%- else %}
-overlap({{ loaders }}, job, at, next, loading, computing,
+overlap({{ loaders }}, job, scaling, at, next, loading, computing,
                     {{ filled(side) }}, {{ filled(other) }}, sums_ping);
 {%- endif %}
 {% endmacro %}
@@ -29,7 +29,7 @@ static void overlap({{ ports.declare("load") }},
                     const Job &job, const Scaling &scaling, Position &at, Step &next,
                     const Step &loading, const Step &computing, const Step &storing,
 {% else %}
-static void overlap({{ ports.declare("load") }}, const Job &job,
+static void overlap({{ ports.declare("load") }}, const Job &job, const Scaling &scaling,
                     Position &at, Step &next, const Step &loading, const Step &computing,
 {% endif %}
                     Inputs next_inputs[INPUT_PORTS], Weights next_weights[OUTPUT_PORTS],
@@ -42,7 +42,7 @@ static void overlap({{ ports.declare("load") }}, const Job &job,
 {% endif %}
 #pragma HLS INLINE off
     locate(job, at, next);
-    load({{ loaders }}, job, loading, next_inputs, next_weights, next_biases);
+    load({{ loaders }}, job, scaling, loading, next_inputs, next_weights, next_biases);
     compute(job, computing, inputs, weights, biases, sums);
 {% if design.ping_pong == "all" %}
     store({{ storers }}, job, scaling, storing, {{ tables }}finished);
@@ -107,7 +107,7 @@ steps:
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.steps }}
         const Step step = next;
         locate(job, at, next);
-        load({{ loaders }}, job, step, {{ filled("ping") }});
+        load({{ loaders }}, job, scaling, step, {{ filled("ping") }});
         compute(job, step, {{ filled("ping") }}, sums_ping);
         store({{ storers }}, job, scaling, step, {{ tables }}sums_ping);
     }

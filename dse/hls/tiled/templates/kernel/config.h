@@ -36,6 +36,9 @@ const int SUM_DISTANCE = {{ sum_distance }};
 {% if slides %}
 const int LINE_WORDS = {{ buffers.lines.depth }};
 {% endif %}
+{% if gates %}
+const int GATE_DEPTH = {{ buffers.gates.depth }};
+{% endif %}
 {% if table_stages %}
 const int TABLES = {{ table_stages | length }};
 const int TABLE_POINTS = {{ buffers.tables.depth }};

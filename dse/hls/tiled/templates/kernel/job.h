@@ -46,6 +46,8 @@ struct Scaling {
     // Right shifts that bring a sum, and a residual, to the format in which they are added.
     int32_t shift;
     int32_t residual_shift;
+    // Brings the product of an input and its gate to the format that the weights expect.
+    int32_t gate_shift;
     Activation first;
     Activation second;
 };

@@ -2,17 +2,54 @@
 #ifndef DSE_LOAD_H
 #define DSE_LOAD_H
 
+{% if gates %}
+#include "finish.h"
+{% endif %}
 #include "step.h"
 
+{% if gates %}
+// Fetches one word of a squeeze-and-excitation gate for each of the port's planes.
 template <int PORT>
-void load_inputs(const Word *memory, const Job &job, const Step &step, Inputs inputs) {
+void load_gates(const Word *memory, const Job &job, const Step &step, Word gates[GATE_DEPTH]) {
+#pragma HLS INLINE
+    const int start = job.gates.base + port_start(job.gates, step.gates, PORT);
+    PROBE(run(probe::INPUT, PORT));
+gate_words:
+    for (int i = 0; i < job.gates.run_words; i++) {
+#pragma HLS PIPELINE II=1
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ buffers.gates.depth }}
+        PROBE(word(probe::INPUT, PORT));
+        gates[i] = memory[start + i];
+    }
+}
+
+inline Value gated(Value value, Value gate, int shift) {
+#pragma HLS INLINE
+    const Wide product = value * gate;
+{% if design.is_float %}
+    return product;
+{% else %}
+    return Value(clamp(rescale(product, shift), -(1 << (BITS - 1)), (1 << (BITS - 1)) - 1));
+{% endif %}
+}
+
+{% endif %}
+template <int PORT>
+void load_inputs(const Word *memory, const Job &job, const Scaling &scaling, const Step &step,
+                 Inputs inputs) {
 #pragma HLS INLINE off
     const Map &map = job.input;
-    if (PORT >= map.ports) return;
+    if (PORT >= map.ports || step.has_inputs) return;
     const int start = map.base + port_start(map, step.input, PORT);
     Runs runs = {start, start, 0};
     Place place = {0, 0};
     int pixel = 0;
+{% if gates %}
+    static Word gates[GATE_DEPTH];
+{{ bind_storage("gates", buffers.gates.storage) }}
+    if (job.is_gated) load_gates<PORT>(memory, job, step, gates);
+    int plane = 0;
+{% endif %}
 input_runs:
     for (int run = 0; run < map.runs; run++, runs.advance(map)) {
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.input_runs }}
@@ -26,9 +63,17 @@ input_runs:
         input_lanes:
             for (int lane = 0; lane < LANES; lane++) {
 #pragma HLS UNROLL
-                inputs[place.base + pixel][place.bank][lane] = get_lane(word, lane);
+                Value value = get_lane(word, lane);
+{% if gates %}
+                if (job.is_gated) value = gated(value, get_lane(gates[plane], lane), scaling.gate_shift);
+{% endif %}
+                inputs[place.base + pixel][place.bank][lane] = value;
             }
-            if (wraps(pixel, map.slice_words)) place.advance(map.banks, map.slice_words);
+            if (!wraps(pixel, map.slice_words)) continue;
+            place.advance(map.banks, map.slice_words);
+{% if gates %}
+            plane++;
+{% endif %}
         }
     }
 }
@@ -105,13 +150,13 @@ weight_words:
 }
 
 // All ports fetch inputs side by side, then weights.
-static void load({{ ports.declare("load") }}, const Job &job, const Step &step,
-                 Inputs inputs[INPUT_PORTS], Weights weights[OUTPUT_PORTS],
+static void load({{ ports.declare("load") }}, const Job &job, const Scaling &scaling,
+                 const Step &step, Inputs inputs[INPUT_PORTS], Weights weights[OUTPUT_PORTS],
                  Biases biases[OUTPUT_PORTS]) {
 #pragma HLS INLINE off
     if (!step.is_valid) return;
 {% for port in range(design.input_ports) %}
-    load_inputs<{{ port }}>(load{{ port }}, job, step, inputs[{{ port }}]);
+    load_inputs<{{ port }}>(load{{ port }}, job, scaling, step, inputs[{{ port }}]);
 {% endfor %}
 {% for port in range(design.output_ports) %}
     load_weights<{{ port }}>(load{{ port }}, job, step, weights[{{ port }}], biases[{{ port }}]);

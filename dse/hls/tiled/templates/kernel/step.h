@@ -8,7 +8,7 @@
 // Which piece comes next. The last field changes fastest.
 struct Position {
     bool is_past_end;
-    int filled;  // copies of the weight buffer that hold blocks of this output piece
+    int filled;  // copies of the buffers that hold what this step would keep
     int group, output_piece, row, column, input_piece;
 };
 
@@ -27,9 +27,10 @@ struct Corner {
 };
 
 struct Step {
-    bool is_valid, starts_tile, ends_tile, has_weights;
+    bool is_valid, starts_tile, ends_tile;
+    bool has_inputs, has_weights;  // from an earlier step
     Span rows, columns;
-    Corner input, output{{ ", pooled" if pools }};
+    Corner input, output{{ ", pooled" if pools }}{{ ", gates" if gates }};
     int weights;  // where the piece's blocks start
 };
 
@@ -94,6 +95,9 @@ static void locate(const Job &job, Position &at, Step &step) {
 
     const int piece = job.mode == MIX ? at.input_piece : at.output_piece;
     step.input = corner_of(job.input, at.group, piece, step.rows.window, step.columns.window);
+{% if gates %}
+    step.gates = corner_of(job.gates, at.group, piece, 0, 0);
+{% endif %}
     const int top = is_global ? 0 : step.rows.origin, left = is_global ? 0 : step.columns.origin;
     step.output = corner_of(job.output, at.group, at.output_piece, top, left);
 {% if pools %}
@@ -101,15 +105,17 @@ static void locate(const Job &job, Position &at, Step &step) {
 {% endif %}
     const int tile_row = at.group * job.output_pieces + at.output_piece;
     step.weights = (tile_row * job.input_pieces + at.input_piece) * job.weights.piece_words;
-    step.has_weights = job.weights.are_kept && at.filled == LOADED_COPIES;
+    step.has_inputs = job.keeps_inputs && at.filled == LOADED_COPIES;
+    step.has_weights = job.keeps_weights && at.filled == LOADED_COPIES;
 
     const bool ends_sum = wraps(at.input_piece, job.input_pieces);
     const bool ends_map =
         ends_sum && wraps(at.column, job.columns.pieces) && wraps(at.row, job.rows.pieces);
     step.ends_tile = is_global ? ends_map : ends_sum;
-    at.filled = ends_map ? 0 : least(at.filled + 1, LOADED_COPIES);
-    if (ends_map && wraps(at.output_piece, job.output_pieces) && wraps(at.group, job.groups))
-        at.is_past_end = true;
+    const bool ends_group = ends_map && wraps(at.output_piece, job.output_pieces);
+    const bool is_stale = job.keeps_inputs ? ends_group : ends_map;
+    at.filled = is_stale ? 0 : least(at.filled + 1, LOADED_COPIES);
+    if (ends_group && wraps(at.group, job.groups)) at.is_past_end = true;
 }
 
 // Where one port's part of a tile starts, from the map's base. The last planes move inwards too.
