@@ -56,6 +56,7 @@ def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]
 
 def pinned_keys(table: Mapping[str, Any], *engines: type[Design]) -> dict[str, Any]:
     """Return a few of a design's keys, each read as the first engine that has it would."""
+    table = merged({}, table)
     checked = validate(_any_keys_of(engines), table, "--set")
     return {key: getattr(checked, key) for key in table}
 

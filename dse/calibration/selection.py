@@ -69,7 +69,8 @@ class Selection:
         """Return the unknowns that would explain the builds about as well in one's place."""
         kept = [other for other in chosen.values if other != unknown]
         swaps = ((*kept, other) for other in self._open() if other not in chosen.values)
-        limit = chosen.misfit + EVIDENCE * self._variance(chosen)
+        # Curves are too coarse to rule out a rival that is within the expected scatter.
+        limit = chosen.misfit + EVIDENCE * max(self._variance(chosen), self.scatter**2)
         return [list(each.values)[-1] for each in self._explanations(swaps) if each.misfit < limit]
 
     def left_out_error(self) -> float | None:

@@ -82,7 +82,7 @@ def sweep(
 
 
 def _print_rows(found: "Sweep", folder: Path) -> None:
-    from dse.study.sweep.target import row_label
+    from dse.study.sweep.target import row_cause, row_label
 
     screen = console()
     for model, smallest in found.smallest_boards.items():
@@ -93,7 +93,7 @@ def _print_rows(found: "Sweep", folder: Path) -> None:
                 figures = (f"{best[key]:,.2f}" for key in ("latency_ms", "fps", "power_w"))
                 met.add_row(row_label(row), *figures, ", ".join(best["summary"].split(", ")[:2]))
             else:
-                unmet.add_row(row_label(row), row["reason"].partition(". ")[0].rpartition(": ")[2])
+                unmet.add_row(row_label(row), row_cause(row))
         screen.print(f"{model} (predicted)", style="bold")
         screen.print(*(part for part in (met, unmet) if part.rows))
         board = row_label(smallest) if smallest else "none"

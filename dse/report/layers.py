@@ -33,6 +33,7 @@ def layer_times(result: Result) -> Section:
         "type": "category",
         "labelalias": names,
         "tickangle": -60,
+        "tickfont": {"size": 11},
         "range": [-0.5, max(len(costs), _FEWEST_BAR_SLOTS) - 0.5],
     }
     layout = {

@@ -7,7 +7,7 @@ from dse.graph import Graph
 from dse.report.page import Card, Figure, Section, Table, cell_text, html_page, plain, range_text
 from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, log_axis
 from dse.study.sweep.run import Sweep
-from dse.study.sweep.target import Row, row_label
+from dse.study.sweep.target import Row, row_cause, row_label
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 
@@ -127,24 +127,13 @@ def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Sec
 
 
 def _table(rows: list[Row]) -> Section:
-    headers = (
-        "Model",
-        "Board",
-        "ms",
-        "fps",
-        "W",
-        "GOPS/W",
-        "DSP",
-        "RAM blocks",
-        "LUT",
-        "Design",
-        "File",
-    )
+    headers = ("#", "Model", "Board", "ms", "fps", "W", "GOPS/W", "DSP", "BRAM", "LUT", "Design")
     cells = []
-    for row in rows:
-        best = row["best"] or {"resources": {}, "summary": row["reason"]}
+    for number, row in enumerate(rows, 1):
+        best = row["best"] or {"resources": {}, "summary": f"none: {row_cause(row)}"}
         used = best["resources"]
         figures = [best.get(key) for key in ("latency_ms", "fps", "power_w", "gops_per_w")]
         size = (used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut"))
-        cells.append((row["model"], row_label(row), *figures, *size, best["summary"], row["file"]))
-    return Section("Every target", "Click a header to sort.", table=Table(headers, cells))
+        cells.append((number, row["model"], row_label(row), *figures, *size, best["summary"]))
+    text = "Click a header to sort. The name of a row's file in designs/ starts with its number."
+    return Section("Every target", text, table=Table(headers, cells))

@@ -14,9 +14,14 @@ def upgrades(result: Result) -> dict[str, Result]:
     graph, platform, design = result.graph, result.platform, result.design
     pinned = {"precision": design.precision, "clock_mhz": design.clock_mhz}
     spaces = design.spaces(graph, platform, pinned)[:1]
+    widths = [
+        [key]
+        for key, size in design
+        if type(size) is int and design.replace(**{key: 2 * size}).multipliers > design.multipliers
+    ]
     wider = [
         other
-        for other in _doubled(result, ([key] for space in spaces for key in space.hardware))
+        for other in _doubled(result, widths)
         if other.design.multipliers > 1.5 * design.multipliers
     ]
     deeper = [
@@ -24,8 +29,9 @@ def upgrades(result: Result) -> dict[str, Result]:
         for other in _doubled(result, (space.buffers for space in spaces))
         if other.resources != result.resources
     ]
+    links = "memory and PCIe" if platform.link else "memory"
     tried = {
-        "Twice the memory bandwidth": [evaluate(graph, _faster(platform), design)],
+        f"Twice the {links} bandwidth": [evaluate(graph, _faster(platform), design)],
         "Twice the multipliers (DSP)": wider,
         "Twice the buffers (BRAM)": deeper,
     }

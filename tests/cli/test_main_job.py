@@ -46,6 +46,11 @@ def test_a_design_saved_on_windows_in_capitals_reads_the_same(run_dse, small_mod
     assert json.loads(saved) == json.loads(clean)
 
 
+def test_one_channels_depth_can_be_pinned(run_dse):
+    done = run_dse("explore", "sobel", "-p", "zybo", "--set=fifo_depth.image_to_convx=77", "--json")
+    assert json.loads(done.stdout)["best"]["design"]["fifo_depth"]["image_to_convx"] == 77
+
+
 @pytest.mark.parametrize(
     ("arguments", "design", "status", "message"),
     [

@@ -103,13 +103,20 @@ def test_the_sweep_report_sorts_and_shows_the_papers_processors(visit, tmp_path)
     study = dse.Study(models="yolov4-tiny-coal", platforms=["zedboard", "zybo"], engine="tiled")
     dse.save(dse.sweep(study, jobs=1), tmp_path)
     page = visit(tmp_path / "report.html")
-    boards = page.locator("tbody td:nth-child(2)")
+    boards = page.locator("tbody td:nth-child(3)")
 
     page.get_by_role("button", name="DSP").click()
     assert boards.all_inner_texts() == ["zybo", "zedboard"]
     page.get_by_role("button", name="DSP").click()
     assert boards.all_inner_texts() == ["zedboard", "zybo"]
     assert "GeForce RTX 2060" in page.locator(".figure").first.text_content()
+
+
+def test_a_filter_on_a_card_shows_the_link_and_a_wider_kernel(visit, tmp_path):
+    dse.save(dse.simulate("sobel", "de5-net", "almomany2020"), tmp_path)
+    page = visit(tmp_path / "report.html")
+    assert "PCIe 3.7 GB/s" in page.locator(".figure").first.text_content()
+    assert page.get_by_role("cell", name="Twice the multipliers").count() == 1
 
 
 def test_the_frame_loop_report_draws(visit, run_dse, tmp_path):

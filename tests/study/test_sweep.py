@@ -66,6 +66,7 @@ def test_studies_open_in_optuna_and_changed_inputs_are_searched_again(darknet, t
     assert changed.rows[0]["best"]["latency_ms"] > first.rows[0]["best"]["latency_ms"]
     url = f"sqlite:///{tmp_path}/studies.db"
     stored = optuna.load_study(study_name=optuna.get_all_study_names(url)[0], storage=url)
+    assert stored.metric_names == ["latency_ms", "power_w"]
     assert min(t.values[0] for t in stored.best_trials) == first.rows[0]["best"]["latency_ms"]
 
 

@@ -1,5 +1,6 @@
 """One Optuna study for each target: its Pareto front as trials, and its row as an attribute."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution
-from optuna.exceptions import OptunaError
+from optuna.exceptions import ExperimentalWarning, OptunaError
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 from sqlalchemy import URL
@@ -52,6 +53,8 @@ class Store:
             study = optuna.create_study(
                 study_name=name, storage=self._storage, directions=directions, load_if_exists=True
             )
+            with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+                study.set_metric_names(list(_OBJECTIVES))
             study.add_trials(trials)
             # Written last, so that a study cut short is done again.
             study.set_user_attr("row", row)

@@ -102,6 +102,12 @@ def together(graphs: Sequence[Graph]) -> Graph:
     return Graph("+".join(graph.name for graph in graphs), layers, outputs, precision)
 
 
+def row_cause(row: Row) -> str:
+    """Return why a row has no design, without the advice."""
+    reason: str = row["reason"]
+    return reason.partition(". ")[0].rpartition(": ")[2]
+
+
 def row_label(row: Row) -> str:
     """Return a row's board, with the values that were set."""
     return ", ".join([row["platform"], *(f"{key}={value}" for key, value in row["set"].items())])
