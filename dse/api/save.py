@@ -61,11 +61,13 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
         shlex.join(["dse", "emit", *named, "-d", str(folder / name), "--out", "project"]): result
         for name, result in designs.items()
     }
+    # A fixed chip has no fabric to write HLS for.
+    sources = project_files(found.best) if found.best.platform.chip.lut else {}
     return {
         **{name: design_toml(result.design) for name, result in designs.items()},
         "pareto.csv": to_csv(found.pareto_rows()),
         "report.html": design_report(found.best, [front(found, commands)], [coverage(found)]),
-        **{f"hls/{name}": text for name, text in project_files(found.best).items()},
+        **{f"hls/{name}": text for name, text in sources.items()},
     }
 
 

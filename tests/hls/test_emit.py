@@ -121,3 +121,16 @@ def test_an_intel_board_gets_intel_pragmas_alone(design):
     assert set(files) == {"pragmas.h", "README.md"}
     assert "DSE_PRAGMA(unroll 24)" in files["pragmas.h"]
     assert "HLS" not in files["pragmas.h"]
+
+
+def test_the_header_defines_each_size_once(design):
+    result = dse.simulate(small(), "zedboard", design(engine="winograd", kernel=2))
+    sizes = re.findall(r"#define DSE_(\w+) (\d+)", project_files(result)["pragmas.h"])
+    assert len(dict(sizes)) == len(sizes)
+    assert {("TN", "8"), ("TM", "24"), ("KERNEL", "2"), ("MAX_KERNEL", "1")} <= set(sizes)
+
+
+def test_exploring_a_chip_without_fabric_writes_no_hls(tmp_path):
+    dse.save(dse.explore(small(), "k210"), tmp_path)
+    assert (tmp_path / "design.toml").exists()
+    assert not (tmp_path / "hls").exists()

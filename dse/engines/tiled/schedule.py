@@ -2,21 +2,17 @@
 
 import numpy as np
 
-from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
-from dse.engines.tiled.tiling import Share, Tiling
-from dse.graph import Shape
+from dse.engines.tiled.tiling import Tiling
+from dse.engines.tiled.transfers import load_inputs, load_tables, load_weights, store_tile
 from dse.schedule import (
-    NOTHING,
-    Direction,
     Loop,
     Node,
     Number,
     Overlap,
     Repeat,
     Serial,
-    Transfer,
     Wait,
     ceil_div,
     maximum,
@@ -24,8 +20,7 @@ from dse.schedule import (
     where,
 )
 
-# Cycles that Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
-RUN_SETUP_CYCLES = 17
+# What Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
 STEP_CYCLES = 4
 # Assumed: working out the first step's addresses. Later steps' are found during the step before.
 START_CYCLES = 16
@@ -35,24 +30,12 @@ SUM_DISTANCE = {False: 4, True: 12}
 # A depthwise layer slides a window of this side over its input, through two line buffers.
 WINDOW_SIDE = 3
 LINE_WORDS = 256
-BIAS_BITS = 32
-# A master keeps 512 words in flight, which its shallowest block RAM holds.
-BURST_WORDS, OUTSTANDING_BURSTS = 32, 16
 
 
 def layer_schedule(design: TiledHardware, job: Job, cut: Tiling, compute: Node) -> Node:
-    loads = _load_inputs(design, job, cut), _load_weights(design, job, cut)
-    pipeline = _pipeline(design, cut, *loads, compute, _store(design, job, cut))
-    if not (tables := job.curves.count(Curve.TABLE)):
-        return pipeline
-    return Serial(
-        _on_each_port(design, "weights", "read", 1, tables, table_points(design)), pipeline
-    )
-
-
-def table_points(design: TiledHardware) -> int:
-    """The ends of 512 straight lines, or of one for each int8 value. Each takes a word."""
-    return (1 << min(design.precision.bits, 9)) + 1
+    loads = load_inputs(design, job, cut), load_weights(design, job, cut)
+    pipeline = _pipeline(design, cut, *loads, compute, store_tile(design, job, cut))
+    return Serial(load_tables(design, job), pipeline)
 
 
 def _pipeline(
@@ -89,31 +72,6 @@ def _repeats(*counted: tuple[Number, Node]) -> Node:
     return Serial(*(Repeat(count, node) for count, node in counted if np.any(count)))
 
 
-def _load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
-    patch = (cut.input_rows, cut.input_columns)
-    inputs = _move_patch(design, "input", "read", job.source, cut.inputs, *patch)
-    if not job.is_gated:
-        return inputs
-    gates = _on_each_port(design, "input", "read", cut.inputs.ports, 1, cut.inputs.planes_per_port)
-    return Serial(gates, inputs)
-
-
-def _load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
-    if job.mode is Mode.MAX:
-        return NOTHING
-    return _on_each_port(
-        design, "weights", "read", cut.outputs.ports, 1, block_words(design, job, cut)
-    )
-
-
-def block_words(design: TiledHardware, job: Job, cut: Tiling) -> Number:
-    """Return the length of the run in which one port fetches a step's biases and weights."""
-    inputs = cut.inputs.ports * cut.inputs.planes_per_port * design.lanes
-    words_per_plane = (inputs if job.mode is Mode.MIX else 1) * job.weight_taps
-    bias_words = 0 if job.scales else BIAS_BITS // design.precision.bits
-    return cut.outputs.planes_per_port * (words_per_plane + bias_words)
-
-
 def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:
     """Each pass adds one tap to every sum. A global pool's taps are the pixels of its piece."""
     pixels = cut.rows * cut.columns
@@ -148,56 +106,3 @@ def can_slide(design: TiledHardware) -> Number:
         return False  # A second set of float adders would cost more DSPs than it saves.
     packing = 2 if design.precision.bits == 8 else 1
     return maximum(design.tn, design.tm) >= packing * WINDOW_SIDE**2
-
-
-def _store(design: TiledHardware, job: Job, cut: Tiling) -> Node:
-    def move(direction: Direction, pool: int) -> Node:
-        patch = cut.stored_patch(job, pool)
-        return _move_patch(
-            design, "store", direction, job.stored(pool), cut.outputs, *patch, pool**2
-        )
-
-    write = Serial(*(move("write", pool) for pool in job.pools))
-    return Overlap(write, move("read", 1)) if job.has_residual else write
-
-
-def _move_patch(
-    design: TiledHardware,
-    unit: str,
-    direction: Direction,
-    whole: Shape,
-    planes: Share,
-    rows: Number,
-    columns: Number,
-    cycles_per_word: int = 1,
-) -> Transfer:
-    """Whole rows join into one run, and so do whole planes."""
-    is_whole_rows = columns == whole.width
-    is_whole_planes = is_whole_rows & (rows == whole.height)
-    runs = where(is_whole_planes, 1, planes.planes_per_port * where(is_whole_rows, 1, rows))
-    words = planes.planes_per_port * (rows * columns) / runs
-    return _on_each_port(design, unit, direction, planes.ports, runs, words, cycles_per_word)
-
-
-def _on_each_port(
-    design: TiledHardware,
-    unit: str,
-    direction: Direction,
-    ports: Number,
-    runs: Number,
-    words: Number,
-    cycles_per_word: int = 1,
-) -> Transfer:
-    return Transfer(
-        unit,
-        direction,
-        words,
-        design.word_bytes,
-        runs=runs,
-        blocks=ports,
-        ports=ports,
-        setup_cycles=RUN_SETUP_CYCLES,
-        cycles_per_word=cycles_per_word,
-        burst_words=BURST_WORDS,
-        outstanding=OUTSTANDING_BURSTS,
-    )

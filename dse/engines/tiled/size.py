@@ -8,14 +8,8 @@ from dse.engines.tiled.candidates import MAX_INPUT_SLICES, MAX_OUTPUT_SLICES
 from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
-from dse.engines.tiled.schedule import (
-    BIAS_BITS,
-    LINE_WORDS,
-    WINDOW_SIDE,
-    can_slide,
-    may_slide,
-    table_points,
-)
+from dse.engines.tiled.schedule import LINE_WORDS, WINDOW_SIDE, can_slide, may_slide
+from dse.engines.tiled.transfers import BIAS_BITS, table_points
 from dse.graph import Precision
 from dse.platform import Platform
 from dse.resources import Resources

@@ -12,16 +12,10 @@ from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.job import Job, Mode, job_for
-from dse.engines.tiled.schedule import (
-    BIAS_BITS,
-    block_words,
-    compute_loop,
-    may_slide,
-    sliding_trips,
-    table_points,
-)
+from dse.engines.tiled.schedule import compute_loop, may_slide, sliding_trips
 from dse.engines.tiled.size import buffers
 from dse.engines.tiled.tiling import Tiling, tiling
+from dse.engines.tiled.transfers import BIAS_BITS, block_words, table_points
 from dse.graph import Graph, Shape, Task
 from dse.hls.tiled.program import Call, Step, Tensor, place_tensors, task_calls
 from dse.hls.tiled.registers import (

@@ -7,7 +7,7 @@ import numpy as np
 
 from dse.engines.tiled.curves import Curve, leaky_slope, stages
 from dse.engines.tiled.job import Mode
-from dse.engines.tiled.schedule import BIAS_BITS, table_points
+from dse.engines.tiled.transfers import BIAS_BITS, table_points
 from dse.graph import Layer, Op
 from dse.hls.floats import FloatModel
 from dse.hls.tiled.accelerator import Accelerator

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 from dse.design import design_toml
 from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.curves import Curve
-from dse.engines.tiled.schedule import BURST_WORDS, OUTSTANDING_BURSTS, SUM_DISTANCE
+from dse.engines.tiled.schedule import SUM_DISTANCE
 from dse.engines.tiled.size import has_pools, stages_with
+from dse.engines.tiled.transfers import BURST_WORDS, OUTSTANDING_BURSTS
 from dse.graph import Layer, Op
 from dse.hls import Tool
 from dse.hls.floats import needs_parameters

@@ -12,8 +12,8 @@
 #define DSE_II {{ ii }}
 
 // The largest convolution of the model, and the input that a TR x TC tile of it reads.
-#define DSE_KERNEL {{ kernel }}
-#define DSE_STRIDE {{ stride }}
+#define DSE_MAX_KERNEL {{ kernel }}
+#define DSE_MAX_STRIDE {{ stride }}
 #define DSE_INPUT_ROWS {{ (sizes.tr - 1) * stride + kernel }}
 #define DSE_INPUT_COLUMNS {{ (sizes.tc - 1) * stride + kernel }}
 
@@ -43,6 +43,13 @@
 #define DSE_INTERFACE_MEMORY(name, master) \
     DSE_PRAGMA(HLS INTERFACE m_axi port=name offset=slave bundle=master)
 #define DSE_INTERFACE_CONTROL(name) DSE_PRAGMA(HLS INTERFACE s_axilite port=name bundle=control)
+
+// Or paste plain lines, with your own names:
+//   #pragma HLS PIPELINE II={{ ii }}
+//   #pragma HLS UNROLL factor={{ sizes.tm }}
+//   #pragma HLS UNROLL factor={{ sizes.tn }}
+//   #pragma HLS ARRAY_PARTITION variable=fm_in_buff complete dim=1
+//   #pragma HLS INTERFACE m_axi port=inputs offset=slave bundle=gmem0
 {% elif dialect == "intel" %}
 #define DSE_PRAGMA(text) DSE_PRAGMA_TEXT(text)
 

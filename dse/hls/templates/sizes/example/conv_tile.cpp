@@ -13,7 +13,7 @@ void conv_tile(const data_t *inputs, const data_t *weights, sum_t *outputs) {
     DSE_INTERFACE_MEMORY(weights, gmem1)
     DSE_INTERFACE_MEMORY(outputs, gmem2)
     DSE_INTERFACE_CONTROL(return)
-    const int K = DSE_KERNEL, S = DSE_STRIDE, H = DSE_INPUT_ROWS, W = DSE_INPUT_COLUMNS;
+    const int K = DSE_MAX_KERNEL, S = DSE_MAX_STRIDE, H = DSE_INPUT_ROWS, W = DSE_INPUT_COLUMNS;
     static data_t fm_in_buff[DSE_TN][H][W];
     static data_t wt_buff[DSE_TM][DSE_TN][K][K];
     static sum_t fm_out_buff[DSE_TM][DSE_TR][DSE_TC];
