@@ -144,10 +144,10 @@ def test_a_result_says_when_it_is_outside_the_validation(validation):
     emitted = dse.load_design(dse.engines.engine_class("tiled")(tn=4, tm=8, clock_mhz=100))
     for changed, words in (
         ({}, None),
-        ({"design": emitted}, "never been built"),
+        ({"design": emitted}, "unbuilt"),
         ({"design": known.design.replace(tm=1024)}, "multipliers"),
-        ({"platform": dse.load_platform("zc702")}, "on this board"),
+        ({"platform": dse.load_platform("zc702")}, "this board"),
         ({"platform": dse.load_platform("de1-soc")}, "family of chips"),
     ):
-        notes = [note for note in replace(known, **changed).notes if "Outside" in note]
+        notes = [note for note in replace(known, **changed).notes if "no timed build" in note]
         assert [words in note for note in notes] == ([True] if words else [])
