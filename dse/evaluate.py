@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 from dse.engines import Design
@@ -27,7 +28,7 @@ def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = 
     """Predict one frame, by SimPy ("event") or by the formula."""
     if not design.suits(platform.chip):
         raise InputError(
-            f"a {design.engine} design cannot run on {platform.name}. "
+            f"a {Path(design.engine).stem} design cannot run on {platform.name}. "
             "Take another board, or let dse explore find a design for this one."
         )
     source, graph = graph, design.prepare(graph)

@@ -36,3 +36,6 @@ def main() -> None:
     except DseError as error:
         print("dse: " + inert(" ".join(str(error).splitlines())), file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:  # Standard output's, as on a full disk.
+        print(f"dse: {inert(str(error))}", file=sys.stderr)
+        sys.exit(1)

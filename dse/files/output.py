@@ -16,7 +16,7 @@ def write_files(
 ) -> list[Path]:
     """Write every file, or none if one would replace something that dse did not write."""
     data = {
-        folder / name: content.encode() if isinstance(content, str) else content
+        folder / name: content.encode(errors="replace") if isinstance(content, str) else content
         for name, content in contents.items()
     }
     try:
@@ -33,8 +33,8 @@ def write_files(
             _write_ledger(path, _ledger(path) | {_entry(path, new)})
             write_atomically(path, new)
             _write_ledger(path, others | {_entry(path, new)})
-        for subfolder in {path.parent for path in data} - {folder}:
-            _remove_leftovers(subfolder, data)
+        for subfolder in {name.partition("/")[0] for name in contents if "/" in name}:
+            _remove_leftovers(folder / subfolder, data)
     except OSError as error:
         raise InputError(
             f"{error.filename or folder}: {error.strerror}. Choose a folder that you can write to."
@@ -54,9 +54,13 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def _remove_leftovers(subfolder: Path, current: Container[Path]) -> None:
     """An unedited file of an earlier run would pass for a part of this one."""
-    for path in list(subfolder.iterdir()):
-        if path not in current and path.is_file() and not _is_users(path, None):
-            path.unlink()
+    for ledger in sorted(subfolder.rglob(LEDGER_NAME), reverse=True):
+        for path in list(ledger.parent.iterdir()):
+            if path not in current and path.is_file() and not _is_users(path, None):
+                path.unlink()
+        if list(ledger.parent.iterdir()) == [ledger]:
+            ledger.unlink()
+            ledger.parent.rmdir()
 
 
 def _is_users(path: Path, new: bytes | None) -> bool:

@@ -84,7 +84,8 @@ class Goal(Settings):
             ram_blocks=limit(chip.ram_blocks, self.bram_percent, self.max_bram),
             lut=limit(chip.lut, self.lut_percent, self.max_lut),
         )
-        return allowed - Resources.of(self.reserve)
+        left = allowed - Resources.of(self.reserve)
+        return Resources(*(max(0, count) for count in left.counts().values()))
 
     def admits(self, figures: Figures) -> Number:
         is_fast = figures.latency_ms <= self.max_latency_ms

@@ -9,10 +9,10 @@ from dse.files.output import write_files
 
 
 def test_our_own_files_are_replaced(tmp_path):
-    write_files(tmp_path, {"a.txt": "one", "src/old.c": "x"})
+    write_files(tmp_path, {"a.txt": "one", "src/old.c": "x", "src/gone/old.c": "x"})
     write_files(tmp_path, {"a.txt": "two", "src/new.c": "y"})
     assert (tmp_path / "a.txt").read_text() == "two"
-    assert [path.name for path in tmp_path.glob("src/*.c")] == ["new.c"]
+    assert [path.name for path in tmp_path.glob("src/[!.]*")] == ["new.c"]
 
 
 def test_an_edit_stops_every_write_until_forced(tmp_path):

@@ -16,6 +16,7 @@ from dse.graph import Graph, Layer, Op, Precision, Shape, Task
 # An image has at most colour and alpha. Anything wider is a network, for another engine.
 MAX_CHANNELS = 4
 MAX_STAGES = 100
+MAX_WIDTH = 2**16
 # Rounding to fewer levels than this means that the model expects values around 1, not pixels.
 _LEAST_ROUNDED_LEVELS = 8
 # The floating point of the NumPy reference is exact this far.
@@ -114,6 +115,8 @@ def _input_layers(task: Task) -> list[Layer]:
 def _check_place(layer: Layer, earlier: Sequence[Stage]) -> None:
     if (channels := layer.output_shape.channels) > MAX_CHANNELS:
         raise Unsuited(f"has {channels} channels, and an image at most {MAX_CHANNELS}")
+    if (width := layer.output_shape.width) > MAX_WIDTH:
+        raise Unsuited(f"is {width:,} pixels wide, and a line at most {MAX_WIDTH:,}")
     if len(earlier) >= MAX_STAGES:
         raise Unsuited(f"comes after {MAX_STAGES} stages, which is the limit")
     if earlier and not layer.inputs and layer.output_shape[1:] != earlier[0].layer.output_shape[1:]:
