@@ -1,6 +1,7 @@
 """A task's schedule: its weights are loaded, then its maps pass through in bands of rows."""
 
-from dse.engines.tiled.schedule import DEPTH_CYCLES, RUN_SETUP_CYCLES
+from dse.engines.tiled.schedule import DEPTH_CYCLES
+from dse.engines.tiled.transfers import RUN_SETUP_CYCLES
 from dse.engines.winograd.cai.hardware import CaiHardware
 from dse.graph import Layer, Op, Task
 from dse.schedule import Direction, Loop, Node, Overlap, Repeat, Serial, Transfer, ceil_div
