@@ -18,6 +18,7 @@ _INPUT_SLICES = (1, 2, 3, 4, 7, 8, 16, 32, MAX_INPUT_SLICES)
 _OUTPUT_SLICES = (1, 2, 4, 8, 16, MAX_OUTPUT_SLICES)
 # Tiles this small only serve layers that fit in no other way.
 _FALLBACK_PIXELS = 8
+_HEIGHTS_TRIED = 3
 
 
 class Needs(NamedTuple):
@@ -75,11 +76,11 @@ def _tile_shapes(job: Job, multiple: int) -> list[tuple[int, int]]:
 
 
 def _thrifty_rows(job: Job, limit: int, multiple: int) -> int:
-    """Of the heights down to half the limit, return the tallest that moves the fewest rows."""
+    """Of the few tallest heights within the limit, return the one that moves the fewest rows."""
     height = job.swept.height
     tallest = _even_part(height, limit, multiple)
     return min(
-        range(tallest, tallest // 2, -multiple),
+        range(tallest, tallest // 2, -multiple)[:_HEIGHTS_TRIED],
         key=lambda rows: ceil_div(height, rows) * (rows + job.inputs_under(0, rows)),
     )
 

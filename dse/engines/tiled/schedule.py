@@ -69,7 +69,7 @@ def _pipeline(
 
 def _repeats(*counted: tuple[Number, Node]) -> Node:
     """Leave out what never runs, which spares a search the time to cost it."""
-    return Serial(*(Repeat(count, node) for count, node in counted if np.any(count)))
+    return Serial(*(Repeat(count, node) for count, node in counted if np.count_nonzero(count)))
 
 
 def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:

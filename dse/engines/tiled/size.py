@@ -103,11 +103,12 @@ def kernel_resources(design: TiledHardware, jobs: Sequence[Job], platform: Platf
         logic.accumulators(platform, design.tm, sum_bits(design, jobs)),
         logic.logic(platform, slide_taps * (bits * _SLIDE_LUT_PER_BIT)),
         logic.logic(platform, _EXTRA_MAP_LUT * (has_pools(jobs) + has_gates(jobs))),
-        _gate_lane(design, platform) * (design.input_ports * (design.lanes * has_gates(jobs))),
         _store_lane(design, jobs, platform) * (design.output_ports * design.lanes),
         logic.axi_master(platform, 8 * design.word_bytes) * masters,
-        *(buffer.resources(platform.chip) for buffer in buffers(design, jobs)),
     ]
+    if has_gates(jobs):
+        parts.append(_gate_lane(design, platform) * (design.input_ports * design.lanes))
+    parts += [buffer.resources(platform.chip) for buffer in buffers(design, jobs)]
     return sum(parts, logic.control(platform))
 
 
