@@ -1,12 +1,12 @@
 """Sums over a schedule."""
 
 from dse.schedule.arithmetic import Number, total
-from dse.schedule.nodes import Direction, Node, Repeat, Transfer
+from dse.schedule.nodes import Direction, Node, Repeat, Serial, Transfer
 
 
 def leaves(node: Node) -> dict[Node, Number]:
     """Return every leaf of the tree, with the number of times that it runs."""
-    if not node.children:
+    if not (node.children or isinstance(node, Serial)):
         return {node: 1}
     counts: dict[Node, Number] = {}
     for repeats, child in node.counted_children():
