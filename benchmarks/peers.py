@@ -66,12 +66,10 @@ def main() -> None:
 
     print("| On ResNet-18 | dse | ZigZag | Ratio |\n|---|---|---|---|")
     for name, ours_s in (("explore", explore_s), ("simulate", simulate_s)):
-        print(
-            f"| `dse {name}`, whole process | {ours_s:.2f} s | {search_s:.1f} s | {search_s / ours_s:.0f} |"
-        )
-    print(
-        f"| Designs a second, mapping known | {rate:,.0f} | {known_rate:.1f} | {rate / known_rate:,.0f} |"
-    )
+        figures = f"{ours_s:.2f} s | {search_s:.1f} s | {search_s / ours_s:.0f}"
+        print(f"| `dse {name}`, whole process | {figures} |")
+    figures = f"{rate:,.0f} | {known_rate:.1f} | {rate / known_rate:,.0f}"
+    print(f"| Designs a second, mapping known | {figures} |")
 
 
 if __name__ == "__main__":

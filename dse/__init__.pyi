@@ -9,10 +9,10 @@ from .api.save import save as save
 from .api.save import save_trace as save_trace
 from .api.simulate import simulate as simulate
 from .api.sweep import sweep as sweep
-from .calibration.outcome import Calibration as Calibration
-from .calibration.reports import read_report as read_report
 from .api.validate import save_validation as save_validation
 from .api.validate import validate as validate
+from .calibration.outcome import Calibration as Calibration
+from .calibration.reports import read_report as read_report
 from .design import load_design as load_design
 from .engines import Design as Design
 from .engines import Space as Space

@@ -18,6 +18,8 @@ class Task:
     outputs: tuple[str, ...] = ()
     # Layers that come before `layer`, and are done to its input as that is read.
     on_read: tuple[Layer, ...] = ()
+    # Values that the caller hands over for it or takes from it: the frame, and the results.
+    handed_values: int = 0
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -40,7 +42,7 @@ class Task:
     @cached_property
     def signature(self) -> str:
         """Equal for tasks that cost the same. It is text because text keeps its hash."""
-        return repr([layer.signature for layer in self.layers])
+        return repr([self.handed_values, *(layer.signature for layer in self.layers)])
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,17 @@ class Graph:
             if layer.op is not Op.INPUT:
                 head = layer.fused_into or layer.name
                 chains[head] = [*chains.pop(head, []), layer]
-        ends, tasks = set(self.outputs), []
+        ends = set(self.outputs)
+        tasks: list[Task] = []
+        # Layers that each have an input of their own are a list to cost, with no frame.
+        has_frame = len(self.layers) - sum(map(len, chains.values())) < max(2, len(chains))
         for head, chain in chains.items():
             at = [layer.name for layer in chain].index(head)
             outputs = tuple(layer.name for layer in chain if layer.name in ends)
-            tasks.append(Task(chain[at], tuple(chain[at + 1 :]), outputs, tuple(chain[:at])))
+            handed = sum(self[name].output_shape.size for name in outputs)
+            handed += 0 if tasks else sum(x.output_shape.size for x in self.layers if not x.inputs)
+            after, before = tuple(chain[at + 1 :]), tuple(chain[:at])
+            tasks.append(Task(chain[at], after, outputs, before, handed * has_frame))
         return tuple(tasks)
 
     @property

@@ -104,3 +104,14 @@ def test_a_grid_gives_each_design_s_own_latency(small_model):
         alone = dse.simulate(small_model, "zedboard", design, method="formula", changes=changes)
         assert latency_ms == pytest.approx(alone.latency_ms, rel=1e-3)
     assert np.isnan(grid[2]).all()  # Six channels are not a whole number of 64-bit words.
+
+
+def test_a_frame_pays_to_cross_to_a_card_and_back(darknet):
+    model = darknet(
+        (4, 100, 100), "[convolutional] filters=8 size=1", "[convolutional] filters=2 size=1"
+    )
+    changes = {"platform.host.handover_ns_per_byte": 10, "platform.host.call_us": 0}
+    result = dse.simulate(
+        model, "alveo-u200", TiledDesign(tn=4, tm=8, clock_mhz=200), changes=changes
+    )
+    assert result.host_ms == pytest.approx((4 + 2) * 100 * 100 * 2 * 10e-6)

@@ -85,12 +85,14 @@ class TiledDesign(TiledHardware):
         for call in job.calls:
             cut = tiling(self, call, mapping or fixed_tile(job, self.tr, self.tc))
             schedules.append(layer_schedule(self, call, cut, compute_loop(self, call, cut)))
-        return replace(kernel_call(platform, *schedules), multiplies=direct_multiplies(task, job))
+        return replace(
+            self.kernel_calls(task, platform, *schedules), multiplies=direct_multiplies(task, job)
+        )
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := job_for(task, self.lanes)):
             return host_work(task, platform, self.precision)
-        return kernel_call(platform, floor_schedule(self, job))
+        return self.kernel_calls(task, platform, floor_schedule(self, job))
 
     def resources(self, graph: Graph, platform: Platform) -> Resources:
         return kernel_resources(self, self.jobs(graph), platform)
@@ -104,6 +106,8 @@ class TiledDesign(TiledHardware):
         is_whole = (self.tn % self.lanes == 0) & (self.tm % self.lanes == 0)
         return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)
 
-
-def kernel_call(platform: Platform, *calls: Node) -> Work:
-    return Work("fabric", Serial(*calls), host_ms=len(calls) * platform.host.call_us / 1000)
+    def kernel_calls(self, task: Task, platform: Platform, *calls: Node) -> Work:
+        """The host starts each call, and flushes or copies over what the caller hands it."""
+        handover_ns = task.handed_values * self.precision.bytes * platform.host.handover_ns_per_byte
+        host_us = len(calls) * platform.host.call_us + handover_ns / 1000
+        return Work("fabric", Serial(*calls), host_ms=host_us / 1000)

@@ -8,7 +8,7 @@ import numpy as np
 from dse.engines.base import Mapping, Space
 from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.candidates import fixed_tile
-from dse.engines.tiled.design import TiledDesign, kernel_call
+from dse.engines.tiled.design import TiledDesign
 from dse.engines.tiled.floor import floor_schedule
 from dse.engines.tiled.job import Job, direct_multiplies, job_for
 from dse.engines.tiled.schedule import layer_schedule
@@ -76,14 +76,16 @@ class WinogradDesign(WinogradHardware, TiledDesign):
             return super().work(task, platform, mapping)
         cut, winograd = tiling(self, job, self.completed(job, mapping)), is_winograd(mapping)
         compute = either_loop(self, job, cut, winograd)
-        work = kernel_call(platform, layer_schedule(self, mapped(self, job, mapping), cut, compute))
+        work = self.kernel_calls(
+            task, platform, layer_schedule(self, mapped(self, job, mapping), cut, compute)
+        )
         saving = where(winograd, self.form.saving(job.window), 1)
         return replace(work, multiplies=direct_multiplies(task, job) / saving)
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := self.winograd_job(task)):
             return super().floor(task, platform)
-        return kernel_call(platform, floor_schedule(self, job, best_speedup(self, job)))
+        return self.kernel_calls(task, platform, floor_schedule(self, job, best_speedup(self, job)))
 
     def resources(self, graph: Graph, platform: Platform) -> Resources:
         return softened(self, self.resources_on_dsps(graph, platform), platform)
