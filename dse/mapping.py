@@ -42,14 +42,19 @@ def plan(design: Design, graph: Graph, platform: Platform) -> list[Step]:
 
 def best_cost(design: Design, task: Task, platform: Platform) -> Cost:
     """Return the cost of the fastest mapping. The design's arrays end in an axis of one."""
-    candidates = _held_mappings(design, task)
+    candidates, is_held = _held_mappings(design, task)
     cost = work_cost(_work(design, task, platform, candidates), design, platform)
-    if not any(np.ndim(column) for column in candidates.values()):
+    if not candidates:
         return cost
-    time_ms = cost.time_ms + np.where(design.holds(task, candidates), 0, np.inf)
+    time_ms = np.where(is_held, cost.time_ms, np.inf)
     best = time_ms.argmin(axis=-1, keepdims=True)
     return Cost(
-        *(np.take_along_axis(np.broadcast_to(part, time_ms.shape), best, -1) for part in cost)
+        *(
+            np.take_along_axis(np.broadcast_to(part, time_ms.shape), best, -1)
+            if np.ndim(part)
+            else part
+            for part in cost
+        )
     )
 
 
@@ -72,20 +77,22 @@ def _work(design: Design, task: Task, platform: Platform, mapping: Mapping) -> W
     return Work("in place") if task.layer.in_place else design.work(task, platform, mapping)
 
 
-def _held_mappings(design: Design, task: Task) -> Mapping:
-    """The candidates, less those that no design of the array can hold."""
+def _held_mappings(design: Design, task: Task) -> tuple[Mapping, Number]:
+    """The candidates that some design of the array holds, and which designs hold each."""
     candidates = {} if task.layer.in_place else design.mappings(task)
-    if not candidates or any(np.ndim(column) != 1 for column in candidates.values()):
-        return candidates
+    if not candidates:
+        return {}, True
     count = len(next(iter(candidates.values())))
-    held = np.ones(count, bool) & design.holds(task, candidates)
-    wanted = held.reshape(-1, count).any(axis=0)
-    return {key: column[wanted] for key, column in candidates.items()}
+    is_held = np.ones(count, bool) & design.holds(task, candidates)
+    wanted = is_held.reshape(-1, count).any(axis=0)
+    return {key: np.asarray(column)[wanted] for key, column in candidates.items()}, is_held[
+        ..., wanted
+    ]
 
 
 def _best_mapping(design: Design, task: Task, platform: Platform) -> Mapping:
-    candidates = _held_mappings(design, task)
-    if not any(np.ndim(column) for column in candidates.values()):
-        return candidates
+    candidates, _ = _held_mappings(design, task)
+    if not candidates:
+        return {}
     best = np.argmin(work_cost(design.work(task, platform, candidates), design, platform).time_ms)
     return {key: int(column[best]) for key, column in candidates.items()}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, and_, sub
+from operator import and_, sub
 from typing import Self
 
 from dse.platform import Chip
@@ -29,13 +29,15 @@ class Resources:
         return {name: getattr(self, name) for name in LABELS}
 
     def __add__(self, other: "Resources") -> "Resources":
-        return Resources(*map(add, self.counts().values(), other.counts().values()))
+        return Resources(*map(_plus, self.counts().values(), other.counts().values()))
 
     def __sub__(self, other: "Resources") -> "Resources":
         return Resources(*map(sub, self.counts().values(), other.counts().values()))
 
     def __mul__(self, copies: Number) -> "Resources":
-        return Resources(*(count * copies for count in self.counts().values()))
+        return Resources(
+            *(0 if _is_none(count) else count * copies for count in self.counts().values())
+        )
 
     def within(self, budget: "Resources") -> Number:
         """Return whether every count is at most the budget's."""
@@ -49,3 +51,12 @@ class Resources:
             for name, count in self.counts().items()
             if count > (allowed := getattr(budget, name))
         ]
+
+
+def _plus(first: Number, second: Number) -> Number:
+    return second if _is_none(first) else first if _is_none(second) else first + second
+
+
+def _is_none(count: Number) -> bool:
+    """Most parts use few kinds of resource, and a search need not add arrays of zeros."""
+    return type(count) is int and count == 0

@@ -43,19 +43,24 @@ class Formula:
 
     def critical_cycles(self, node: Node) -> Counter[str]:
         """Split one design's cycles among the units that the layer is waiting for."""
-        if isinstance(node, Wait | Loop | Transfer | Exchange):
-            return Counter({node.unit: self.cycles(node)})
-        if isinstance(node, Overlap) and node.children:
-            split = self.critical_cycles(max(node.children, key=self.cycles))
-            if isinstance(node, Dataflow):
-                split["ramp"] = self._dataflow_cycles(node) - split.total()
-            return split + Counter({"contention": self.cycles(node) - split.total()})
-        split = Counter()
-        for count, child in node.counted_children():
-            if count:
-                for unit, cycles in self.critical_cycles(child).items():
-                    split[unit] += count * cycles
+        split: Counter[str] = Counter()
+        self._blame(node, 1, split)
         return split
+
+    def _blame(self, node: Node, count: Number, split: Counter[str]) -> None:
+        if isinstance(node, Wait | Loop | Transfer | Exchange):
+            split[node.unit] += count * self.cycles(node)
+        elif isinstance(node, Overlap) and node.children:
+            slowest = max(node.children, key=self.cycles)
+            self._blame(slowest, count, split)
+            alone = self.cycles(slowest)
+            ramped = self._dataflow_cycles(node) if isinstance(node, Dataflow) else alone
+            split["ramp"] += count * (ramped - alone)
+            split["contention"] += count * (self.cycles(node) - ramped)
+        else:
+            for repeats, child in node.counted_children():
+                if repeats:
+                    self._blame(child, count * repeats, split)
 
     def _fold(self, node: Node) -> Number:
         match node:

@@ -17,15 +17,15 @@ def leaves(node: Node) -> dict[Node, Number]:
 
 def moved_bytes(node: Node, direction: Direction | None = None) -> Number:
     """Return the traffic to external memory, in one direction or in both."""
-    known: dict[Node, Number] = {}
+    return _bytes_within(node, direction, {})
 
-    def within(node: Node) -> Number:
-        if isinstance(node, Transfer):
-            return node.bytes if direction in (None, node.direction) else 0
-        if isinstance(node, Repeat):
-            return node.count * within(node.body)
-        if node not in known:
-            known[node] = total(within(child) for child in node.children if child.uses_memory)
-        return known[node]
 
-    return within(node)
+def _bytes_within(node: Node, direction: Direction | None, known: dict[Node, Number]) -> Number:
+    if isinstance(node, Transfer):
+        return node.bytes if direction in (None, node.direction) else 0
+    if isinstance(node, Repeat):
+        return node.count * _bytes_within(node.body, direction, known)
+    if node not in known:
+        movers = (child for child in node.children if child.uses_memory)
+        known[node] = total(_bytes_within(child, direction, known) for child in movers)
+    return known[node]

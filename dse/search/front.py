@@ -12,16 +12,16 @@ from dse.search.ranking import Ranking
 
 _SIZE_CLASSES = 12
 _ROWS_PER_CLASS = 3
-FRONT_POINTS = 10
+_FRONT_POINTS = 8
 
 
 def cost_every_size(blocks: Sequence[Block]) -> None:
     """Cost the hardware with the best floors in each class of size, small to large."""
     rows = [np.flatnonzero(np.isfinite(block.bounds).any(axis=1)) for block in blocks]
+    if not any(map(len, rows)):
+        return
     figures = [block.figures(some) for block, some in zip(blocks, rows, strict=True)]
     size = np.log(np.concatenate([part.chip_share.min(axis=1) for part in figures]).clip(1e-9))
-    if not len(size):
-        return
     time_ms = np.concatenate([part.latency_ms.min(axis=1) for part in figures])
     classes = np.digitize(size, np.linspace(size.min(), size.max(), _SIZE_CLASSES + 1)[1:-1])
     order = np.lexsort((size, time_ms))
@@ -52,7 +52,7 @@ def simulate_front(rankings: Sequence[Ranking], goal: Goal) -> None:
     # Spaced along the line from one end of the front to the other, with each axis scaled alike.
     position = (position - position.min(axis=0)) / (np.ptp(position, axis=0) + 1e-12)
     along = position[:, 0] - position[:, 1]
-    marks = np.linspace(along.min(), along.max(), FRONT_POINTS)
+    marks = np.linspace(along.min(), along.max(), _FRONT_POINTS)
     for index, row, column in place[np.unique(np.abs(along - marks[:, None]).argmin(axis=1))]:
         ranking, block = blocks[index]
         ranking.simulate(block, row, column)

@@ -23,7 +23,7 @@ Progress: TypeAlias = Callable[[float], None]
 
 # Hardware choices above which "auto" samples with Optuna, and the most that it then also bounds.
 _ENUMERATION_LIMIT = 50_000
-_FIRST_ROWS = 16
+_FIRST_ROWS = 8
 _MAX_SIMULATIONS = 60
 
 
@@ -47,6 +47,7 @@ def search(
         outcomes[name] = Outcome(designs, shortfalls=shortfalls)
         if blocks:
             rankings[name] = Ranking(graph, goal, blocks)
+    cost_every_size([block for ranking in rankings.values() for block in ranking.blocks])
     for done, (name, ranking) in enumerate(rankings.items()):
         is_small = sum(len(block.bounds) for block in ranking.blocks) <= _ENUMERATION_LIMIT
         is_sampled = strategy == "optuna" or (strategy == "auto" and not is_small)
@@ -67,7 +68,6 @@ def search(
 
 def _find_best(ranking: Ranking, optuna_seed: int | None) -> Iterator[float]:
     """Cost whatever might still beat the best, the most promising first; yield the part done."""
-    cost_every_size(ranking.blocks)
     most_rows = None
     if optuna_seed is not None:
         from dse.search.sampling import sample_hardware
@@ -81,8 +81,9 @@ def _find_best(ranking: Ranking, optuna_seed: int | None) -> Iterator[float]:
         rows = np.argsort(block.bounds.min(axis=1), kind="stable")[:most_rows]
         # A few rows go ahead, since a better winner rules out more of the rest.
         for some in (rows[:_FIRST_ROWS], rows[_FIRST_ROWS:]):
-            block.cost(some, ranking.cutoff)
-            ranking.simulate_leaders(1)
+            if block.bounds[some].min(initial=np.inf) < ranking.cutoff:
+                block.cost(some, ranking.cutoff)
+                ranking.simulate_leaders(1)
     ranking.simulate_leaders(_MAX_SIMULATIONS)
 
 

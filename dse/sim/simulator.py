@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Generator
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import simpy
@@ -34,7 +35,7 @@ class Simulator:
         self._timing = timing
         self._max_spans = max_spans
         self._env = simpy.Environment()
-        self._links: dict[Link, SharedLink] = defaultdict(lambda: SharedLink(self._env))
+        self._links: dict[Link, SharedLink] = defaultdict(partial(SharedLink, self._env))
         self._undisturbed_cycles: dict[Node, float] = {}
         self._masters = 1  # Branches now running that use the memory.
 
