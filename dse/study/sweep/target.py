@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,11 +37,17 @@ class Target:
     def fingerprint(self) -> str:
         """Changes with anything that could change the answer, dse's own code included."""
         question = self.question
-        loaders = [layer.parameters for layer in question.graph.layers if layer.parameters]
-        coefficients = [{key: a.tolist() for key, a in load().items()} for load in loaders]
         engine = Path(str(question.engine or question.pinned.get("engine")))
         engine_code = engine.read_bytes() if engine.is_file() else b""
-        described = repr((question, self.settings, coefficients, engine_code, code_fingerprint()))
+        described = repr(
+            (
+                question,
+                self.settings,
+                _coefficients(question.graph),
+                engine_code,
+                code_fingerprint(),
+            )
+        )
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
@@ -49,7 +55,8 @@ def answer(target: Target, expected_code: str) -> Row:
     """Explore one target. This is all that a worker runs."""
     if code_fingerprint() != expected_code:
         raise InputError("A worker has another version of dse. Install the same one everywhere.")
-    question = target.question
+    graph = target.question.graph
+    question = replace(target.question, graph=_first_seen(graph, _coefficients(graph)))
     row = {"model": question.graph.name, "platform": question.platform.name, "set": target.settings}
     try:
         found = question.answer()
@@ -61,6 +68,17 @@ def answer(target: Target, expected_code: str) -> Row:
         for graph in target.members
     }
     return row | found.to_dict() | {"reason": None} | ({"members_ms": members} if members else {})
+
+
+@lru_cache(maxsize=8)
+def _first_seen(graph: Graph, coefficients: str) -> Graph:
+    """Each target arrives with a copy of its graph; the first copy has its passes worked out."""
+    return graph
+
+
+def _coefficients(graph: Graph) -> str:
+    loaders = [layer.parameters for layer in graph.layers if layer.parameters]
+    return repr([{key: array.tolist() for key, array in load().items()} for load in loaders])
 
 
 @cache
