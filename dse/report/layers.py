@@ -10,7 +10,7 @@ from dse.study.trace import spans
 
 _FEWEST_BAR_SLOTS = 8
 _LONGEST_LABEL = 18
-_FEWEST_SPANS, _MOST_SPANS = 30, 400
+_FEWEST_SPANS, _MOST_SPANS = 12, 400
 
 
 def layer_times(result: Result) -> Section:

@@ -57,14 +57,22 @@ def _pipeline(
     kept_stores = ceil_div(kept, cut.steps_per_tile)
     early_stores = cut.tiles - 1 - late_stores - kept_stores
     middle = _repeats(
-        (steps - kept - 1 - early_stores, busy),
-        (early_stores, Overlap(busy, store)),
-        (kept - kept_stores, lighter),
-        (kept_stores, Overlap(lighter, store)),
+        *_in_order(steps - kept - 1, early_stores, cut.steps_per_tile, busy, store),
+        *_in_order(kept, kept_stores, cut.steps_per_tile, lighter, store),
         (1 - late_stores, compute),
         (late_stores, Overlap(compute, store)),
     )
     return Serial(control, load, middle, store)
+
+
+def _in_order(
+    steps: Number, stores: Number, steps_per_tile: Number, step: Node, store: Node
+) -> list[tuple[Number, Node]]:
+    """Spread the stores among the steps as the kernel does, so that a trace shows its order."""
+    others = steps - stores * steps_per_tile
+    first = minimum(others, 1)
+    tile = Serial(_repeats((steps_per_tile - 1, step)), Overlap(step, store))
+    return [(first, step), (stores, tile), (others - first, step)]
 
 
 def _repeats(*counted: tuple[Number, Node]) -> Node:
