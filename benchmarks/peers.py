@@ -16,6 +16,7 @@ import dse
 from dse.engines.tiled import TiledDesign
 
 ZIGZAG = "zigzag-dse==3.10.0"
+BASELINE = Path(__file__).parents[2] / "shared/peers/zigzag_baseline.py"
 REPEATS = 5
 
 
@@ -49,9 +50,11 @@ def formula_designs_per_s(model: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("baseline", type=Path, help="the zigzag_baseline.py that times ZigZag")
+    parser.add_argument("--baseline", type=Path, default=BASELINE, help="the script for ZigZag")
     parser.add_argument("--venv", type=Path, default=Path("build/zigzag"), help="for ZigZag")
     arguments = parser.parse_args()
+    if not arguments.baseline.is_file():
+        parser.error(f"{arguments.baseline}: no such file. Name it with --baseline.")
     model = install_zigzag(arguments.venv)
     use_one_core()
     command = [arguments.venv / "bin/python", arguments.baseline, model, "--known-mapping"]

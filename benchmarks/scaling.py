@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -21,33 +21,35 @@ def deep_network(layers: int) -> str:
     return "\n".join(["input(3, 32, 32)", *convolutions])
 
 
-def api_s(call: Callable[[], object]) -> float:
+def api_s(name: str, *arguments: object, **keywords: object) -> float:
+    function = getattr(dse, name)
     start_s = time.process_time()
-    call()
+    function(*arguments, **keywords)
     return time.process_time() - start_s
 
 
-def time_target(model: str, shape: str | None, board: str, engine: str, out: Path) -> list[str]:
+def time_target(
+    api: Executor, model: str, shape: str | None, board: str, engine: str, out: Path
+) -> list[str]:
     """Return a cell for each command: the process's CPU seconds, then the API call's."""
-    design, source = out / "design.toml", {"input_shape": shape}
+    design, project = out / "design.toml", out / "project"
+    call = partial(api.submit, api_s, input_shape=shape)
     commands = {
-        ("inspect",): partial(dse.describe_model, model, **source),
+        ("inspect",): partial(call, "describe_model", model),
         ("explore", "-p", board, "--engine", engine, "--out", out): partial(
-            dse.explore, model, board, engine=engine, **source
+            call, "explore", model, board, engine=engine
         ),
-        ("simulate", "-p", board, "-d", design): partial(
-            dse.simulate, model, board, design, **source
-        ),
-        ("emit", "-p", board, "-d", design, "--out", out / "project"): partial(
-            dse.emit, model, board, design, out / "project", **source
+        ("simulate", "-p", board, "-d", design): partial(call, "simulate", model, board, design),
+        ("emit", "-p", board, "-d", design, "--out", project): partial(
+            call, "emit", model, board, design, project
         ),
     }
     cells, peak_mib = [], 0.0
-    for arguments, call in commands.items():
+    for arguments, submit in commands.items():
         usage = measure(DSE, *arguments, model, *(["--input-shape", shape] if shape else []))
         if usage.status:
             return [*cells, "no design"]
-        cells.append(f"{usage.cpu_s:.1f} / {api_s(call):.2f}")
+        cells.append(f"{usage.cpu_s:.1f} / {submit().result():.2f}")
         peak_mib = max(peak_mib, usage.peak_mib)
     return [*cells, f"{peak_mib:.0f}"]
 
@@ -57,7 +59,8 @@ def main() -> None:
     parser.add_argument(
         "models", nargs="*", help="more networks, such as yolov4.cfg and vgg-16.cfg"
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    # API calls run apart, since a child's peak memory starts from its parent's.
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as api:
         networks: list[tuple[str, str | None]] = [(m, None) for m in parser.parse_args().models]
         for layers in (3, 200, 2000):
             path = Path(scratch, f"{layers}-layers.net")
@@ -73,7 +76,9 @@ def main() -> None:
         print("|---" * 8 + "|")
         for number, (model, shape, engine) in enumerate(cases):
             for board in BOARDS:
-                cells = time_target(model, shape, board, engine, Path(scratch, f"{number}{board}"))
+                cells = time_target(
+                    api, model, shape, board, engine, Path(scratch, f"{number}{board}")
+                )
                 name = f"{Path(model).stem} {shape or ''}".strip()
                 print("| " + " | ".join([name, engine, board, *cells]) + " |", flush=True)
 
