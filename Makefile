@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Not PYTHON, which would reach the Makefiles of the projects that the tests emit.
+BASE_PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: demo test lint
@@ -16,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(BASE_PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
