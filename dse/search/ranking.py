@@ -24,7 +24,6 @@ class Ranking:
     blocks: Sequence[Block]
     # The simulated designs that meet the goal.
     results: list[Result] = field(default_factory=list)
-    simulations: int = 0
 
     @property
     def best(self) -> Result | None:
@@ -54,7 +53,6 @@ class Ranking:
 
     def simulate(self, block: Block, row: int, column: int) -> None:
         result = evaluate(self.graph, block.table.platform, block.table.design(row, column))
-        self.simulations += 1
         if self.goal.admits(Figures.of(result)):
             self.results.append(result)
         # Larger buffers that give the very same time run the same tiles, so are settled too.
