@@ -30,7 +30,9 @@ def explore(
     json: options.Json = False,
 ) -> None:
     """Find the best accelerator, and write its design, report and HLS project."""
-    goal = dse.Goal.from_table(options.goal_table(locals()), "options")
+    from dse.files.settings import validate
+
+    goal = validate(dse.Goal, options.goal_table(locals()), "options")
     with progress_bar("Searching") as progress:
         found = dse.explore(
             model,

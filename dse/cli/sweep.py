@@ -56,7 +56,7 @@ def sweep(
 ) -> None:
     """Explore many models, boards and settings, and name the smallest board that will do."""
     given = locals() | {"set": options.changes(assignments), "goal": options.goal_table(locals())}
-    from dse.files.settings import merged
+    from dse.files.settings import merged, validate
 
     given |= {"models": models or None, "platforms": platforms or None}
     if not (study or (models and platforms)):
@@ -65,7 +65,7 @@ def sweep(
         )
     written = dse.Study.read(study).model_dump(exclude_unset=True) if study else {}
     chosen = {key: given[key] for key in dse.Study.model_fields if given[key] is not None}
-    plan = dse.Study.from_table(merged(written, chosen), "sweep")
+    plan = validate(dse.Study, merged(written, chosen), "sweep")
     folder = out or Path("reports", Path(study or "sweep").stem)
     with progress_bar("Sweeping") as progress:
         found = dse.sweep(

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -36,10 +36,6 @@ class Settings(BaseModel):
             if isinstance(value, list) and all(isinstance(word, str) for word in value):
                 return check([word.lower() for word in value])
             raise
-
-    @classmethod
-    def from_table(cls, table: Mapping[str, Any], source: object) -> Self:
-        return validate(cls, table, source)
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

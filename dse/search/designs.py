@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dse.engines import Design
 from dse.evaluate import used_resources
+from dse.files.settings import validate
 from dse.graph import Graph
 from dse.platform import Platform
 from dse.resources import Resources
@@ -42,7 +43,7 @@ class DesignTable:
         values = {key: values[row].item() for key, values in self.hardware.items()}
         values |= {key: values[column].item() for key, values in self.buffers.items()}
         table = self.template.model_dump(exclude_unset=True) | values
-        return self.template.from_table(table, "search")
+        return validate(type(self.template), table, "search")
 
     def resources(self) -> Resources:
         used = used_resources(self.designs(), self.graph, self.platform)
@@ -64,7 +65,7 @@ def design_tables(
         first = {key: values[0] for key, values in (hardware | buffers).items()}
         for values in product(*structure.values()):
             keys = first | dict(zip(structure, values, strict=True)) | pinned
-            template = engine.from_table(keys, "--set")
+            template = validate(engine, keys, "--set")
             prepared, columns = template.prepare(graph), _combinations(buffers)
             sized = template.replace(**{key: values[:, None] for key, values in columns.items()})
             sized = sized.sized_for(prepared, platform)

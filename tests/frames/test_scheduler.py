@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dse
+from dse.files.settings import validate
 from dse.frames.plan import Plan
 from dse.frames.scheduler import MAX_FRAMES, _Scheduler, run
 from dse.frames.schema import Pipeline
@@ -37,7 +38,7 @@ def plans(draw):
         "exclusions": [{"stage": "a", "while_busy": "engine"}] * draw(st.booleans()),
         "max_bytes": draw(st.integers(200, 600)),
     }
-    return Plan.as_written(Pipeline.from_table(table, "drawn"))
+    return Plan.as_written(validate(Pipeline, table, "drawn"))
 
 
 def test_the_four_k210_steps():

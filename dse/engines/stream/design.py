@@ -10,6 +10,7 @@ from dse.engines.stream.schedule import dataflow, frame_work
 from dse.engines.stream.size import kernel_resources
 from dse.engines.stream.space import stream_spaces
 from dse.errors import InputError
+from dse.files.settings import validate
 from dse.graph import Graph, Task
 from dse.platform import Platform
 from dse.resources import Resources
@@ -62,4 +63,4 @@ class StreamDesign(StreamHardware):
         except InputError:
             return []
         known = {key: value for key, value in pinned.items() if key in cls.model_fields}
-        return stream_spaces(Kernel(stages, cls.from_table(known, "--set"), platform))
+        return stream_spaces(Kernel(stages, validate(cls, known, "--set"), platform))

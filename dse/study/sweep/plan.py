@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from dse.errors import InputError
 from dse.files.bundled import bundled, locate
-from dse.files.settings import Settings, parse_assignments, read_toml
+from dse.files.settings import Settings, parse_assignments, read_toml, validate
 from dse.importers import load_model
 from dse.platform import load_platform
 from dse.search import Goal, Strategy
@@ -49,7 +49,7 @@ class Study(Settings):
     def read(cls, name_or_path: str | Path) -> Self:
         """Return a bundled or user's study. Paths in it count from its own folder."""
         path = locate("studies", name_or_path)
-        study = cls.from_table(read_toml(path), path)
+        study = validate(cls, read_toml(path), path)
 
         def beside(name: str) -> str:
             return str(path.parent / name) if Path(name).suffix else name
