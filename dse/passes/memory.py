@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from dse.graph import Graph, Op, Precision, Shape
 from dse.passes.layout import Group, Layout
+from dse.schedule import ceil_div
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,4 @@ def _uses(graph: Graph) -> list[tuple[str, int]]:
 
 
 def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    return int(ceil_div(value, multiple)) * multiple

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from dse.engines.stream.values import Value, parts
 from dse.graph import Layer, Parameters
+from dse.schedule import ceil_div
 
 # Assumed: reading a FIFO, reading the line buffers and writing a FIFO.
 _HANDLING_CYCLES = 3
@@ -55,7 +56,7 @@ class Stage:
     @property
     def value_bytes(self) -> int:
         """The size of the narrowest C type that holds every result."""
-        return power_of_two_from(-(-self.span.bits // 8))
+        return power_of_two_from(ceil_div(self.span.bits, 8))
 
     @property
     def pixel_bytes(self) -> int:

@@ -10,6 +10,7 @@ from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import Value
+from dse.schedule import ceil_div
 
 
 @operator("Constant", folds=True)
@@ -84,7 +85,7 @@ def _concat(node: Node) -> Value:
 @operator("Split", folds=True)
 def _split(node: Node) -> list[Value]:
     x, axis = node.value(), node.get("axis", 0)
-    each = -(-x.dims[axis] // node.output_count)
+    each = ceil_div(x.dims[axis], node.output_count)
     even = [min(each, x.dims[axis] - part * each) for part in range(node.output_count)]
     return movement.split(x, axis, node.setting("split", 1, even))
 

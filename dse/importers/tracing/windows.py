@@ -11,6 +11,7 @@ from dse.importers.tracing.constant import Constant, parameters
 from dse.importers.tracing.layout import Dims
 from dse.importers.tracing.movement import pad
 from dse.importers.tracing.tensor import Tensor, as_map
+from dse.schedule import ceil_div
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Sweep:
         if not round_up:
             return room // self.stride + 1
         # The last window must start before the padding does.
-        return min(-(-room // self.stride), (size + self.before - 1) // self.stride) + 1
+        return min(int(ceil_div(room, self.stride)), (size + self.before - 1) // self.stride) + 1
 
     def reach(self, outputs: int) -> int:
         """Return the size, padding aside, that so many windows cover."""
@@ -52,7 +53,7 @@ class Sweep:
 
     def same(self, size: int, extra_first: bool = False) -> "Sweep":
         """Pad so that the output is the size over the stride, rounded up."""
-        return self.padded_by(max(self.reach(-(-size // self.stride)) - size, 0), extra_first)
+        return self.padded_by(max(self.reach(ceil_div(size, self.stride)) - size, 0), extra_first)
 
 
 def _window(sweeps: Sequence[Sweep]) -> Window:
