@@ -1,7 +1,7 @@
 """What an engine tells the rest of dse."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
@@ -136,6 +136,10 @@ class Design(Settings, ABC):
 
     def timing(self, platform: Platform) -> Timing:
         return shared_timing(platform.memory, self.clock_mhz, self.background_mb_s, platform.link)
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Yield the keys and their values. Pydantic would add what properties have cached."""
+        return ((key, getattr(self, key)) for key in type(self).model_fields)
 
     def replace(self, **changes: Number) -> Self:
         """Return a copy with these keys changed and not checked, so that they may be arrays."""

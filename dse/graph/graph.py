@@ -96,6 +96,11 @@ class Graph:
             tasks.append(Task(chain[at], after, outputs, before, handed * has_frame))
         return tuple(tasks)
 
+    @cached_property
+    def distinct_tasks(self) -> dict[str, Task]:
+        """One task for each signature, so that what costs the same is costed once."""
+        return {task.signature: task for task in self.tasks}
+
     @property
     def input_shape(self) -> Shape:
         return next(layer.output_shape for layer in self.layers if layer.op is Op.INPUT)

@@ -35,7 +35,7 @@ def _parts(table: DesignTable) -> list[_Part]:
     """Return the different tasks, the largest first, so that a hopeless row shows itself early."""
     counts = Counter(task.signature for task in table.graph.tasks)
     designs, column, parts = table.designs(), (table.shape[0], 1), []
-    for task in {task.signature: task for task in table.graph.tasks}.values():
+    for task in table.graph.distinct_tasks.values():
         # Floors are most of a search's memory, and need few digits.
         floors = floor_cost(designs, task, table.platform)[:2]
         floor_ms, floor_bytes = (spread(np.asarray(f, np.float32), column) for f in floors)

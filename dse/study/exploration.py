@@ -111,7 +111,7 @@ class Question:
                 f"No {asked or 'built-in'} design runs {self.graph.name} on {self.platform.name}. "
                 "Try another --engine, board or precision."
             )
-        # With an unknown key, the first engine stays, so that its schema reports the key.
+        # If none of them has every pinned key, the first stays, so that its schema names the key.
         knowing = {name: e for name, e in able.items() if set(pinned) <= set(e.model_fields)}
         return knowing or dict([next(iter(able.items()))])
 

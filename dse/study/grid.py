@@ -32,10 +32,9 @@ def grid_latency_ms(
     )
     graph = designs.prepare(graph)
     designs = designs.sized_for(graph, platform)
-    tasks = {task.signature: task for task in graph.tasks}
+    tasks = graph.distinct_tasks
     columns = [column for task in tasks.values() for column in designs.mappings(task).values()]
-    keys = type(design).model_fields
-    arrays = {key: value for key, value in designs if key in keys and isinstance(value, np.ndarray)}
+    arrays = {key: value for key, value in designs if isinstance(value, np.ndarray)}
     latency_ms = np.empty((*shape, 1))
     for part in _parts(shape, _BATCH_VALUES // max(map(len, columns), default=1)):
         batch = designs.replace(**{key: _cut(array, part) for key, array in arrays.items()})

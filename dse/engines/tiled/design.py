@@ -42,8 +42,8 @@ class TiledDesign(TiledHardware):
 
     def jobs(self, graph: Graph) -> list[Job]:
         """Return the different jobs that the kernel does for a prepared graph."""
-        tasks = {task.signature: task for task in graph.tasks if not task.layer.in_place}
-        return [job for task in tasks.values() if (job := job_for(task, self.lanes))]
+        tasks = (task for task in graph.distinct_tasks.values() if not task.layer.in_place)
+        return [job for task in tasks if (job := job_for(task, self.lanes))]
 
     def sized_for(self, graph: Graph, platform: Platform) -> Self:
         """Buffers grow if they cannot hold some layer's smallest tile."""
