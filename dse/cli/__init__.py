@@ -7,7 +7,7 @@ import typer
 
 from dse.cli import calibrate, emit, explore, inspect, listing, pipeline, simulate, sweep, validate
 from dse.cli.printing import inert
-from dse.errors import DseError
+from dse.files.errors import DseError
 
 app = typer.Typer(
     help="Find, explain and emit the FPGA accelerator for a network and a board.",

@@ -11,7 +11,7 @@ from dse.cli import options
 from dse.cli.printing import console, print_json, progress_bar, table
 
 if TYPE_CHECKING:
-    from dse.calibration.outcome import Calibration
+    from dse.accuracy.calibration.outcome import Calibration
 
 
 def calibrate(

@@ -5,8 +5,8 @@ from string import ascii_uppercase, digits
 from rich.table import Table
 
 from dse.cli.printing import console, labelled, table
-from dse.frames.result import FrameLoop
 from dse.report.pipeline import buffers_text, size_text, stage_rows, step_rows
+from dse.search.frames.result import FrameLoop
 
 _COLUMNS = 60
 _SYMBOLS = ascii_uppercase + digits

@@ -7,8 +7,8 @@ from dse.cli import options
 from dse.cli.printing import console, print_json, table
 
 if TYPE_CHECKING:
-    from dse.api.description import ModelDescription
     from dse.graph import Layer
+    from dse.predict.description import ModelDescription
 
 # Other layers go by their function, or else their operator.
 _NAMES = {"batch_norm": "bn", "resize": "resize", "avgpool": "avgpool"}

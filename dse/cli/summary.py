@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich.table import Table
 
 from dse.cli.printing import console, labelled, table
+from dse.hardware.resources import LABELS, Resources
+from dse.predict.results import Result
 from dse.report import page
-from dse.resources import LABELS, Resources
-from dse.results import Result
 
 
 def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) -> None:

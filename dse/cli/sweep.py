@@ -11,7 +11,7 @@ from dse.cli import options
 from dse.cli.printing import console, print_files, print_json, progress_bar, table
 
 if TYPE_CHECKING:
-    from dse.study.sweep.run import Sweep
+    from dse.search.sweep.run import Sweep
 
 
 def sweep(
@@ -82,7 +82,7 @@ def sweep(
 
 
 def _print_rows(found: "Sweep", folder: Path) -> None:
-    from dse.study.sweep.target import row_cause, row_label
+    from dse.search.sweep.target import row_cause, row_label
 
     screen = console()
     for model, smallest in found.smallest_boards.items():

@@ -9,7 +9,7 @@ from dse.cli import options
 from dse.cli.printing import console, print_files, print_json
 
 if TYPE_CHECKING:
-    from dse.validation.study import Validation
+    from dse.accuracy.validation.study import Validation
 
 
 def validate(

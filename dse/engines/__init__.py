@@ -2,12 +2,12 @@
 
 from importlib import import_module
 
-from dse.engines.base import Design, Mapping, Space
+from dse.engines.design import Design, Mapping, Space
 
 ENGINES = {
     "tiled": "dse.engines.tiled:TiledDesign",
     "winograd": "dse.engines.winograd:WinogradDesign",
-    "cai": "dse.engines.winograd.cai:CaiDesign",
+    "cai": "dse.engines.published.cai:CaiDesign",
     "stream": "dse.engines.stream:StreamDesign",
     "kpu": "dse.engines.kpu:KpuDesign",
 }

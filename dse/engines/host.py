@@ -1,7 +1,7 @@
 """The cost of layers that run on the host processor."""
 
 from dse.graph import Layer, Op, Precision, Task
-from dse.platform import Platform
+from dse.hardware import Platform
 from dse.schedule import Work
 
 # Scalar operations for each output value, loads and stores included. All assumed.

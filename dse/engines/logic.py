@@ -1,8 +1,8 @@
 """The size of the parts that engines share: multipliers, accumulators, AXI masters, control."""
 
 from dse.graph import Precision
-from dse.platform import Platform
-from dse.resources import Resources
+from dse.hardware import Platform
+from dse.hardware.resources import Resources
 from dse.schedule import Number, ceil_div
 
 # DSP blocks for one multiply-accumulate a cycle. AMD: two int8 products that share an operand

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from dse.platform import Chip
-from dse.resources import Resources
+from dse.hardware import Chip
+from dse.hardware.resources import Resources
 from dse.schedule import Number, ceil_div
 
 # The (depth, width) shapes of the smallest block, with one read and one write port, by the size of

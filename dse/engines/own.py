@@ -12,11 +12,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dse.engines.base import Design
-from dse.errors import DseError, InputError
+from dse.engines.design import Design
+from dse.files.errors import DseError, InputError
 from dse.files.text import read_text
 from dse.graph import Graph
-from dse.resources import Resources
+from dse.hardware.resources import Resources
 from dse.schedule import Node, Serial, Work
 
 _RETURNS: dict[str, type] = {

@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 
 Kind: TypeAlias = Literal["models", "platforms", "designs", "pipelines", "studies", "families"]
 

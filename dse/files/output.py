@@ -5,7 +5,7 @@ import os
 from collections.abc import Container, Mapping
 from pathlib import Path
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 
 # One line for each file that dse wrote in a folder: its SHA-256 and its name.
 LEDGER_NAME = ".dse-written"

@@ -13,7 +13,7 @@ from pydantic import (
     field_validator,
 )
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.files.toml_text import parse_toml
 
 FORMAT_VERSION = 1

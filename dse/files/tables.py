@@ -1,12 +1,13 @@
-"""Read a CSV file as people save it."""
+"""CSV files: read as people save them, and written so that a spreadsheet runs nothing."""
 
 import csv
 import io
+from collections.abc import Mapping, Sequence
 from itertools import dropwhile, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.files.text import read_text
 
 SEPARATORS = ",;\t|"
@@ -54,3 +55,23 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _filled(row: Row) -> int:
     return sum(map(bool, row.cells))
+
+
+# A spreadsheet runs a cell that starts with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Return the rows under the union of their keys."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, dict.fromkeys(key for row in rows for key in row))
+    writer.writeheader()
+    writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        value = " ".join(map(str, value))
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{value}" if is_formula else value

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 
 MAX_TEXT_BYTES = 4 * 2**20
 

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.files.text import read_text
 
 # Above `format`, which comes first, plain words are a title. Elsewhere they may be a slip.

@@ -1,11 +1,31 @@
-"""Layers in the order in which they can run."""
+"""Layers in the order in which they can run, and the tasks that they form."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from enum import StrEnum
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 from dse.graph.layer import Layer, Op, Shape
-from dse.graph.precision import Precision
+
+
+class Precision(StrEnum):
+    INT8 = "int8"
+    INT16 = "int16"
+    FP32 = "fp32"
+
+    @property
+    def bits(self) -> int:
+        return {"int8": 8, "int16": 16, "fp32": 32}[self]
+
+    @property
+    def bytes(self) -> int:
+        return self.bits // 8
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Precision | None":
+        return cls.__members__.get(str(value).strip().upper())
 
 
 @dataclass(frozen=True)
@@ -116,3 +136,19 @@ class Graph:
     @cached_property
     def weights(self) -> int:
         return sum(layer.weights for layer in self.layers)
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def remembered(function: Function) -> Function:
+    """Keep results on the first argument, so that they, and a model's weights, go when it does."""
+
+    @wraps(function)
+    def lookup(owner: object, *arguments: object) -> Any:
+        results = vars(owner).setdefault(function.__qualname__, {})
+        if arguments not in results:
+            results[arguments] = function(owner, *arguments)
+        return results[arguments]
+
+    return cast(Function, lookup)

@@ -1,41 +1,6 @@
-"""Write the HLS project of a simulated design."""
+"""The Makefile of a project from dse 0.1 runs a module of this name."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any, Literal, TypeAlias
-
-from dse.results import Result
-
-Tool: TypeAlias = Literal["vitis", "vivado"]
-
-# By engine: a function of (result, tool) that returns the sources, or None if it cannot write them.
-EMITTERS: dict[str, str] = {
-    "tiled": "dse.hls.tiled.sources:project_files",
-    "winograd": "dse.hls.winograd:project_files",
-    "stream": "dse.hls.stream:project_files",
-}
-_SIZES_ALONE = "dse.hls.sizes:project_files"
-
-
-@dataclass(frozen=True)
-class Project:
-    """The files that were written for a design, and its predicted figures."""
-
-    result: Result
-    paths: list[Path]
-
-    @property
-    def has_kernel(self) -> bool:
-        """False if the files are pragmas and sizes alone."""
-        return any(path.name == "Makefile" for path in self.paths)
-
-    def to_dict(self) -> dict[str, Any]:
-        files = [str(path) for path in self.paths]
-        return {**self.result.to_dict(), "has_kernel": self.has_kernel, "files": files}
-
-
-def project_files(result: Result, *, tool: Tool = "vitis") -> dict[str, str | bytes]:
-    """Return the project's sources by relative path: a kernel, or else pragmas and sizes alone."""
-    emitter = resolve_name(EMITTERS.get(result.design.engine, _SIZES_ALONE))
-    return dict(emitter(result, tool) or resolve_name(_SIZES_ALONE)(result, tool))
+raise SystemExit(
+    "dse: this project was written by an older dse. Emit it again: "
+    "dse emit MODEL -p PLATFORM -d design.toml --out ."
+)

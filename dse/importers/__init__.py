@@ -4,8 +4,8 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-from dse.errors import InputError
 from dse.files.bundled import locate
+from dse.files.errors import InputError
 from dse.graph import Graph, Op, Shape
 
 # Each module has `read(path, input_shape)`, and is imported only when a file needs it.

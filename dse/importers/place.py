@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 
 
 @contextmanager

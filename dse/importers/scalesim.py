@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.files.numbers import parse_number
 from dse.files.tables import Row, read_rows
 from dse.graph import Graph, Op, Shape, Window

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from dse.calibration.fitting import Figure
+from dse.accuracy.fitting import Figure
+from dse.accuracy.validation.measurements import Comparison
+from dse.accuracy.validation.rows import SCORED
+from dse.accuracy.validation.study import Validation
 from dse.report import accuracy_tables as tables
 from dse.report.page import Card, Section, Table, cell_text, html_page, plain, template
 from dse.report.style import BLUE, GREY, ORANGE, log_axis
-from dse.validation.measurements import Comparison
-from dse.validation.rows import SCORED
-from dse.validation.study import Validation
 
 
 def accuracy_report(validation: Validation) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from dse.accuracy import stored_accuracy
-from dse.calibration.fitting import Figure
+from dse.accuracy.fitting import Figure
+from dse.accuracy.validation.measurements import Comparison
+from dse.accuracy.validation.rows import SIZES, Row
+from dse.accuracy.validation.study import Validation
+from dse.predict.error_range import stored_accuracy
 from dse.report.page import Table, cell_text
-from dse.validation.measurements import Comparison
-from dse.validation.rows import SIZES, Row
-from dse.validation.study import Validation
 
 LABELS = {
     "rtl_cycles": "Cycles of one layer, against RTL",

@@ -1,10 +1,10 @@
 """What a design takes of the chip and of the power supply."""
 
-from dse.power import dram_mj, fabric_w
+from dse.hardware.power import dram_mj, fabric_w
+from dse.hardware.resources import LABELS, Resources
+from dse.predict.results import Result
 from dse.report.page import Figure, Section
 from dse.report.style import BAR_LABELS, BLUE, GREY, RED
-from dse.resources import LABELS, Resources
-from dse.results import Result
 
 
 def resource_bars(result: Result) -> Section:

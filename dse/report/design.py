@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
+from dse.predict.results import Result
+from dse.predict.trace import steps
+from dse.predict.what_if import pass_savings, upgrades
 from dse.report.budgets import power_bars, resource_bars
 from dse.report.layers import layer_table, layer_times, timeline
 from dse.report.page import Card, Section, Table, cell_text, html_page, range_text
 from dse.report.roofline import roofline
-from dse.results import Result
-from dse.study.savings import pass_savings
-from dse.study.trace import steps
-from dse.study.upgrades import upgrades
 
 
 def design_report(

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from math import inf
 from pathlib import Path
 
-from dse.design import design_table
+from dse.engines.design_files import design_table
+from dse.hardware.resources import LABELS
+from dse.predict.results import Result
 from dse.report.page import Cell, Figure, Section, Table, plain
 from dse.report.style import GREY, INK, PALETTE, log_axis
-from dse.resources import LABELS
-from dse.results import Result
-from dse.study.exploration import Exploration
+from dse.search.exploration import Exploration
 
 
 def front(found: Exploration, commands: Mapping[str, Result]) -> Section:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from dse.mapping import Step
+from dse.predict.mapping import Step
+from dse.predict.results import Result
+from dse.predict.trace import spans
 from dse.report.page import Cell, Section, Table, plain
 from dse.report.style import unit_colour
-from dse.results import Result
-from dse.study.trace import spans
 
 _FEWEST_BAR_SLOTS = 8
 _LONGEST_LABEL = 18

@@ -2,10 +2,10 @@
 
 from itertools import cycle
 
-from dse.frames.plan import NS_PER_MS
-from dse.frames.result import Bar, FrameLoop
 from dse.report.page import Card, Figure, Section, Table, html_page, plain
 from dse.report.style import PALETTE
+from dse.search.frames.plan import NS_PER_MS
+from dse.search.frames.result import Bar, FrameLoop
 
 _ROW_PIXELS = 44
 

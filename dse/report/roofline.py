@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dse.mapping import Step
+from dse.predict.mapping import Step
+from dse.predict.results import LayerResult, Result
 from dse.report.page import Figure, Section, plain
 from dse.report.style import GREY, INK, log_axis, unit_colour
-from dse.results import LayerResult, Result
 from dse.schedule import Transfer, leaves
 
 _DASHES = ("dash", "dot", "dashdot")

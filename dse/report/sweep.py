@@ -6,8 +6,8 @@ from dse.files.bundled import data_folder
 from dse.graph import Graph
 from dse.report.page import Card, Figure, Section, Table, cell_text, html_page, plain, range_text
 from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, log_axis
-from dse.study.sweep.run import Sweep
-from dse.study.sweep.target import Row, row_cause, row_label
+from dse.search.sweep.run import Sweep
+from dse.search.sweep.target import Row, row_cause, row_label
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 

@@ -1,22 +1,24 @@
 """What hardware does for a layer, as a small tree that the formula and the simulation both read."""
 
-from dse.schedule.arithmetic import Number, ceil_div, maximum, minimum, total, where
+from dse.hardware.arithmetic import Number, ceil_div, maximum, minimum, total, where
 from dse.schedule.dataflow import Dataflow, Fifo, Process
-from dse.schedule.exchange import Exchange
 from dse.schedule.nodes import (
     NOTHING,
     Direction,
+    Exchange,
     Loop,
     Node,
     Overlap,
+    Place,
     Repeat,
     Serial,
     Transfer,
     Wait,
+    Work,
+    leaves,
+    moved_bytes,
 )
 from dse.schedule.pipeline import pieces, pipelined
-from dse.schedule.totals import leaves, moved_bytes
-from dse.schedule.work import Place, Work
 
 __all__ = [
     "NOTHING",

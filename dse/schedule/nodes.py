@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from dse.schedule.arithmetic import Number
+from dse.hardware.arithmetic import Number, total
 
 Direction: TypeAlias = Literal["read", "write"]
 
@@ -105,3 +105,61 @@ class Repeat(Node):
 
 
 NOTHING = Serial()
+
+
+@dataclass(eq=False)
+class Exchange(Node):
+    """Buffers that cross the platform's link, both ways at once if the link can do that."""
+
+    to_card_bytes: tuple[Number, ...] = ()
+    to_host_bytes: tuple[Number, ...] = ()
+    unit: str = "link"
+
+
+Place: TypeAlias = Literal["fabric", "host", "fused", "in place"]
+
+
+@dataclass(frozen=True)
+class Work:
+    runs_on: Place
+    fabric: Node = NOTHING
+    host_ms: Number = 0.0
+    host_read_bytes: Number = 0
+    host_write_bytes: Number = 0
+    # The host's share runs beside later tasks, and only the end of the frame waits for it.
+    host_in_background: bool = False
+    # Useful multiplications on the array; None if they are the layer's MACs.
+    multiplies: Number | None = None
+    # The fabric's schedule among the host's calls and copies. What it adds is the host's time.
+    hosted: Node | None = None
+
+    @property
+    def whole(self) -> Node:
+        return self.hosted or self.fabric
+
+
+def leaves(node: Node) -> dict[Node, Number]:
+    """Return every leaf of the tree, with the number of times that it runs."""
+    if not (node.children or isinstance(node, Serial)):
+        return {node: 1}
+    counts: dict[Node, Number] = {}
+    for repeats, child in node.counted_children():
+        for leaf, count in leaves(child).items():
+            counts[leaf] = counts.get(leaf, 0) + repeats * count
+    return counts
+
+
+def moved_bytes(node: Node, direction: Direction | None = None) -> Number:
+    """Return the traffic to external memory, in one direction or in both."""
+    return _bytes_within(node, direction, {})
+
+
+def _bytes_within(node: Node, direction: Direction | None, known: dict[Node, Number]) -> Number:
+    if isinstance(node, Transfer):
+        return node.bytes if direction in (None, node.direction) else 0
+    if isinstance(node, Repeat):
+        return node.count * _bytes_within(node.body, direction, known)
+    if node not in known:
+        movers = (child for child in node.children if child.uses_memory)
+        known[node] = total(_bytes_within(child, direction, known) for child in movers)
+    return known[node]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dse.evaluate import SHORTEST_FRAME_MS
 from dse.graph import Task
-from dse.mapping import best_cost, floor_cost
-from dse.power import board_w, dram_mj
-from dse.resources import Resources
+from dse.hardware.power import board_w, dram_mj
+from dse.hardware.resources import Resources
+from dse.predict.evaluate import SHORTEST_FRAME_MS
+from dse.predict.mapping import best_cost, floor_cost
 from dse.search.designs import DesignTable, Rows, spread
 from dse.search.goal import Figures, Goal, chip_share
 

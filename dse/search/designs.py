@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dse.engines import Design
-from dse.evaluate import used_resources
 from dse.files.settings import validate
 from dse.graph import Graph
-from dse.platform import Platform
-from dse.resources import Resources
+from dse.hardware import Platform
+from dse.hardware.resources import Resources
+from dse.predict.evaluate import used_resources
 from dse.schedule import Number
 
 Rows: TypeAlias = NDArray[np.intp]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import moocore
 import numpy as np
 
-from dse.results import Result
+from dse.predict.results import Result
 from dse.search.block import Block
 from dse.search.goal import Figures, Goal, Objective
 from dse.search.ranking import Ranking

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 from pydantic import Field
 
 from dse.files.settings import Settings
-from dse.platform import Chip
-from dse.platform.schema import Amount, Count, Shell
-from dse.resources import Resources
-from dse.results import Result
+from dse.hardware import Chip
+from dse.hardware.platform import Amount, Count, Shell
+from dse.hardware.resources import Resources
+from dse.predict.results import Result
 from dse.schedule import Number
 
 Objective: TypeAlias = Literal["latency", "energy", "gops_per_w", "power", "resources"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dse.evaluate import evaluate
 from dse.graph import Graph
-from dse.results import Result
+from dse.predict.evaluate import evaluate
+from dse.predict.results import Result
 from dse.search.block import Block
 from dse.search.goal import Figures, Goal
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dse
+from dse.accuracy.validation.k210 import convolution_sweep, frame_times
 from dse.files.bundled import data_folder
 from dse.importers import load_model
-from dse.validation.k210 import convolution_sweep, frame_times
 
 YOLO = data_folder("experiments") / "networks/yolo-k210-224.net"
 

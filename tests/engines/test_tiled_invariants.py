@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import dse
 from dse.engines.tiled import TiledDesign
-from dse.mapping import floor_cost
+from dse.predict.mapping import floor_cost
 
 DESIGNS = st.builds(
     TiledDesign,

@@ -4,8 +4,8 @@ import io
 import pytest
 
 from dse import InputError
-from dse.files.csv_output import to_csv
 from dse.files.output import write_files
+from dse.files.tables import to_csv
 
 
 def test_our_own_files_are_replaced(tmp_path):

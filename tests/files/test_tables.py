@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.files.tables import SEPARATORS, read_rows
 
 CLEAN = [["name", "ms", "watts"], ["a", "1", "2"]]

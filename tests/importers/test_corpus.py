@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from dse.api.description import describe_model
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op
 from dse.importers import parse_shape
+from dse.predict.description import describe_model
 
 SHARED = Path(__file__).parents[3] / "shared"
 REFUSALS = {

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op
+from dse.graph.executor.run import run_graph
 from dse.importers import load_model
 from dse.importers.darknet.network import ACTIVATIONS, NORMALIZERS
-from dse.reference.run import run_graph
 
 NET = "[net]\nwidth=12\nheight=8\nchannels=4\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\npad=1\nactivation=linear\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Shape
 from dse.importers import READERS, load_model, parse_shape
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.errors import InputError
+from dse.files.errors import InputError
+from dse.graph.executor.run import run_graph
 from dse.importers import load_model
 from dse.importers.net.operators import OPERATORS
-from dse.reference.run import run_graph
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
 INPUT = "image = input(4, 8, 12)\n"

@@ -11,10 +11,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op, Precision, Shape
+from dse.graph.executor import run_graph
 from dse.importers.onnx import read
-from dse.reference import run_graph
 
 onnxruntime.set_default_logger_severity(4)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.importers import load_model
 
 HEADER = (

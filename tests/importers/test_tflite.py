@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import convolve2d, correlate2d
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Precision, Shape
+from dse.graph.executor import run_graph
 from dse.importers.tflite import read
-from dse.reference import run_graph
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(1, 6, 8, 4)).astype(np.float32)

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.errors import InfeasibleError
-from dse.formula import Formula
-from dse.platform import HostLink, load_platform
+from dse.files.errors import InfeasibleError
+from dse.hardware import HostLink, load_platform
 from dse.schedule import Dataflow, Exchange, Fifo, Loop, Process
-from dse.schedule.flow import Flow
-from dse.sim import Simulator
-from dse.timing import Timing
+from dse.schedule.dataflow import Flow
+from dse.schedule.formula import Formula
+from dse.schedule.simulator import Simulator
+from dse.schedule.timing import Timing
 
 MEMORY = load_platform("rtl-bench").memory
 TIMING = Timing(MEMORY, 100)

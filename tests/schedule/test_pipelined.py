@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dse import load_platform
-from dse.formula import Formula
 from dse.schedule import Wait, pieces, pipelined
-from dse.timing import Timing
+from dse.schedule.formula import Formula
+from dse.schedule.timing import Timing
 
 TIMING = Timing(load_platform("rtl-bench").memory, 100)
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.formula import Formula
-from dse.platform import Memory
+from dse.hardware import Memory
 from dse.schedule import Loop, Overlap, Repeat, Serial, Transfer, Wait, moved_bytes
-from dse.sim import Simulator
-from dse.timing import Timing
+from dse.schedule.formula import Formula
+from dse.schedule.simulator import Simulator
+from dse.schedule.timing import Timing
 
 
 def timing(**changes):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dse.engines.host import host_work
 from dse.graph import Layer, Op, Precision, Shape, Task
-from dse.platform import Platform
+from dse.hardware import Platform
 from dse.schedule import Work
 
 _ON_BYTES = (Op.CONCAT, Op.SLICE, Op.REARRANGE, Op.MAX_POOL)

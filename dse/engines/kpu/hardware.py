@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pydantic import Field, field_validator
 
-from dse.engines.base import Design
+from dse.engines.design import Design
 from dse.graph import Layer, Op, Precision, Shape, Window
 from dse.schedule import Loop, Node, Overlap, Repeat, Serial, Transfer, ceil_div
 

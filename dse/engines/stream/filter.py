@@ -10,7 +10,7 @@ from dse.engines.stream.recipes import recipe
 from dse.engines.stream.stage import Recipe, Stage
 from dse.engines.stream.stencils import Unsuited
 from dse.engines.stream.values import Value
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape, Task
 
 # An image has at most colour and alpha. Anything wider is a network, for another engine.

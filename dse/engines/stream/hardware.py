@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from dse.engines.base import Design
+from dse.engines.design import Design
 from dse.engines.stream.filter import Filter
 from dse.engines.stream.stage import Stage, power_of_two_from
-from dse.platform import Platform
+from dse.hardware import Platform
 from dse.schedule import Number, ceil_div, minimum
 from dse.schedule.dataflow import SPARE_WORDS
 

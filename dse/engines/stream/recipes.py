@@ -12,7 +12,7 @@ from dse.engines.stream.stage import Recipe
 from dse.engines.stream.stencils import Pixel, Unsuited, pool, weighted
 from dse.engines.stream.values import Value
 from dse.graph import Layer, Op, Shape
-from dse.reference import run_layer
+from dse.graph.executor import run_layer
 
 _MAX_TABLE_ENTRIES = 2**14
 _MAX_TABULATED_VALUES = 2**20

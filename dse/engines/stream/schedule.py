@@ -5,7 +5,7 @@ from collections import defaultdict
 from dse.engines.host import call_ms
 from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS, Kernel
 from dse.engines.stream.stage import Stage, power_of_two_from
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.schedule import (
     Dataflow,
     Direction,

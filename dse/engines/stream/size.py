@@ -9,7 +9,7 @@ from dse.engines.stream.schedule import dataflow
 from dse.engines.stream.stage import Stage
 from dse.engines.stream.values import Value
 from dse.graph import Precision
-from dse.resources import Resources
+from dse.hardware.resources import Resources
 from dse.schedule import ceil_div
 
 # Assumed: a stage's counters, comparisons and handshakes.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dse.engines.base import Space
+from dse.engines.design import Space
 from dse.engines.stream.hardware import Kernel
 from dse.engines.stream.schedule import dataflow
 

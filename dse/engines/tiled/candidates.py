@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dse.engines.base import Mapping
+from dse.engines.design import Mapping
 from dse.engines.tiled.job import Job, Mode
 from dse.schedule import Number, ceil_div, maximum, minimum
 

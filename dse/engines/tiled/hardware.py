@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from dse.engines.base import Design, Mapping
+from dse.engines.design import Design, Mapping
 from dse.graph import Precision
-from dse.passes import MOVER_PASSES, PASSES
+from dse.graph.passes import MOVER_PASSES, PASSES
 from dse.schedule import Number, where
 
 Size = Annotated[int, Field(ge=1, le=4096)]

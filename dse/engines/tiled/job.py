@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import gcd, lcm
 
-from dse.engines.tiled.curves import Curve, curve, has_pole, score_curves, stages
+from dse.engines.tiled.activations import Curve, curve, has_pole, score_curves, stages
 from dse.graph import Layer, Op, Shape, Task, Window
-from dse.graph.remembered import remembered
-from dse.passes.layout import is_aligned
+from dse.graph.graph import remembered
+from dse.graph.passes.layout import is_aligned
 from dse.schedule import Number, ceil_div, minimum
 
 # A window with more taps than this would not leave the weight and input buffers a sane size.

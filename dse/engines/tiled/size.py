@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from dse.engines import logic
 from dse.engines.memories import Buffer
+from dse.engines.tiled.activations import Curve
 from dse.engines.tiled.candidates import MAX_INPUT_SLICES, MAX_OUTPUT_SLICES
-from dse.engines.tiled.curves import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.schedule import LINE_WORDS, WINDOW_SIDE, can_slide, may_slide
 from dse.engines.tiled.transfers import BIAS_BITS, table_points
 from dse.graph import Precision
-from dse.platform import Platform
-from dse.resources import Resources
+from dse.hardware import Platform
+from dse.hardware.resources import Resources
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 # Assumed: one channel's two shifters, adder and clamps, for each bit of data.

@@ -3,9 +3,9 @@
 from math import gcd
 from typing import Any
 
-from dse.engines.base import Space
+from dse.engines.design import Space
 from dse.graph import Graph
-from dse.platform import Platform
+from dse.hardware import Platform
 
 # Sides of the array, in words. Above a few hundred columns a broadcast would not close timing.
 _BANKS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 18, 20, 22, 24, 26, 28, 32, 40, 48, 64)

@@ -6,7 +6,7 @@ overlaps its neighbour, so the kernel has no edge cases and the schedule no edge
 
 from dataclasses import dataclass
 
-from dse.engines.base import Mapping
+from dse.engines.design import Mapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.schedule import Number, ceil_div, maximum, minimum, where

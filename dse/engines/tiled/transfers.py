@@ -1,6 +1,6 @@
 """What the kernel's loaders and its store move in one step."""
 
-from dse.engines.tiled.curves import Curve
+from dse.engines.tiled.activations import Curve
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.tiling import Share, Tiling

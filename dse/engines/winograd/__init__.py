@@ -1,5 +1,5 @@
 """The Winograd engine: the tiled engine, with transforms before and after its array."""
 
-from dse.engines.winograd.design import WinogradDesign
+from dse.engines.winograd.engine import WinogradDesign
 
 __all__ = ["WinogradDesign"]

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from dse.engines.base import Mapping
+from dse.engines.design import Mapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.winograd.error import MAX_ERROR, WEIGHT_BITS

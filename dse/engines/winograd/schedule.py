@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dse.engines.base import Mapping
+from dse.engines.design import Mapping
 from dse.engines.tiled.candidates import candidates
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.schedule import compute_loop, may_slide

@@ -13,8 +13,8 @@ from dse.engines.winograd.error import WEIGHT_BITS
 from dse.engines.winograd.form import Form
 from dse.engines.winograd.hardware import WinogradHardware, helps
 from dse.graph import Precision
-from dse.platform import Platform
-from dse.resources import Resources
+from dse.hardware import Platform
+from dse.hardware.resources import Resources
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 # The widest operand that one block multiplies by a weight (AMD UG479, UG579; Intel overviews).

@@ -4,17 +4,17 @@ from dataclasses import replace
 from itertools import product, starmap
 from typing import Any
 
-from dse.engines.base import Space
+from dse.engines.design import Space
 from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.job import job_for
 from dse.engines.tiled.space import tiled_spaces
 from dse.engines.winograd.error import measured_error
 from dse.engines.winograd.form import Form
 from dse.engines.winograd.hardware import WinogradHardware, helps
-from dse.errors import InfeasibleError
+from dse.files.errors import InfeasibleError
 from dse.files.settings import validate
 from dse.graph import Graph, Precision
-from dse.platform import Platform
+from dse.hardware import Platform
 from dse.schedule import ceil_div
 
 _TILES, _KERNELS = (2, 4, 6), (2, 3, 5)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Graph, Op, Shape
 from dse.importers.darknet.layers import convert
 from dse.importers.darknet.network import Network

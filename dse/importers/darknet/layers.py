@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.graph import Layer, Op, Parameters, Shape
 from dse.importers.darknet import windows
 from dse.importers.darknet.network import Network, divided

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.graph import Layer, Op, Shape
 from dse.graph.builder import GraphBuilder
 from dse.importers.darknet.sections import Section

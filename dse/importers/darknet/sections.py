@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.files.text import read_text
-from dse.graph.limits import check_layer_count
+from dse.graph.builder import check_layer_count
 from dse.importers.place import located
 
 _WHOLE = r"[+-]?[0-9]{1,18}"

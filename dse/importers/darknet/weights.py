@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Parameters
 
 Loader: TypeAlias = Callable[[], Parameters] | None

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Layer, Op, Parameters, Shape, Window
 from dse.importers.darknet.network import Network, divided
 from dse.importers.darknet.sections import Section

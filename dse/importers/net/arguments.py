@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import Signature
 from typing import Annotated, Any, TypeAlias
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.graph import Layer
 
 MAX_KERNEL_SIDE = 255

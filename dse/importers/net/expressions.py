@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.graph import Layer, Shape
 
 MAX_NUMBER = 2**53

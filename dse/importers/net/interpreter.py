@@ -9,7 +9,7 @@ from inspect import Signature, signature
 from pathlib import Path
 from typing import Any
 
-from dse.errors import InputError, suggest
+from dse.files.errors import InputError, suggest
 from dse.graph import Graph, Layer, Op, Precision, Shape
 from dse.graph.builder import GraphBuilder
 from dse.importers.net.arguments import Count, bind

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Layer, Op, Parameters, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.importers.net.arguments import (

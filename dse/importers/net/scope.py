@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Layer
 from dse.importers.net.expressions import evaluate, quote
 from dse.importers.net.syntax import Statement

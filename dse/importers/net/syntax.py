@@ -10,10 +10,10 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from dse.errors import InputError
 from dse.files.bundled import data_folder
+from dse.files.errors import InputError
 from dse.files.text import read_text
-from dse.graph.limits import MAX_LAYERS, check_layer_count
+from dse.graph.builder import MAX_LAYERS, check_layer_count
 from dse.importers.place import located
 
 FORMAT_VERSION = 1

@@ -10,9 +10,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from dse.errors import InputError
+from dse.files.errors import InputError
+from dse.graph.executor.functions import Array
 from dse.importers.tracing.constant import Constant
-from dse.reference.functions import Array
 
 # Protobuf's parser copies every weight, so big ones are cut out first. These are the field numbers
 # of onnx.proto that lead to a tensor's data.

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from onnx import NodeProto, checker, defs, helper, numpy_helper, shape_inference
 
+from dse.graph.executor.functions import Array
 from dse.importers.onnx.node import unsupported
 from dse.importers.tracing.constant import SMALL, Constant, derive
-from dse.reference.functions import Array
 
 _MAX_EVALUATED_SIZE = 2**20
 

@@ -2,7 +2,7 @@
 
 from onnx import ModelProto, checker, inliner
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.importers.onnx.order import check_node_count
 
 _MAX_NESTING = 32

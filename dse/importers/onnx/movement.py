@@ -5,12 +5,12 @@ from math import prod
 import numpy as np
 from onnx import helper
 
+from dse.hardware.arithmetic import ceil_div
 from dse.importers.onnx.node import Node, operator, unsupported
 from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import Value
-from dse.schedule import ceil_div
 
 
 @operator("Constant", folds=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.importers.tracing.operands import Operands
 
 

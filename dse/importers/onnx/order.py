@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 
 from onnx import GraphProto, NodeProto
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.importers.tracing.tensor import TO_CHANNELS_FIRST
 
 MAX_NODES = 100_000

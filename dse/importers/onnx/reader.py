@@ -14,7 +14,7 @@ from onnx import (
     helper,
 )
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Graph, Shape
 from dse.importers.onnx import (
     arithmetic,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op
 from dse.importers.onnx.arithmetic import ACTIVATIONS
 from dse.importers.onnx.node import OPERATORS, Node, operator, unsupported

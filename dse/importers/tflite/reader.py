@@ -10,9 +10,9 @@ from typing import Any
 import tflite
 from flatbuffers import flexbuffers
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Graph, Shape
-from dse.graph.limits import check_layer_count
+from dse.graph.builder import check_layer_count
 from dse.importers.tflite import arithmetic, movement, reductions, windows
 from dse.importers.tflite.node import OPERATORS, Node
 from dse.importers.tflite.stored import StoredTensor

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from tflite import TensorType
 
-from dse.errors import InputError
+from dse.files.errors import InputError
+from dse.graph.executor.functions import Array
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.quantization import real_values
-from dse.reference.functions import Array
 
 _TYPES = {code: name.lower() for name, code in vars(TensorType).items() if name.isupper()}
 

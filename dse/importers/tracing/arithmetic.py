@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dse.graph import Op, Shape
+from dse.graph.executor import functions
 from dse.importers.tracing.constant import Constant, broadcast, derive, parameters
 from dse.importers.tracing.layout import Layout
 from dse.importers.tracing.tensor import Tensor, Value
-from dse.reference import functions
 
 _SYMMETRIC = ("add", "multiply", "max", "min", "equal")
 _COUNTING = ("argmax", "argmin", "argtop", "floor", "ceil", "round", "greater", "less", "equal")

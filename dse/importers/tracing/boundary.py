@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Shape
 from dse.importers.place import located
 from dse.importers.tracing.layout import Layout

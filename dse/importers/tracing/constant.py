@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Parameters
+from dse.graph.executor.functions import Array
 from dse.importers.tracing.layout import Dims
-from dse.reference.functions import Array
 
 # Up to this many elements a constant may be a shape or a setting, and is computed at once.
 SMALL = 64

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dse.errors import InputError
+from dse.files.errors import InputError
+from dse.graph.executor.functions import Array
 from dse.importers.tracing.constant import Constant, derive
 from dse.importers.tracing.movement import rearrange, replaced
 from dse.importers.tracing.tensor import Tensor, Value
-from dse.reference.functions import Array
 
 
 def _within(indices: Array, size: int) -> Array:

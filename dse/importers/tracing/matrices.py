@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op, Shape
 from dse.importers.tracing.arithmetic import whole
 from dse.importers.tracing.constant import Constant, broadcast, derive, parameters

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op, Parameters, Window
+from dse.graph.executor.functions import Array
 from dse.importers.tracing.arithmetic import combine
 from dse.importers.tracing.constant import Constant, derive
 from dse.importers.tracing.layout import Dims
 from dse.importers.tracing.tensor import Tensor, Value, as_map
-from dse.reference.functions import Array
 
 
 def replaced(dims: Dims, axis: int, *sizes: int) -> Dims:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.tensor import Tensor, Value
 from dse.importers.tracing.trace import Trace

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from math import prod
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op, Shape, Window
 from dse.importers.tracing.layout import Dims
 from dse.importers.tracing.tensor import Tensor, as_map

@@ -7,7 +7,7 @@ on the host and hands the values on as an output.
 import re
 from collections.abc import Hashable, Iterable
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op
 from dse.importers.tracing.arithmetic import whole
 from dse.importers.tracing.tensor import Tensor, Value

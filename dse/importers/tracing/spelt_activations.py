@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 
 from dse.graph import Layer, Op
+from dse.graph.executor.functions import BINARY, Array, activate
 from dse.graph.layer import QUANTIZERS
-from dse.reference.functions import BINARY, Array, activate
 
 _PROBES = np.concatenate([[-1e4, -100, -20], np.linspace(-8, 8, 65), [20, 100, 1e4]])
 _NAMED = ("swish", "hard_swish", "hard_sigmoid", "mish", "gelu", "gelu_tanh")

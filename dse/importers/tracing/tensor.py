@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, TypeAlias
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Layer, Op, Shape
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.layout import Dims, Layout, Run

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape
 from dse.graph.builder import GraphBuilder
 from dse.importers.place import located

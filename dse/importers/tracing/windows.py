@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from dse.errors import InputError
+from dse.files.errors import InputError
 from dse.graph import Op, Window
+from dse.hardware.arithmetic import ceil_div
 from dse.importers.tracing.constant import Constant, parameters
 from dse.importers.tracing.layout import Dims
 from dse.importers.tracing.movement import pad
 from dse.importers.tracing.tensor import Tensor, as_map
-from dse.schedule import ceil_div
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dse
-from dse.design import design_toml
+from dse.engines.design_files import design_toml
 from dse.engines.stream import StreamDesign
-from dse.errors import InfeasibleError, InputError
+from dse.files.errors import InfeasibleError, InputError
+from dse.hardware import load_platform
 from dse.importers import load_model
-from dse.platform import load_platform
 
 UNSHARP = """format 1
 precision int8

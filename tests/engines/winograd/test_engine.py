@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 import dse
 from dse.engines.tiled import TiledDesign
 from dse.engines.winograd import WinogradDesign
-from dse.errors import InfeasibleError, InputError
-from dse.evaluate import evaluate
+from dse.files.errors import InfeasibleError, InputError
 from dse.graph import Op, Shape, Window
 from dse.graph.builder import GraphBuilder
-from dse.mapping import floor_cost, plan
-from dse.platform import load_platform
+from dse.hardware import load_platform
+from dse.predict.evaluate import evaluate
+from dse.predict.mapping import floor_cost, plan
 from dse.schedule import leaves
 
 ZEDBOARD = load_platform("zedboard")
@@ -175,4 +175,4 @@ def test_nothing_is_offered_for_pointwise_layers():
 
 def test_floating_point_is_refused():
     with pytest.raises(InputError, match=r"computes in fixed point\. Use int16 or int8"):
-        dse.design.load_design(WinogradDesign(**KEYS), {"precision": "fp32"})
+        dse.load_design(WinogradDesign(**KEYS), {"precision": "fp32"})

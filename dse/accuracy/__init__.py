@@ -1,0 +1,1 @@
+"""Predictions against real builds: validation, calibration and vendor reports."""

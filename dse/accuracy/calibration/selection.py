@@ -1,0 +1,108 @@
+"""Choose the fewest constants that explain the errors. The others are left alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from dse.accuracy.calibration.curves import Curves, fit_curves
+from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, Unknown
+
+MOST_CONSTANTS = 3
+# Each constant must lower the squared error by this many variances, as 2.2 deviations would.
+EVIDENCE = 5
+# The expected scatter counts as this many builds when the real scatter is estimated.
+_PRIOR_BUILDS = 2
+_FOLDS = 4
+# An unknown that moves no figure by this share, anywhere within its bounds, cannot be seen.
+_LEAST_REACH = 0.01
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Values for some unknowns, and the squared error that they leave."""
+
+    misfit: float
+    values: dict[Unknown, float] = field(default_factory=dict)
+
+    def errors(self, curves: Sequence[Curves]) -> list[float]:
+        named = {unknown.name: value for unknown, value in self.values.items()}
+        return [curve.errors(named)[0] for curve in curves]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The builds of one topic, with the unknowns that are on offer."""
+
+    curves: Sequence[Curves]
+    unknowns: Sequence[Unknown]
+    scatter: float
+
+    @property
+    def builds(self) -> list[float]:
+        """The different builds. Rows with the same prediction only repeat a measurement."""
+        return sorted({curve.predicted for curve in self.curves})
+
+    def obstacle(self, unknown: Unknown) -> str:
+        """Return why these builds cannot determine an unknown, if they cannot."""
+        if max(curve.reach(unknown) for curve in self.curves) < _LEAST_REACH:
+            return "these builds do not depend on it"
+        if len(self.builds) < unknown.least_builds:
+            return f"it takes {unknown.least_builds} different builds, not {len(self.builds)}"
+        return ""
+
+    def best(self) -> Explanation:
+        chosen = Explanation(self._misfit(Explanation(0)))
+        for count in range(1, min(MOST_CONSTANTS, max(1, len(self.builds) // 2)) + 1):
+            found = list(self._explanations(combinations(self._open(), count)))
+            if not found:
+                break
+            closest = min(found, key=lambda each: each.misfit)
+            variance = self._variance(closest)
+            if chosen.misfit - closest.misfit > EVIDENCE * variance * (count - len(chosen.values)):
+                # Of explanations that are as good as each other, the first is the likeliest.
+                chosen = next(each for each in found if each.misfit <= closest.misfit + variance)
+        return chosen
+
+    def rivals(self, chosen: Explanation, unknown: Unknown) -> list[Unknown]:
+        """Return the unknowns that would explain the builds about as well in one's place."""
+        kept = [other for other in chosen.values if other != unknown]
+        swaps = ((*kept, other) for other in self._open() if other not in chosen.values)
+        # Curves are too coarse to rule out a rival that is within the expected scatter.
+        limit = chosen.misfit + EVIDENCE * max(self._variance(chosen), self.scatter**2)
+        return [list(each.values)[-1] for each in self._explanations(swaps) if each.misfit < limit]
+
+    def left_out_error(self) -> float | None:
+        """Return the mean error of builds that had no part in choosing or fitting constants."""
+        builds = self.builds
+        if len(builds) <= BUILDS_TO_TELL_APART:
+            return None
+        errors = []
+        for fold in range(_FOLDS):
+            out = builds[fold::_FOLDS]
+            kept = [curve for curve in self.curves if curve.predicted not in out]
+            chosen = Selection(kept, self.unknowns, self.scatter).best()
+            errors += chosen.errors([curve for curve in self.curves if curve.predicted in out])
+        return float(np.mean(np.abs(errors)))
+
+    def _open(self) -> list[Unknown]:
+        return [unknown for unknown in self.unknowns if not self.obstacle(unknown)]
+
+    def _explanations(self, sets: Iterator[tuple[Unknown, ...]]) -> Iterator[Explanation]:
+        """Fit each set of unknowns that share no key, and keep it if all are determined."""
+        for unknowns in sets:
+            keys = [key for unknown in unknowns for key in unknown.keys]
+            if len(keys) > len(set(keys)):
+                continue
+            found = fit_curves(self.curves, {unknown: unknown.start for unknown in unknowns})
+            if not found.undetermined:
+                values = {unknown: found.values[unknown.name] for unknown in unknowns}
+                yield Explanation(self._misfit(Explanation(0, values)), values)
+
+    def _misfit(self, explanation: Explanation) -> float:
+        return float(np.sum(np.log1p(explanation.errors(self.curves)) ** 2))
+
+    def _variance(self, explanation: Explanation) -> float:
+        spare = len(self.curves) - len(explanation.values)
+        return (explanation.misfit + _PRIOR_BUILDS * self.scatter**2) / (spare + _PRIOR_BUILDS)

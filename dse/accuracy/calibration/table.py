@@ -1,0 +1,141 @@
+"""The CSV file of measured builds: one row for each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from dse.accuracy.calibration.builds import Reading
+from dse.accuracy.reports import Stage
+from dse.files.errors import InputError, suggest
+from dse.files.numbers import decimal_marks, parse_number
+from dse.files.tables import read_rows
+from dse.hardware.resources import LABELS
+
+MAX_BUILDS = 200
+_FIGURES = ("latency_ms", "cycles", "power_w", "chip_power_w", *LABELS)
+_TEXTS = ("name", "model", "input_shape", "design", "set", "reports", "stage", "platform", "notes")
+_EVIDENCE = {*_FIGURES, "reports"}
+_ALIASES = {
+    **{f"{name}s": name for name in LABELS},
+    **dict.fromkeys(("bram", "brams", "bram36"), "ram_blocks"),
+    **dict.fromkeys(("id", "build"), "name"),
+    "report": "reports",
+    "resource_stage": "stage",
+    "board": "platform",
+    "note": "notes",
+}
+_STAGES = {"implemented": Stage.IMPLEMENTED, "synthesized": Stage.SYNTHESIZED, "hls": Stage.HLS}
+_BLANKS = ("", "-", "?", "n/a", "na", "nan", "null", "#n/a")
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
+_RANGE = (1e-9, 1e15)
+
+
+@dataclass(frozen=True)
+class BuildRow:
+    """The filled cells of one row, by column."""
+
+    path: Path
+    line: int
+    cells: dict[str, str]
+    marks: set[str]
+
+    def readings(self) -> Iterator[Reading]:
+        stage = self.cells.get("stage", "implemented").lower()
+        if stage not in _STAGES:
+            raise InputError(f"unknown stage '{stage}'. {suggest(stage, _STAGES)}")
+        for figure in _FIGURES:
+            if figure in self.cells and (value := self._figure(figure)):
+                is_run = figure in ("latency_ms", "cycles", "power_w")
+                yield Reading(figure, value, Stage.MEASURED if is_run else _STAGES[stage])
+
+    def assignments(self) -> list[str]:
+        """Return each KEY=VALUE of the `set` cell."""
+        text = re.sub(r"\s*=\s*", "=", self.cells.get("set", "").replace("--set", " "))
+        parts = re.split(r"[\s;,]+(?=[A-Za-z][\w.]*=)", text.strip(" ;,"))
+        return [re.sub(r"=(\d+),(\d+)$", r"=\1.\2", part) for part in parts if part]
+
+    def others(self) -> dict[str, str | float]:
+        """Return the cells of all other columns, which may be design or platform keys."""
+        return {key: self._value(key) for key in self.cells if key not in (*_FIGURES, *_TEXTS)}
+
+    def report_paths(self) -> list[Path]:
+        names = re.split(r"[;|\n]|(?<=\.(?:rpt|xml|txt))[ ,]", self.cells.get("reports", ""))
+        return [self.beside(name.strip()) for name in names if name.strip()]
+
+    def source(self, column: str) -> str | Path | None:
+        """Return a file beside the table if there is one, else the cell as it stands."""
+        name = self.cells.get(column)
+        return self.beside(name) if name and self.beside(name).is_file() else name
+
+    def beside(self, name: str) -> Path:
+        return self.path.parent / name.replace("\\", "/")
+
+    def _figure(self, column: str) -> float:
+        cell = self.cells[column]
+        digits = cell.lower().removesuffix(column.rpartition("_")[2])
+        try:
+            value = parse_number(digits, self.marks, column in ("cycles", *LABELS))
+        except ValueError as error:
+            raise InputError(f"{column} '{cell}' {error}.") from error
+        if not (_RANGE[0] <= value <= _RANGE[1] or (value == 0 and column in LABELS)):
+            raise InputError(f"{column} cannot be {cell}. Leave the cell empty if it is unknown.")
+        return value
+
+    def _value(self, column: str) -> str | float:
+        try:
+            return parse_number(self.cells[column], self.marks)
+        except ValueError:
+            return self.cells[column]
+
+
+def read_table(path: Path) -> list[BuildRow]:
+    """Return the rows that give a figure or a report, without totals and repeated headers."""
+    header, *rows = read_rows(path)
+    columns = _columns(header.cells, f"{path}: line {header.line}")
+    tables = {
+        row.line: _filled(row.cells, columns, f"{path}: line {row.line}")
+        for row in rows
+        if row.cells != header.cells and row.cells[0].lower().rstrip(":") not in _SUMMARIES
+    }
+    tables = {line: cells for line, cells in tables.items() if set(cells) & _EVIDENCE}
+    if not 0 < len(tables) <= MAX_BUILDS:
+        raise InputError(
+            f"{path}: {len(tables):,} rows give a figure or a report. Give 1 to {MAX_BUILDS}."
+        )
+    marks = decimal_marks(row[key] for row in tables.values() for key in row if key not in _TEXTS)
+    return [BuildRow(path, line, cells, marks) for line, cells in tables.items()]
+
+
+def nearest_column(name: str, keys: Sequence[str]) -> str | None:
+    """Return the column that an unknown one was probably meant to be."""
+    known = (*_FIGURES, *_TEXTS, *keys)
+    stems = (
+        column for column in (*_FIGURES, "clock_mhz") if column.split("_")[0] == name.split("_")[0]
+    )
+    return next(iter(get_close_matches(name, known, n=1, cutoff=0.8)), next(stems, None))
+
+
+def _columns(cells: list[str], place: str) -> list[str]:
+    """A header such as "Latency (ms)" names the column latency_ms."""
+    names = ["_".join(re.findall(r"[\w.]+", cell.lower())) for cell in cells]
+    columns = [_ALIASES.get(name, name) for name in names]
+    if twice := next((name for name in columns if name and columns.count(name) > 1), None):
+        raise InputError(f"{place}: two columns give {twice}. Remove one.")
+    if not set(columns) & _EVIDENCE:
+        raise InputError(
+            f"{place}: neither a vendor's report nor a table of builds. "
+            f"A table's header names reports, or one of {', '.join(_FIGURES)}."
+        )
+    return columns
+
+
+def _filled(cells: list[str], columns: list[str], place: str) -> dict[str, str]:
+    if len(cells) > len(columns):
+        raise InputError(
+            f"{place}: {len(cells)} cells under {len(columns)} columns. "
+            "Put quotes around a cell that holds the separator."
+        )
+    named = zip(columns, cells, strict=False)
+    return {column: cell for column, cell in named if column and cell.lower() not in _BLANKS}

@@ -1,0 +1,135 @@
+"""One build's predictions beside its published figures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from dse.accuracy.fitting import Figure, Sample
+from dse.accuracy.validation.measurements import Build, Comparison, Role
+from dse.predict.results import Result
+
+SIZES: tuple[Figure, ...] = ("dsp", "bram36", "lut", "ff")
+# The figures that have an error over all builds.
+SCORED: tuple[Figure, ...] = ("latency_ms", "power_w", *SIZES)
+
+
+@dataclass(frozen=True)
+class Row:
+    build: Build
+    sample: Sample
+    # Predicted with constants that were fitted without this build's group.
+    left_out: Mapping[Figure, float] = field(default_factory=dict)
+
+    @cached_property
+    def result(self) -> Result:
+        return self.sample.result()
+
+    @cached_property
+    def predicted(self) -> dict[Figure, float]:
+        return self.sample.figures(self.result)
+
+    @cached_property
+    def published(self) -> dict[Figure, float]:
+        """The source's figures, with two operations to a MAC, and the rates that they imply."""
+        given = self.build.published
+        rates: dict[Figure, float] = {}
+        if "latency_ms" in given:
+            rates["gops"] = 2e-6 * self.result.graph.macs / given["latency_ms"]
+            if "power_w" in given and "power_w" not in self.build.doubtful:
+                rates["gops_per_w"] = rates["gops"] / given["power_w"]
+        scale = 2 / self.build.operations_per_mac
+        return rates | {
+            name: value * scale if name.startswith("gops") else value
+            for name, value in given.items()
+        }
+
+    @property
+    def floor_ms(self) -> float:
+        """The time if no multiplier were ever idle."""
+        return (
+            self.result.mac_utilization * self.result.cycles / (1e3 * self.sample.design.clock_mhz)
+        )
+
+    @property
+    def is_below_floor(self) -> bool:
+        return self.published.get("latency_ms", self.floor_ms) < self.floor_ms
+
+    @property
+    def trusted(self) -> dict[Figure, float]:
+        """The published figures that count in the error."""
+        build = self.build
+        if build.role not in (Role.FITTED, Role.WEAK, Role.SCORED):
+            return {}
+        doubted = set(build.doubtful)
+        if build.role is Role.WEAK or self.is_below_floor:
+            doubted.add("latency_ms")
+        if build.resource_stage == "hls":
+            doubted.update(SIZES)
+        return {
+            name: build.published[name]
+            for name in SCORED
+            if build.published.get(name) and name in self.predicted and name not in doubted
+        }
+
+    @property
+    def fitted(self) -> dict[Figure, float]:
+        """The published figures that constants are fitted to."""
+        return {} if self.build.role is Role.SCORED else self.trusted
+
+    def error(self, name: Figure) -> float | None:
+        """Return the relative error, without this build's group in the fit if it is in it."""
+        predicted = self.left_out.get(name, self.predicted.get(name))
+        published = self.published.get(name)
+        return predicted / published - 1 if published and predicted is not None else None
+
+    @property
+    def layers(self) -> list[Comparison]:
+        """Each layer's time in ms, if the source gives them."""
+        predicted = {cost.layer.name: cost.time_ms for cost in self.result.layers}
+        return [Comparison(name, predicted[name], ms) for name, ms in self.build.layers_ms.items()]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [self.build.note] if self.build.note else []
+        if self.is_below_floor:
+            notes.append(
+                f"The published time is below the {self.floor_ms:.4g} ms that its multipliers "
+                "need, so it is neither fitted nor scored."
+            )
+        if self.build.doubtful:
+            notes.append(f"Doubtful, so not scored: {', '.join(self.build.doubtful)}.")
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        described = {"id", "model", "platform", "role", "covers", "resource_stage", "source"}
+        return {
+            **self.build.model_dump(mode="json", include=described),
+            "group": self.build.related_group,
+            "predicted": self._with_utilization(self.predicted),
+            "published": self._with_utilization(self.published),
+            "left_out": dict(self.left_out),
+            "error": {name: self.error(name) for name in self.published},
+            "fitted": list(self.fitted),
+            "scored": list(self.trusted),
+            "floor_ms": self.floor_ms,
+            "notes": self.notes,
+            "layers": [
+                {
+                    "name": layer.name,
+                    "predicted_ms": layer.predicted,
+                    "published_ms": layer.published,
+                }
+                for layer in self.layers
+            ],
+        }
+
+    def utilization(self, figures: Mapping[Figure, float]) -> float | None:
+        """Return the multipliers' busy share of the whole time, the host's part included."""
+        return self.floor_ms / figures["latency_ms"] if "latency_ms" in figures else None
+
+    def _with_utilization(self, figures: Mapping[Figure, float]) -> dict[str, float]:
+        share = self.utilization(figures)
+        return {str(name): figures[name] for name in figures} | (
+            {"mac_utilization": share} if share else {}
+        )

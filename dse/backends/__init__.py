@@ -1,0 +1,1 @@
+"""Write a design as a project that a tool can build."""

@@ -1,0 +1,47 @@
+"""Write one design's HLS project."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from dse.backends.hls import Project, Tool, project_files
+from dse.compiler.samples import SAMPLES_NAME, read_samples
+from dse.files.errors import InputError
+from dse.files.output import write_files
+from dse.graph import Graph, Shape
+from dse.predict.evaluate import simulate
+from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
+
+
+def emit(
+    model: ModelSource,
+    platform: PlatformSource,
+    design: DesignSource,
+    out: str | Path,
+    *,
+    tool: Tool = "vitis",
+    samples: str | Path | None = None,
+    changes: Changes | None = None,
+    input_shape: Shape | str | None = None,
+    force: bool = False,
+) -> Project:
+    """Write the sources into `out`. A file that was edited is replaced only with `force`.
+
+    `samples` is a NumPy file of N x C x H x W inputs, which set each layer's number format.
+    """
+    result = simulate(model, platform, design, changes=changes, input_shape=input_shape)
+    files = project_files(result, tool=tool)
+    if samples and "project.json" not in files:
+        raise InputError(
+            f"{samples}: this project has no weights to quantise. Leave out --samples."
+        )
+    if samples:
+        files[SAMPLES_NAME] = _archive(Path(samples), result.graph)
+    return Project(result, write_files(Path(out), files, force))
+
+
+def _archive(path: Path, graph: Graph) -> bytes:
+    frames, data = read_samples(path, graph), io.BytesIO()
+    np.savez(data, *(np.stack([frame[name] for frame in frames]) for name in frames[0]))
+    return data.getvalue()

@@ -1,0 +1,25 @@
+"""What the C simulation must count for a layer, read from the schedule that was simulated."""
+
+import numpy as np
+
+from dse.graph.executor.functions import Array
+from dse.schedule import Loop, Node, Transfer, leaves
+
+# In the order of `probe::Mover`.
+_MOVERS = [("input", "read"), ("weights", "read"), ("store", "read"), ("store", "write")]
+
+
+def scheduled_counts(schedule: Node, ports: int) -> Array:
+    """Return the fields of `probe::Counts`."""
+    compute_trips = finish_trips = 0
+    bursts, words = np.zeros((2, len(_MOVERS), ports))
+    for leaf, count in leaves(schedule).items():
+        if isinstance(leaf, Loop):
+            compute_trips += count * leaf.trips
+        elif isinstance(leaf, Transfer):
+            mover, runs = _MOVERS.index((leaf.unit, leaf.direction)), count * leaf.runs
+            bursts[mover, : leaf.ports] += runs
+            words[mover, : leaf.ports] += runs * leaf.words
+            if leaf.direction == "write":
+                finish_trips += leaf.ports * runs * leaf.words * leaf.cycles_per_word
+    return np.rint([compute_trips, finish_trips, 0, *bursts.flat, *words.flat]).astype("<i8")

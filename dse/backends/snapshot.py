@@ -1,0 +1,104 @@
+"""Keep a project's model, board and design beside its sources, for `make weights` to read."""
+
+import io
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from dse.engines import Design, engine_class
+from dse.engines.design_files import design_table
+from dse.files.errors import InputError
+from dse.files.text import read_text
+from dse.graph import Graph, Parameters
+from dse.hardware import Platform
+from dse.importers import load_model
+from dse.predict.results import Result
+
+_FORMAT = 1
+_SNAPSHOT, _TRAINED = "project.json", "trained.npz"
+
+
+class Snapshot(NamedTuple):
+    graph: Graph
+    platform: Platform
+    design: Design
+    # By layer name; only what the model came with.
+    trained: dict[str, Parameters]
+
+
+def snapshot_files(result: Result) -> dict[str, str | bytes]:
+    """Trained values stay in the model's file; only a graph that has no file brings them along."""
+    graph = result.graph
+    is_trained = any(layer.parameters for layer in graph.layers)
+    bare = replace(
+        graph,
+        layers=tuple(replace(layer, parameters=None) for layer in graph.layers),
+        source=graph.source if is_trained else None,
+    )
+    document = {
+        "format": _FORMAT,
+        "graph": asdict(bare),
+        "design": design_table(result.design),
+        "platform": result.platform.model_dump(mode="json"),
+        "has_trained_file": is_trained and not graph.source,
+    }
+    files: dict[str, str | bytes] = {_SNAPSHOT: json.dumps(document) + "\n"}
+    if document["has_trained_file"]:
+        files[_TRAINED] = _archive(graph)
+    return files
+
+
+def read_snapshot(folder: Path) -> Snapshot:
+    path = folder / _SNAPSHOT
+    try:
+        document = json.loads(read_text(path))
+        if document["format"] != _FORMAT:
+            raise ValueError(f"format {document['format']}")
+        graph = TypeAdapter(Graph).validate_python(document["graph"])
+        table = document["design"]
+        design = engine_class(table["engine"]).model_validate(table)
+        platform = Platform.model_validate(document["platform"])
+        archived = _unarchive(graph, folder / _TRAINED) if document["has_trained_file"] else {}
+    except (ValueError, LookupError, TypeError, OSError) as error:
+        raise InputError(
+            f"{path}: damaged, or from another version of dse. Emit the project again."
+        ) from error
+    return Snapshot(graph, platform, design, _reload(graph, path) if graph.source else archived)
+
+
+def _archive(graph: Graph) -> bytes:
+    arrays = {
+        f"{index}.{key}": values
+        for index, layer in enumerate(graph.layers)
+        for key, values in (layer.parameters or dict)().items()
+    }
+    data = io.BytesIO()
+    np.savez(data, **arrays)  # type: ignore[arg-type]
+    return data.getvalue()
+
+
+def _unarchive(graph: Graph, path: Path) -> dict[str, Parameters]:
+    trained: dict[str, Parameters] = {}
+    with np.load(path) as archive:
+        for name, values in archive.items():
+            index, _, key = name.partition(".")
+            trained.setdefault(graph.layers[int(index)].name, {})[key] = values
+    return trained
+
+
+def _reload(graph: Graph, snapshot: Path) -> dict[str, Parameters]:
+    assert graph.source
+    try:
+        loaded = load_model(*graph.source)
+    except InputError as error:
+        raise InputError(f'{snapshot}: its "source" holds the weights, but {error}') from error
+    if loaded.layers != graph.layers:
+        raise InputError(
+            f"{graph.source[0]}: its layers have changed since this project was written. "
+            "Emit the project again."
+        )
+    return {layer.name: layer.parameters() for layer in loaded.layers if layer.parameters}

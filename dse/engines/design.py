@@ -1,0 +1,149 @@
+"""What an engine tells the rest of dse."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias
+
+from pydantic import field_validator
+
+from dse.files.errors import suggest
+from dse.files.settings import Settings
+from dse.graph import Graph, Precision, Task
+from dse.graph.memory import peak_activation_bytes
+from dse.graph.passes import PASSES, apply_passes
+from dse.hardware import Chip, Platform
+from dse.hardware.platform import Amount, ClockMhz
+from dse.hardware.resources import Resources
+from dse.schedule import Number, Work
+from dse.schedule.timing import Timing, shared_timing
+
+# How one task is laid on the hardware, such as its tile sizes.
+Mapping: TypeAlias = dict[str, Number]
+
+
+@dataclass(frozen=True)
+class Space:
+    """The values that a search may give to a design's keys. It takes every combination."""
+
+    # Keys that change the shape of the schedule. The engine sees one value at a time.
+    structure: dict[str, Sequence[Any]] = field(default_factory=dict)
+    # Numbers that change the time. The engine sees arrays of them.
+    hardware: dict[str, Sequence[float]] = field(default_factory=dict)
+    # Numbers that only decide which mappings fit, solved by array for each choice of the above.
+    buffers: dict[str, Sequence[float]] = field(default_factory=dict)
+
+
+class Design(Settings, ABC):
+    """One accelerator: the keys of its design file, and what that hardware does.
+
+    In a search the numbers are NumPy arrays that broadcast, one entry a design, so methods use
+    the arithmetic of `dse.schedule` and branch only on the keys of `Space.structure`.
+    """
+
+    engine: str
+    title: str = ""
+    precision: Precision = Precision.INT16
+    clock_mhz: ClockMhz
+    # Memory traffic of the logic around the accelerator, such as a camera or a display.
+    background_mb_s: Amount = 0
+    passes: tuple[str, ...] = tuple(PASSES)
+
+    @field_validator("passes")
+    @classmethod
+    def _check_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        names = tuple(name.lower() for name in names)
+        known = dict.fromkeys((*PASSES, *cls.model_fields["passes"].default))
+        if unknown := set(names) - set(known):
+            raise ValueError(suggest(min(unknown), known).removesuffix("."))
+        return names
+
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> "type[Design]":
+        """Return the class that reads this design file, for an engine that has several."""
+        return cls
+
+    @abstractmethod
+    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+        """Return what the fabric and the host do for one task."""
+
+    @abstractmethod
+    def resources(self, graph: Graph, platform: Platform) -> Resources:
+        """Return the implemented size, without the platform's shell."""
+
+    @property
+    @abstractmethod
+    def multipliers(self) -> Number:
+        """The most multiplications that the hardware can start in a cycle."""
+
+    @property
+    def summary(self) -> str:
+        """The design in a few words."""
+        return self.title or self.engine
+
+    def notes(self, graph: Graph, platform: Platform) -> list[str]:
+        """What a reader of any result must know about this design."""
+        return []
+
+    def prepare(self, graph: Graph) -> Graph:
+        """Return the graph with the layers marked that this hardware fuses or does in place."""
+        return apply_passes(graph, self.passes)
+
+    def sized_for(self, graph: Graph, platform: Platform) -> Self:
+        """Return the design with any size settled that depends on the prepared graph or board."""
+        return self
+
+    @classmethod
+    def suits(cls, chip: Chip) -> bool:
+        """Return whether the engine can exist on this chip. Most need an FPGA's fabric."""
+        return chip.lut > 0
+
+    def working_bytes(self, graph: Graph) -> int:
+        """Return the most main memory that a prepared graph's activations take."""
+        return peak_activation_bytes(graph, self.precision)
+
+    def shortfalls(self, graph: Graph) -> list[str]:
+        """Return a phrase for each fixed memory that a prepared graph overflows."""
+        return []
+
+    def mappings(self, task: Task) -> Mapping:
+        """Return the task's candidate mappings, one entry of each array for each candidate."""
+        return {}
+
+    def holds(self, task: Task, mapping: Mapping) -> Number:
+        """Return whether the buffers hold this mapping. They must hold at least one."""
+        return True
+
+    def describe(self, task: Task, mapping: Mapping) -> str:
+        """Return the mapping in a few words."""
+        return ", ".join(f"{key} {value}" for key, value in mapping.items())
+
+    @classmethod
+    def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
+        """Return what a search may try; nothing if this engine does not suit the graph or board.
+
+        `pinned` holds the keys that are fixed, always with `precision` and `clock_mhz`.
+        """
+        return []
+
+    def is_buildable(self) -> Number:
+        """Return whether the combination of searched values makes sense."""
+        return True
+
+    def floor(self, task: Task, platform: Platform) -> Work | None:
+        """Return work that no mapping beats in time or traffic, so that a search can skip."""
+        return None
+
+    def timing(self, platform: Platform) -> Timing:
+        return shared_timing(platform.memory, self.clock_mhz, self.background_mb_s, platform.link)
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Yield the keys and their values. Pydantic would add what properties have cached."""
+        return ((key, getattr(self, key)) for key in type(self).model_fields)
+
+    def replace(self, **changes: Number) -> Self:
+        """Return a copy with these keys changed and not checked, so that they may be arrays."""
+        copy = self.model_copy(update=changes)
+        for cached in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[cached]
+        return copy

@@ -1,0 +1,81 @@
+"""Design files: read one into its engine's class, and write one back."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import create_model
+
+from dse.engines import ENGINES, Design, engine_class
+from dse.engines.own import own_engine
+from dse.files.bundled import bundled, locate
+from dse.files.errors import InputError, suggest
+from dse.files.settings import Settings, merged, read_toml, to_toml, validate
+
+
+def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None = None) -> Design:
+    """Return a bundled or user's design, with `changes` such as {"tn": 8} applied."""
+    source = "design"
+    if not isinstance(design, Design):
+        path = locate("designs", design)
+        table, source = _read_design(path), str(design)
+        name, design_class = find_engine(str(table.get("engine", "tiled")), path.parent, source)
+        design = validate(design_class.class_for(table), {**table, "engine": name}, source)
+    if not changes:
+        return design
+    table = merged(design.model_dump(exclude_unset=True), changes)
+    if table.get("engine", design.engine) != design.engine:
+        raise InputError(f"{source}: --set cannot change the engine. Start from a design of it.")
+    return validate(type(design), table, f"{source} with --set")
+
+
+def _read_design(path: Path) -> dict[str, Any]:
+    """Return a file's keys, over those of the bundled design that it is `like`, if any."""
+    table, known = read_toml(path), bundled("designs")
+    if not (name := str(table.pop("like", "")).lower()):
+        return table
+    if name not in known:
+        raise InputError(f"{path}: like names no bundled design. {suggest(name, known)}")
+    base = _read_design(known[name])
+    base["engine"], _ = find_engine(base.get("engine", "tiled"), known[name].parent, name)
+    return merged(base, {"title": "", **table})
+
+
+def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]]:
+    """Return the full name and class of a built-in engine, or of the one in a user's file."""
+    if name.lower() in ENGINES:
+        return name.lower(), engine_class(name.lower())
+    if not name.endswith(".py"):
+        raise InputError(f"{source}: unknown engine '{name}'. {suggest(name, ENGINES)}")
+    path = (folder / name).resolve()
+    if not path.is_file():
+        raise InputError(f"{source}: the engine {path} does not exist. Check the path.")
+    return str(path), own_engine(path)
+
+
+def pinned_keys(table: Mapping[str, Any], *engines: type[Design]) -> dict[str, Any]:
+    """Return a few of a design's keys, each read as the first engine that has it would."""
+    table = merged({}, table)
+    checked = validate(_any_keys_of(engines), table, "--set")
+    return {key: getattr(checked, key) for key in table}
+
+
+@cache
+def _any_keys_of(engines: tuple[type[Design], ...]) -> type[Settings]:
+    optional: dict[str, Any] = {
+        key: (field.rebuild_annotation(), None)
+        for engine in reversed(engines)
+        for key, field in engine.model_fields.items()
+    }
+    return create_model("Pinned", __base__=Settings, **optional)
+
+
+def design_table(design: Design) -> dict[str, Any]:
+    """Return the design's keys as plain values."""
+    table = design.model_dump(mode="json", exclude_none=True)
+    return {key: value for key, value in table.items() if value != ""}
+
+
+def design_toml(design: Design) -> str:
+    return to_toml(design_table(design))

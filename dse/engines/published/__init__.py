@@ -1,0 +1,1 @@
+"""Reconstructions of other people's accelerators. They are simulated, but never emitted."""

@@ -1,0 +1,133 @@
+"""What the loaders and the store do for one tile."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+
+from dse.engines.published.tiled.datapath import MapMover, Master, Mover
+from dse.engines.published.tiled.hardware import PublishedHardware
+from dse.graph import Shape, Window
+from dse.schedule import Direction, Loop, Node, Overlap, Serial, Transfer, Wait
+
+# Control states on entering a mover and between its passes, counted in RTL simulation.
+ENTRY_CYCLES, PASS_CYCLES = 4, 2
+
+
+@dataclass(frozen=True)
+class Movement:
+    """Passes of several steps, each a request on every channel and a copy of what they hold."""
+
+    mover: Mover
+    step: Transfer
+    copied: float
+    steps: int
+    passes: int = 1
+
+    @property
+    def schedule(self) -> Node:
+        """Equal steps are joined into one transfer and one loop, which take the same time."""
+        control = Wait(ENTRY_CYCLES + PASS_CYCLES * self.passes)
+        steps = self.passes * self.steps
+        if self.mover.staging == "none":
+            return Serial(control, self._requests(steps))
+        hidden = steps - self.passes if self.mover.staging == "double" else 0
+        together = [Overlap(self._requests(hidden), self._copies(hidden))] if hidden else []
+        order = [self._requests(steps - hidden), *together, self._copies(steps - hidden)]
+        return Serial(control, *(order if self.step.direction == "read" else order[::-1]))
+
+    def _requests(self, steps: int) -> Transfer:
+        return replace(self.step, runs=steps)
+
+    def _copies(self, steps: int) -> Loop:
+        cycles = self.copied + self.mover.copy_cycles
+        return Loop(self.step.unit, steps, ii=cycles, depth=cycles)
+
+
+def request(
+    design: PublishedHardware, master: Master, unit: str, direction: Direction, words: float
+) -> Transfer:
+    return Transfer(
+        unit,
+        direction,
+        ceil(words),
+        design.word_bytes,
+        setup_cycles=master.setup_cycles,
+        burst_words=master.burst_words,
+        outstanding=master.outstanding,
+    )
+
+
+def load_inputs(design: PublishedHardware, source: Shape, window: Window, tile: Shape) -> Movement:
+    """Return the load of the input under an output tile, for the tile's count of channels."""
+    patch = Shape(tile.channels, window.span(0, tile.height), window.span(1, tile.width))
+    # Padding moves the start of a row back into the word before.
+    offset = -window.padding[1] % design.pixels_per_word
+    return _move_patch(design, design.datapath.input, "read", source, patch, design.tn, offset)
+
+
+def store_outputs(design: PublishedHardware, target: Shape, tile: Shape, banks: int) -> Movement:
+    patch = tile._replace(width=design.pitch(tile.width))
+    return _move_patch(design, design.datapath.store, "write", target, patch, banks)
+
+
+def load_weights(design: PublishedHardware, window: Window, inputs: int, outputs: int) -> Movement:
+    loader = design.datapath.weights
+    # Weights that arrive by position are pipelined only within a row of the kernel.
+    passes, steps = {
+        "step": (1, 1),
+        "position": window.kernel,
+        "channel": (1, ceil(outputs / loader.ports)),
+    }[loader.request]
+    outputs = design.planes(outputs) * design.channels_per_word
+    words = inputs * outputs * window.taps / (design.values_per_word * loader.ports)
+    step = replace(
+        request(design, loader, "weights", "read", words / (passes * steps)),
+        blocks=loader.ports,
+        ports=loader.ports,
+        port=design.datapath.input.ports * loader.has_own_ports,
+    )
+    # The copy covers every multiplier, with zeros for those that have no channel.
+    copied = design.tn * design.tm * window.taps / loader.copied_per_cycle
+    return Movement(loader, step, copied / (passes * steps), steps, passes)
+
+
+def _move_patch(
+    design: PublishedHardware,
+    mover: MapMover,
+    direction: Direction,
+    whole: Shape,
+    patch: Shape,
+    banks: int,
+    offset: int = 0,
+) -> Movement:
+    """A pass moves some planes side by side; a step, one row of each or the rows that join."""
+    passes, side_by_side = _passes(design, mover, patch.channels, banks)
+    rows = patch.height if mover.fetches_padding else min(patch.height, whole.height)
+    pitch, joined_rows, joined_planes = design.pitch(whole.width), 1, 1.0
+    pixels: float = min(patch.width + offset, pitch + 2 * mover.fetches_padding)
+    if whole.width <= patch.width and mover.joins(whole.width):
+        most_rows = max(1, mover.join_pixels // pitch) if mover.join_pixels else rows
+        joined_rows = min(most_rows, rows)
+        if rows >= whole.height:
+            runs = ceil(passes / (most_rows // joined_rows))
+            passes, joined_planes = runs, passes / runs
+        pixels = pitch * joined_rows * joined_planes
+    steps = ceil(rows / joined_rows)
+    unit = "input" if direction == "read" else "store"
+    step = replace(
+        request(design, mover, unit, direction, pixels / design.pixels_per_word),
+        blocks=side_by_side,
+        ports=min(mover.ports, ceil(side_by_side)),
+    )
+    copied_rows = joined_rows if steps > 1 else patch.height * joined_planes
+    return Movement(mover, step, copied_rows * patch.width, steps, passes)
+
+
+def _passes(
+    design: PublishedHardware, mover: MapMover, channels: int, banks: int
+) -> tuple[int, float]:
+    """Return the passes that a group of channels needs, and the mean count of planes in one."""
+    channels = dict(mover.padded_groups).get(channels, channels)
+    planes = design.planes(banks if mover.moves_unused_channels else channels)
+    wired = design.planes(banks) if mover.ports_take_ranges else planes
+    passes = min(planes, ceil(wired / (mover.ports * mover.channels_per_port)))
+    return passes, planes / passes

@@ -1,0 +1,113 @@
+"""The tiled engine, put together."""
+
+from dataclasses import replace
+from functools import reduce
+from pkgutil import resolve_name
+from typing import Any, Self
+
+from dse.engines.design import Design, Mapping, Space
+from dse.engines.host import host_work
+from dse.engines.tiled.candidates import candidates, fixed_tile, needs
+from dse.engines.tiled.floor import floor_schedule
+from dse.engines.tiled.hardware import TiledHardware
+from dse.engines.tiled.job import Job, direct_multiplies, job_for
+from dse.engines.tiled.schedule import compute_loop, layer_schedule
+from dse.engines.tiled.size import kernel_resources
+from dse.engines.tiled.space import tiled_spaces
+from dse.engines.tiled.tiling import tiling
+from dse.graph import Graph, Task
+from dse.graph.passes import apply_passes
+from dse.hardware import Platform
+from dse.hardware.resources import Resources
+from dse.schedule import Node, Number, Serial, Work, ceil_div, maximum
+
+_PUBLISHED = "dse.engines.published.tiled:PublishedDesign"
+
+
+class TiledDesign(TiledHardware):
+    """A tiled accelerator that runs one layer a call."""
+
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> type[Design]:
+        """A `datapath` table describes someone else's hardware, not the kernel that dse emits."""
+        return resolve_name(_PUBLISHED) if "datapath" in table else cls
+
+    @property
+    def summary(self) -> str:
+        ports = f"{self.ports} x {8 * self.word_bytes}-bit port{'s' * (self.ports > 1)}"
+        return f"tiled {self.tn} x {self.tm} array, {self.tr} x {self.tc} tiles, {ports}"
+
+    def prepare(self, graph: Graph) -> Graph:
+        return apply_passes(graph, self.passes, self.lanes)
+
+    def jobs(self, graph: Graph) -> list[Job]:
+        """Return the different jobs that the kernel does for a prepared graph."""
+        tasks = (task for task in graph.distinct_tasks.values() if not task.layer.in_place)
+        return [job for task in tasks if (job := job_for(task, self.lanes))]
+
+    def sized_for(self, graph: Graph, platform: Platform) -> Self:
+        """Buffers grow if they cannot hold some layer's smallest tile."""
+        tile = (self.tr, self.tc) if self.tiles == "fixed" else (1, 1)
+        least = [needs(job, fixed_tile(job, *tile)) for job in self.jobs(graph)]
+        return self.replace(
+            input_depth=reduce(maximum, (need.inputs for need in least), self.input_depth),
+            weight_depth=reduce(maximum, (need.weights for need in least), self.weight_depth),
+            tr=reduce(maximum, (ceil_div(need.sums, self.tc) for need in least), self.tr),
+        )
+
+    def mappings(self, task: Task) -> Mapping:
+        job = job_for(task, self.lanes)
+        return candidates(job) if job and self.tiles == "best" else {}
+
+    def holds(self, task: Task, mapping: Mapping) -> Number:
+        job = job_for(task, self.lanes)
+        assert job, "only the kernel's jobs have mappings"
+        return self.holds_job(job, mapping)
+
+    def holds_job(self, job: Job, mapping: Mapping) -> Number:
+        need = needs(job, mapping)
+        return (
+            (need.inputs <= self.input_depth)
+            & (need.weights <= self.weight_depth)
+            & (need.sums <= self.tr * self.tc)
+        )
+
+    def describe(self, task: Task, mapping: Mapping) -> str:
+        job = job_for(task, self.lanes)
+        assert job, "only the kernel's jobs have mappings"
+        cut = tiling(self, job, mapping or fixed_tile(job, self.tr, self.tc))
+        return f"{cut.rows} x {cut.columns} tiles"
+
+    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+        if not (job := job_for(task, self.lanes)):
+            return host_work(task, platform, self.precision)
+        schedules = []
+        for call in job.calls:
+            cut = tiling(self, call, mapping or fixed_tile(job, self.tr, self.tc))
+            schedules.append(layer_schedule(self, call, cut, compute_loop(self, call, cut)))
+        return replace(
+            self.kernel_calls(task, platform, *schedules), multiplies=direct_multiplies(task, job)
+        )
+
+    def floor(self, task: Task, platform: Platform) -> Work:
+        if not (job := job_for(task, self.lanes)):
+            return host_work(task, platform, self.precision)
+        return self.kernel_calls(task, platform, floor_schedule(self, job))
+
+    def resources(self, graph: Graph, platform: Platform) -> Resources:
+        return kernel_resources(self, self.jobs(graph), platform)
+
+    @classmethod
+    def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
+        return tiled_spaces(graph, platform, pinned)
+
+    def is_buildable(self) -> Number:
+        """The array's sides are whole words, and every port is used."""
+        is_whole = (self.tn % self.lanes == 0) & (self.tm % self.lanes == 0)
+        return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)
+
+    def kernel_calls(self, task: Task, platform: Platform, *calls: Node) -> Work:
+        """The host starts each call, and flushes or copies over what the caller hands it."""
+        handover_ns = task.handed_values * self.precision.bytes * platform.host.handover_ns_per_byte
+        host_us = len(calls) * platform.host.call_us + handover_ns / 1000
+        return Work("fabric", Serial(*calls), host_ms=host_us / 1000)

@@ -1,5 +1,0 @@
-"""Tiled designs as others have built them. They can be simulated, but dse does not emit them."""
-
-from dse.engines.tiled.published.design import PublishedDesign
-
-__all__ = ["PublishedDesign"]

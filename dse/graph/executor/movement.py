@@ -1,0 +1,43 @@
+"""Layers that only move values."""
+
+import numpy as np
+
+from dse.graph import Layer, Parameters
+from dse.graph.executor.functions import Array
+
+
+def source_index(layer: Layer, parameters: Parameters) -> Array:
+    """Return each output's position in a REARRANGE layer's inputs laid end to end; -1 is fill."""
+    if "index" in parameters:
+        return parameters["index"].reshape(layer.output_shape)
+    source, output = layer.input_shape, layer.output_shape
+    index = np.arange(source.size).reshape(source)
+    match layer.function:
+        case "reshape":
+            pass
+        case "shuffle":
+            index = index.reshape(layer.groups, -1, source.pixels).swapaxes(0, 1)
+        case "crop":
+            top, left = (source.height - output.height) // 2, (source.width - output.width) // 2
+            index = index[:, top : top + output.height, left : left + output.width]
+        case "pad":
+            top, left = layer.window.padding
+            bottom, right = output.height - source.height - top, output.width - source.width - left
+            index = np.pad(index, ((0, 0), (top, bottom), (left, right)), constant_values=-1)
+        case "reorg" if output.height <= source.height:  # space to depth, block by block
+            block = source.height // output.height
+            index = index.reshape(-1, output.height, block, output.width, block)
+            index = index.transpose(2, 4, 0, 1, 3)
+        case "reorg":  # and back
+            block = output.height // source.height
+            index = index.reshape(block, block, -1, source.height, source.width)
+            index = index.transpose(2, 3, 0, 4, 1)
+        case _:
+            raise KeyError(layer.function)
+    return index.reshape(output)
+
+
+def rearrange(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
+    fill = layer.coefficients[:1] or (0,)
+    values: Array = np.concatenate([*(x.ravel() for x in inputs), fill])
+    return values[source_index(layer, parameters)]

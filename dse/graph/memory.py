@@ -1,0 +1,92 @@
+"""Where activations live in memory, and for how long."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from dse.graph import Graph, Op, Precision, Shape
+from dse.graph.passes.layout import Group, Layout
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Memory for one tensor, or for several that in-place layers join."""
+
+    # The first channel of each tensor, by its layer's name.
+    first_channels: dict[str, int]
+    # Channels are rounded up to whole planes.
+    shape: Shape
+    # The first and last index in `Graph.tasks` at which the buffer is in use.
+    first_task: int
+    last_task: int
+
+
+@dataclass(frozen=True)
+class MemoryMap:
+    """The byte address of each tensor that reaches memory, by its layer's name."""
+
+    addresses: dict[str, int]
+    size_bytes: int
+
+
+def find_buffers(graph: Graph, channel_multiple: int = 1) -> list[Buffer]:
+    """Return the buffers in order of first use. Tensors inside a fused chain have none."""
+    layout = Layout(graph)
+    for layer in graph.layers:
+        if layer.in_place and not layer.fused_into:
+            layout.put_in_place(layer)
+    uses: dict[Group, list[int]] = {}
+    for name, index in _uses(graph):
+        uses.setdefault(layout.groups[name], []).append(index)
+    buffers = []
+    for group, indices in uses.items():
+        start, end = group.written[0][0], group.written[-1][1]
+        first_channels = {name: channel - start for name, channel in group.first_channels.items()}
+        shape = graph[next(iter(first_channels))].output_shape
+        shape = shape._replace(channels=_round_up(end - start, channel_multiple))
+        buffers.append(Buffer(first_channels, shape, min(indices), max(indices)))
+    return sorted(buffers, key=lambda buffer: buffer.first_task)
+
+
+def peak_activation_bytes(graph: Graph, precision: Precision, channel_multiple: int = 1) -> int:
+    """Return the most memory that is in use during any one task."""
+    changes = [0] * (len(graph.tasks) + 1)
+    for buffer in find_buffers(graph, channel_multiple):
+        changes[buffer.first_task] += buffer.shape.size
+        changes[buffer.last_task + 1] -= buffer.shape.size
+    return max(accumulate(changes)) * precision.bytes
+
+
+def allocate(
+    graph: Graph, precision: Precision, channel_multiple: int = 1, alignment_bytes: int = 64
+) -> MemoryMap:
+    """Give each buffer the lowest aligned address that is free for all of its life."""
+    addresses: dict[str, int] = {}
+    live: list[tuple[int, int, int]] = []  # start, end, last task
+    total_bytes = 0
+    for buffer in find_buffers(graph, channel_multiple):
+        size_bytes = _round_up(buffer.shape.size * precision.bytes, alignment_bytes)
+        live = sorted(block for block in live if block[2] >= buffer.first_task)
+        address = 0
+        for start, end, _ in live:
+            if address + size_bytes <= start:
+                break
+            address = end
+        live.append((address, address + size_bytes, buffer.last_task))
+        total_bytes = max(total_bytes, address + size_bytes)
+        for name, channel in buffer.first_channels.items():
+            addresses[name] = address + channel * buffer.shape.pixels * precision.bytes
+    return MemoryMap(addresses, total_bytes)
+
+
+def _uses(graph: Graph) -> list[tuple[str, int]]:
+    """Return each tensor with each task that needs it; the caller holds inputs and outputs."""
+    uses = [(layer.name, 0) for layer in graph.layers if layer.op is Op.INPUT]
+    for index, task in enumerate(graph.tasks):
+        inner = {layer.name for layer in task.layers}
+        read = [name for layer in task.layers for name in layer.inputs if name not in inner]
+        uses += [(name, index) for name in (*read, *task.written)]
+    return uses + [(name, len(graph.tasks) - 1) for name in graph.outputs]
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return value + -value % multiple

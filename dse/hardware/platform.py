@@ -1,0 +1,193 @@
+"""The tables of a platform file, read over those of its family."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dse.files.bundled import bundled, locate
+from dse.files.errors import InputError, suggest
+from dse.files.settings import Settings, merged, read_toml, validate
+
+# The ceilings are far above any real board, and keep every product of them finite.
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+Rate = Annotated[float, Field(ge=1e-3, le=1e9)]
+ClockMhz = Annotated[float, Field(ge=1, le=2000)]
+
+
+class Chip(Settings):
+    """What the whole chip holds. On Intel parts a LUT is an ALUT, two to an ALM."""
+
+    vendor: Literal["amd", "intel", "kendryte"]
+    part: str = Field(pattern=r"^[\w .-]*$")
+    lut: Count
+    ff: Count
+    dsp: Count
+    dsp_type: Literal["dsp48e1", "dsp48e2", "intel", "intel_fp32", "none"]
+    ram_blocks: Count
+    ram_block_kbit: Literal[10, 20, 36] = 36
+    uram: Count = 0
+    clock_mhz: ClockMhz
+    # The fastest clock that published HLS builds reach on this family.
+    proven_clock_mhz: ClockMhz
+
+
+class Shell(Settings):
+    """What the vendor's fixed logic takes before any design is added."""
+
+    lut: Count = 0
+    ff: Count = 0
+    dsp: Count = 0
+    ram_blocks: Count = 0
+    uram: Count = 0
+
+
+class Memory(Settings):
+    """External memory and the ports to it. A latency is its cycles plus its nanoseconds."""
+
+    # In the order in which a design should take them.
+    ports: tuple[Annotated[str, Field(pattern=r"^[\w.-]+$")], ...] = Field(
+        min_length=1, max_length=64
+    )
+    port_bits: Literal[32, 64, 128, 256, 512, 1024]
+    max_burst_beats: int = Field(ge=1, le=256)
+    max_outstanding: int = Field(ge=1, le=1024)
+    read_latency_cycles: Amount = 0
+    write_latency_cycles: Amount = 0
+    read_latency_ns: Amount = 0
+    write_latency_ns: Amount = 0
+    # The bursts of other logic, such as a display, behind which a read may have to wait.
+    background_burst_beats: Amount = 64  # assumed
+    sustained_gb_s: Rate
+    shared_paths: tuple[tuple[str, ...], ...] = ()
+    path_gb_s: Rate = 1e9
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if unknown := {port for path in self.shared_paths for port in path} - set(self.ports):
+            raise ValueError(f"shared_paths names {min(unknown)}, which is not in ports")
+        return self
+
+
+class Host(Settings):
+    """The processor that starts the accelerator and runs the layers it cannot."""
+
+    cpu: str = ""
+    cores: int = Field(default=1, ge=1, le=1024)
+    # Writing the registers, starting the core and seeing it finish.
+    call_us: Amount
+    # What each call costs beyond that, if it maps the registers under Linux or is made in Python.
+    linux_call_us: Amount = 50  # assumed
+    python_call_us: Amount = 2000  # assumed
+    # One scalar arithmetic operation with its share of loads, stores and loop control.
+    operation_ns: Amount
+    # Flushing or invalidating the cache, or crossing the link to a card.
+    handover_ns_per_byte: Amount
+
+
+class HostLink(Settings):
+    """The PCIe link of a card, over which frames are copied to its memory and back."""
+
+    to_card_gb_s: Rate
+    to_host_gb_s: Rate
+    # The sum of both directions when they run at once; 0 if they take turns.
+    duplex_gb_s: Amount = 0
+    # The fixed cost of copying one buffer.
+    setup_us: Amount = 0
+
+
+class Power(Settings):
+    """Energies are for each resource used, in each clock cycle."""
+
+    # The whole board with the fabric empty; includes static_w and processor_w.
+    board_idle_w: Amount
+    board_idle_is_assumed: bool = True
+    static_w: Amount
+    processor_w: Amount = 0
+    dsp_pj: Amount
+    ram_block_pj: Amount
+    lut_pj: Amount
+    ff_pj: Amount = 0  # 0 if lut_pj covers the flip-flops too
+    dram_pj_per_byte: Amount
+
+
+class Logic(Settings):
+    """What the vendor's tools make of HLS code, as implemented counts."""
+
+    control_lut: Amount = 6000  # assumed
+    control_dsp: Amount = 12  # assumed: address arithmetic
+    mac_lut_per_bit: Amount = 2.5  # assumed: one multiplier's share of adders and multiplexers
+    float_mac_ff: Amount = 348  # HLS reports on 7-series: 143 to multiply and 205 to add
+    accumulator_lut_per_bit: Amount = 3  # assumed
+    activation_dsp_per_bit: Amount = 0.125  # assumed: one lane of a store, which scales and clamps
+    master_lut: Amount = 900  # assumed: one AXI master and its share of the interconnect
+    master_lut_per_bit: Amount = 6  # assumed
+    ff_per_lut: Amount = 1.15  # assumed
+
+
+class Platform(Settings):
+    """One board."""
+
+    name: str
+    title: str = ""
+    family: str = ""
+    chip: Chip
+    shell: Shell = Shell()
+    memory: Memory
+    host: Host
+    # None if the host and the fabric share one memory.
+    link: HostLink | None = None
+    power: Power
+    logic: Logic = Logic()
+
+
+_PREFIX = "platform."
+
+
+def load_platform(
+    platform: str | Path | Platform, changes: Mapping[str, Any] | None = None
+) -> Platform:
+    """Return a bundled or user's platform, with `changes` such as {"chip.dsp": 180} applied."""
+    if not isinstance(platform, Platform):
+        path, *bases = lineage(platform)
+        table: dict[str, Any] = {}
+        for base in reversed(bases):
+            table = _laid_over(table, read_toml(base))
+        table = _laid_over(table, {"name": path.stem, "title": "", **read_toml(path)})
+        family = next((base.stem for base in bases if base.parent.name == "families"), "")
+        platform = validate(Platform, table | {"family": family}, path)
+    if not changes:
+        return platform
+    table = _laid_over(platform.model_dump(), merged({}, changes))
+    return validate(Platform, table, f"{platform.name} with --set")
+
+
+def lineage(platform: str | Path) -> list[Path]:
+    """Return a platform's file, then the bundled family or board that each names as `family`."""
+    paths = [locate("platforms", platform)]
+    known = bundled("platforms") | bundled("families")
+    while name := str(read_toml(paths[-1]).get("family", "")).lower():
+        if name not in known:
+            raise InputError(f"{paths[-1]}: unknown family '{name}'. {suggest(name, known)}")
+        if known[name] in paths:
+            raise InputError(f"{paths[-1]}: family '{name}' is based on this file. Name another.")
+        paths.append(known[name])
+    return paths
+
+
+def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the platform's keys of `--set`, without their prefix, and then the design's."""
+    return (
+        {key.removeprefix(_PREFIX): changes[key] for key in changes if key.startswith(_PREFIX)},
+        {key: changes[key] for key in changes if not key.startswith(_PREFIX)},
+    )
+
+
+def _laid_over(base: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
+    """A table that names its own ports does not inherit the paths between the old ones."""
+    memory = table.get("memory")
+    if isinstance(memory, dict) and "ports" in memory:
+        base = merged(base, {"memory.shared_paths": []})
+    return merged(base, table)

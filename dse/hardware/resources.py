@@ -1,0 +1,62 @@
+"""Counts of the chip's resources: what a design uses, or what it may use."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_, sub
+from typing import Self
+
+from dse.hardware import Chip
+from dse.hardware.arithmetic import Number
+from dse.hardware.platform import Shell
+
+LABELS = {"dsp": "DSP", "ram_blocks": "BRAM", "uram": "URAM", "lut": "LUT", "ff": "FF"}
+
+
+@dataclass(frozen=True)
+class Resources:
+    dsp: Number = 0
+    # In the chip's own blocks: 36 Kb on AMD parts, where a half is an 18 Kb block.
+    ram_blocks: Number = 0
+    uram: Number = 0
+    lut: Number = 0
+    ff: Number = 0
+
+    @classmethod
+    def of(cls, table: Chip | Shell) -> Self:
+        return cls(*(getattr(table, name) for name in LABELS))
+
+    def counts(self) -> dict[str, Number]:
+        return {name: getattr(self, name) for name in LABELS}
+
+    def __add__(self, other: "Resources") -> "Resources":
+        return Resources(*map(_plus, self.counts().values(), other.counts().values()))
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        return Resources(*map(sub, self.counts().values(), other.counts().values()))
+
+    def __mul__(self, copies: Number) -> "Resources":
+        return Resources(
+            *(0 if _is_none(count) else count * copies for count in self.counts().values())
+        )
+
+    def within(self, budget: "Resources") -> Number:
+        """Return whether every count is at most the budget's."""
+        return reduce(and_, (excess <= 0 for excess in (self - budget).counts().values()))
+
+    def shortfalls(self, budget: "Resources") -> list[str]:
+        """Return a phrase for each count of one design that is over the budget."""
+        return [
+            f"needs {count:,.10g} {LABELS[name]}, {count - allowed:,.10g} more than the "
+            f"{allowed:,.10g} available"
+            for name, count in self.counts().items()
+            if count > (allowed := getattr(budget, name))
+        ]
+
+
+def _plus(first: Number, second: Number) -> Number:
+    return second if _is_none(first) else first if _is_none(second) else first + second
+
+
+def _is_none(count: Number) -> bool:
+    """Most parts use few kinds of resource, and a search need not add arrays of zeros."""
+    return type(count) is int and count == 0

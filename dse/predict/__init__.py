@@ -1,0 +1,1 @@
+"""One design's figures: its mappings, time, size, power and error range."""

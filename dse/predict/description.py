@@ -1,0 +1,56 @@
+"""What a model is, before any board is chosen."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dse.graph import Graph, Op, Precision, Shape
+from dse.graph.memory import peak_activation_bytes
+from dse.graph.passes import PASSES, apply_passes
+from dse.importers import load_model
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    # With the marks of every pass.
+    graph: Graph
+    # The model's own if it is quantised, and otherwise int16.
+    precision: Precision
+    peak_activation_bytes: int
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.graph.written_input or self.graph.input_shape
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.graph.name,
+            "input_shape": list(self.input_shape),
+            "output_shapes": [list(shape) for shape in self.graph.output_shapes],
+            "macs": self.graph.macs,
+            "weights": self.graph.weights,
+            "precision": self.precision.value,
+            "peak_activation_bytes": self.peak_activation_bytes,
+            "layers": [
+                {
+                    "name": layer.name,
+                    "op": layer.op.value,
+                    "function": layer.function,
+                    "inputs": list(layer.inputs),
+                    "output_shape": list(layer.output_shape),
+                    "macs": layer.macs,
+                    "weights": layer.weights,
+                    "fused_into": layer.fused_into or None,
+                    "in_place": layer.in_place,
+                }
+                for layer in self.graph.layers
+                if layer.op is not Op.INPUT
+            ],
+        }
+
+
+def describe_model(model: str | Path, input_shape: Shape | str | None = None) -> ModelDescription:
+    """Return a model's layers and counts, what fuses, and the memory that its activations need."""
+    graph = apply_passes(load_model(model, input_shape), PASSES)
+    precision = graph.precision or Precision.INT16
+    return ModelDescription(graph, precision, peak_activation_bytes(graph, precision))

@@ -1,0 +1,118 @@
+"""Turn a model, a board and one design into a `Result`."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from dse.engines import Design
+from dse.engines.design_files import load_design
+from dse.files.errors import InputError
+from dse.graph import Graph, Shape
+from dse.hardware import Platform
+from dse.hardware.resources import Resources
+from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
+from dse.predict.mapping import Cost, Step, plan
+from dse.predict.results import LayerResult, Result
+from dse.schedule import Number, Work, ceil_div, maximum, moved_bytes
+from dse.schedule.formula import Formula
+from dse.schedule.simulator import Simulator
+from dse.schedule.timing import Timing
+
+Method: TypeAlias = Literal["event", "formula"]
+
+# Keeps rates finite for a model with nothing to do, on a board whose host is free.
+SHORTEST_FRAME_MS = 1e-6
+
+
+def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = "event") -> Result:
+    """Predict one frame, by SimPy ("event") or by the formula."""
+    if not design.suits(platform.chip):
+        raise InputError(
+            f"a {Path(design.engine).stem} design cannot run on {platform.name}. "
+            "Take another board, or let dse explore find a design for this one."
+        )
+    source, graph = graph, design.prepare(graph)
+    design = design.sized_for(graph, platform)
+    timing = design.timing(platform)
+    costed: dict[int, LayerResult] = {}
+    heads, costs = {}, []
+    for step in plan(design, graph, platform):
+        if id(step.work) not in costed:
+            costed[id(step.work)] = _cost_step(step, design, timing, method)
+        head = heads[step.task.layer.name] = replace(costed[id(step.work)], layer=step.task.layer)
+        background_ms = head.host_ms if step.work.host_in_background else 0.0
+        costs.append(Cost(head.time_ms - background_ms, 0, background_ms))
+    layers = tuple(
+        heads.get(layer.name) or LayerResult(layer, "fused")
+        for layer in graph.layers
+        if layer.inputs
+    )
+    used = used_resources(design, graph, platform)
+    whole = Resources(*(int(n) if n % 1 == 0 else float(n) for n in used.counts().values()))
+    return Result(source, platform, design, method, layers, float(frame_ms(costs)), whole)
+
+
+def used_resources(design: Design, graph: Graph, platform: Platform) -> Resources:
+    """Return the design's resources with the shell's, in whole units."""
+    used = design.resources(graph, platform) + Resources.of(platform.shell)
+    return replace(used, **{key: ceil_div(getattr(used, key), 1) for key in ("dsp", "lut", "ff")})
+
+
+def frame_ms(costs: Iterable[Cost]) -> Number:
+    """Return when the last task ends, with background work queueing for one spare host core."""
+    now_ms: Number = 0.0
+    background_ends_ms: Number = 0.0
+    for cost in costs:
+        now_ms = now_ms + cost.time_ms
+        if not isinstance(cost.background_ms, float) or cost.background_ms:
+            background_ends_ms = maximum(background_ends_ms, now_ms) + cost.background_ms
+    return maximum(now_ms, maximum(background_ends_ms, SHORTEST_FRAME_MS))
+
+
+def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> LayerResult:
+    work, layer = step.work, step.task.layer
+    formula = Formula(timing)
+    reader = Simulator(timing) if method == "event" else formula
+    cycles = math.ceil(round(reader.cycles(work.fabric), 3))
+    hosted_cycles = max(0, reader.cycles(work.hosted) - cycles) if work.hosted else 0
+    host_ms = work.host_ms + timing.milliseconds(hosted_cycles)
+    waits_ms = _waits_ms(work, formula, cycles + round(hosted_cycles))
+    macs = sum(layer.macs for layer in step.task.layers) if work.runs_on == "fabric" else 0
+    return LayerResult(
+        layer=layer,
+        runs_on=work.runs_on,
+        bound_by=max(waits_ms, key=waits_ms.__getitem__, default="none"),
+        mapping=design.describe(step.task, step.mapping) if work.runs_on == "fabric" else "",
+        cycles=cycles,
+        host_ms=float(host_ms),
+        time_ms=float(timing.milliseconds(cycles) + host_ms),
+        waits_ms=tuple(waits_ms.items()),
+        multiplies=macs if work.multiplies is None else work.multiplies,
+        read_bytes=round(moved_bytes(work.fabric, "read") + work.host_read_bytes),
+        write_bytes=round(moved_bytes(work.fabric, "write") + work.host_write_bytes),
+    )
+
+
+def _waits_ms(work: Work, formula: Formula, cycles: int) -> dict[str, float]:
+    split = formula.critical_cycles(work.whole)
+    split["contention"] += cycles - split.total()
+    waits_ms = {unit: formula.timing.milliseconds(n) for unit, n in split.items() if n >= 1}
+    if work.host_ms:
+        waits_ms["host"] = work.host_ms
+    return {unit: float(time_ms) for unit, time_ms in waits_ms.items()}
+
+
+def simulate(
+    model: ModelSource,
+    platform: PlatformSource,
+    design: DesignSource,
+    *,
+    method: Method = "event",
+    changes: Changes | None = None,
+    input_shape: Shape | str | None = None,
+) -> Result:
+    """Return the figures of one design. A source is a bundled name, a path or an object."""
+    graph, board, design_changes = load_target(model, platform, changes, input_shape)
+    return evaluate(graph, board, load_design(design, design_changes), method)

@@ -1,0 +1,98 @@
+"""Give each task the mapping that the formula finds fastest, for one design or an array of them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dse.engines import Design, Mapping
+from dse.graph import Graph, Task
+from dse.hardware import Platform
+from dse.schedule import Number, Work, moved_bytes
+from dse.schedule.formula import Formula
+
+
+class Cost(NamedTuple):
+    """What a task adds to a frame."""
+
+    time_ms: Number
+    traffic_bytes: Number
+    # Host time that runs beside the tasks that follow.
+    background_ms: Number = 0.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """A task, as one design runs it."""
+
+    task: Task
+    mapping: Mapping
+    work: Work
+
+
+def plan(design: Design, graph: Graph, platform: Platform) -> list[Step]:
+    """Return the steps of one design on a prepared graph. Equal tasks share one `Work`."""
+    known: dict[Any, tuple[Mapping, Work]] = {}
+    for task in graph.tasks:
+        if task.signature not in known:
+            mapping = _best_mapping(design, task, platform)
+            known[task.signature] = mapping, _work(design, task, platform, mapping)
+    return [Step(task, *known[task.signature]) for task in graph.tasks]
+
+
+def best_cost(design: Design, task: Task, platform: Platform) -> Cost:
+    """Return the cost of the fastest mapping. The design's arrays end in an axis of one."""
+    candidates, is_held = _held_mappings(design, task)
+    cost = work_cost(_work(design, task, platform, candidates), design, platform)
+    if not candidates:
+        return cost
+    time_ms = np.where(is_held, cost.time_ms, np.inf)
+    best = time_ms.argmin(axis=-1, keepdims=True)
+    return Cost(
+        *(
+            np.take_along_axis(np.broadcast_to(part, time_ms.shape), best, -1)
+            if np.ndim(part)
+            else part
+            for part in cost
+        )
+    )
+
+
+def floor_cost(design: Design, task: Task, platform: Platform) -> Cost:
+    """Return a cost that no mapping beats."""
+    floor = None if task.layer.in_place else design.floor(task, platform)
+    return work_cost(floor, design, platform) if floor else Cost(0.0, 0)
+
+
+def work_cost(work: Work, design: Design, platform: Platform) -> Cost:
+    timing = design.timing(platform)
+    fabric_ms = timing.milliseconds(Formula(timing).cycles(work.whole))
+    traffic_bytes = moved_bytes(work.fabric) + (work.host_read_bytes + work.host_write_bytes)
+    if work.host_in_background:
+        return Cost(fabric_ms, traffic_bytes, work.host_ms)
+    return Cost(fabric_ms + work.host_ms, traffic_bytes)
+
+
+def _work(design: Design, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    return Work("in place") if task.layer.in_place else design.work(task, platform, mapping)
+
+
+def _held_mappings(design: Design, task: Task) -> tuple[Mapping, Number]:
+    """The candidates that some design of the array holds, and which designs hold each."""
+    candidates = {} if task.layer.in_place else design.mappings(task)
+    if not candidates:
+        return {}, True
+    count = len(next(iter(candidates.values())))
+    is_held = np.ones(count, bool) & design.holds(task, candidates)
+    wanted = is_held.reshape(-1, count).any(axis=0)
+    return {key: np.asarray(column)[wanted] for key, column in candidates.items()}, is_held[
+        ..., wanted
+    ]
+
+
+def _best_mapping(design: Design, task: Task, platform: Platform) -> Mapping:
+    candidates, _ = _held_mappings(design, task)
+    if not candidates:
+        return {}
+    best = np.argmin(work_cost(design.work(task, platform, candidates), design, platform).time_ms)
+    return {key: int(column[best]) for key, column in candidates.items()}

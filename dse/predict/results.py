@@ -1,0 +1,177 @@
+"""What a simulation finds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dse.engines import Design
+from dse.engines.design_files import design_table
+from dse.graph import Graph, Layer
+from dse.hardware import Platform
+from dse.hardware.power import board_w, chip_w
+from dse.hardware.resources import Resources
+from dse.predict.error_range import Range, stored_accuracy
+from dse.schedule import Place
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    """One layer's cost. A fused layer's is counted in the layer that it is fused into."""
+
+    layer: Layer
+    runs_on: Place
+    bound_by: str = "none"
+    mapping: str = ""
+    cycles: int = 0
+    host_ms: float = 0.0
+    time_ms: float = 0.0
+    # The layer's time, split among the units that it waits for.
+    waits_ms: tuple[tuple[str, float], ...] = ()
+    multiplies: float = 0
+    read_bytes: int = 0
+    write_bytes: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.layer.name,
+            "op": str(self.layer.op),
+            "runs_on": self.runs_on,
+            "fused_into": self.layer.fused_into or None,
+            "macs": self.layer.macs,
+            "cycles": self.cycles,
+            "host_ms": self.host_ms,
+            "time_ms": self.time_ms,
+            "bound_by": self.bound_by,
+            "mapping": self.mapping,
+            "read_bytes": self.read_bytes,
+            "write_bytes": self.write_bytes,
+        }
+
+
+@dataclass(frozen=True)
+class Result:
+    """The predicted figures of one design running one model on one board."""
+
+    # As the file describes it; `design.prepare(graph)` has the passes' marks.
+    graph: Graph
+    platform: Platform
+    design: Design
+    method: str
+    layers: tuple[LayerResult, ...]
+    latency_ms: float
+    # With the platform's shell.
+    resources: Resources
+
+    @property
+    def cycles(self) -> int:
+        return sum(layer.cycles for layer in self.layers)
+
+    @property
+    def host_ms(self) -> float:
+        return sum(layer.host_ms for layer in self.layers)
+
+    @property
+    def traffic_bytes(self) -> int:
+        return sum(layer.read_bytes + layer.write_bytes for layer in self.layers)
+
+    @property
+    def fps(self) -> float:
+        return 1000 / self.latency_ms
+
+    @property
+    def gops(self) -> float:
+        """Two operations for each MAC of the direct algorithm, whatever the engine does."""
+        return 2 * self.graph.macs / self.latency_ms * 1e-6
+
+    @property
+    def power_w(self) -> float:
+        power, clock_mhz = self.platform.power, self.design.clock_mhz
+        return float(board_w(power, self._added, clock_mhz, self.traffic_bytes, self.latency_ms))
+
+    @property
+    def chip_power_w(self) -> float:
+        return float(chip_w(self.platform.power, self._added, self.design.clock_mhz))
+
+    @property
+    def energy_mj(self) -> float:
+        return self.power_w * self.latency_ms
+
+    @property
+    def gops_per_w(self) -> float:
+        return self.gops / self.power_w
+
+    @property
+    def mac_utilization(self) -> float:
+        slots = self.cycles * self.design.multipliers
+        return float(sum(layer.multiplies for layer in self.layers) / slots) if slots else 0.0
+
+    @cached_property
+    def shortfalls(self) -> list[str]:
+        """Why the design does not fit the chip; empty if it does."""
+        in_memories = self.design.shortfalls(self.design.prepare(self.graph))
+        return self.resources.shortfalls(Resources.of(self.platform.chip)) + in_memories
+
+    @property
+    def fits(self) -> bool:
+        return not self.shortfalls
+
+    @property
+    def waits_ms(self) -> dict[str, float]:
+        """The time spent waiting for each unit, the bottleneck first."""
+        waits: dict[str, float] = {}
+        for layer in self.layers:
+            for unit, time_ms in layer.waits_ms:
+                waits[unit] = waits.get(unit, 0) + time_ms
+        return dict(sorted(waits.items(), key=lambda item: -item[1]))
+
+    @property
+    def bottleneck(self) -> str:
+        return next(iter(self.waits_ms), "none")
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        chip, power = self.platform.chip, self.platform.power
+        notes = [f"Does not fit: {shortfall}." for shortfall in self.shortfalls]
+        if self.design.clock_mhz > chip.proven_clock_mhz:
+            notes.append(
+                f"{self.design.clock_mhz:g} MHz is above the {chip.proven_clock_mhz:g} MHz that "
+                "published builds reach on this family; it may not close timing."
+            )
+        if power.board_idle_is_assumed:
+            notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
+        notes += self.design.notes(self.graph, self.platform)
+        return notes + stored_accuracy().caveats(self.platform, self.design)
+
+    @property
+    def error_range(self) -> dict[str, Range]:
+        """Where the true latency_ms, power_w and resources would lie, going by `dse validate`."""
+        figures = {"latency_ms": self.latency_ms, "power_w": self.power_w, **self.resource_counts}
+        return stored_accuracy().ranges(figures)
+
+    @property
+    def resource_counts(self) -> dict[str, float]:
+        """The resources under the names that the chip's vendor gives them."""
+        ram_key = "bram36" if self.platform.chip.ram_block_kbit == 36 else "ram_blocks"
+        counts = self.resources.counts()
+        return {ram_key if key == "ram_blocks" else key: counts[key] for key in counts}
+
+    @property
+    def _added(self) -> Resources:
+        return self.resources - Resources.of(self.platform.shell)
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = (
+            "method cycles latency_ms host_ms fps gops power_w chip_power_w energy_mj gops_per_w "
+            "mac_utilization traffic_bytes bottleneck fits notes"
+        )
+        return {
+            "model": self.graph.name,
+            "platform": self.platform.name,
+            "design": design_table(self.design),
+            "summary": self.design.summary,
+            **{name: getattr(self, name) for name in figures.split()},
+            "resources": self.resource_counts,
+            "error_range": {name: span._asdict() for name, span in self.error_range.items()},
+            "layers": [layer.to_dict() for layer in self.layers],
+        }

@@ -1,0 +1,175 @@
+"""Walk a schedule in SimPy, with ports, shared paths and DRAM contended."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import simpy
+
+from dse.schedule import Dataflow, Exchange, Loop, Node, Overlap, Process, Repeat, Transfer, Wait
+from dse.schedule.dataflow import Flow
+from dse.schedule.timing import Link, Timing
+
+Events: TypeAlias = Generator[simpy.Event, Any, None]
+
+
+class Span(NamedTuple):
+    """A time during which one unit was at work."""
+
+    unit: str
+    start_cycle: float
+    end_cycle: float
+
+
+class Simulator:
+    """Runs one design's schedule.
+
+    Work that nothing can disturb takes the same time whenever it runs, so it is walked once and
+    then skipped over. That is exact. The first `max_spans` spans are walked and recorded anyway.
+    """
+
+    def __init__(self, timing: Timing, max_spans: int = 0) -> None:
+        self.spans: list[Span] = []
+        self._timing = timing
+        self._max_spans = max_spans
+        self._env = simpy.Environment()
+        self._links: dict[Link, SharedLink] = defaultdict(partial(SharedLink, self._env))
+        self._undisturbed_cycles: dict[Node, float] = {}
+        self._masters = 1  # Branches now running that use the memory.
+
+    def cycles(self, schedule: Node) -> float:
+        start = self._env.now
+        self._env.run(self._env.process(self._run(schedule)))
+        return self._env.now - start
+
+    def _run(self, node: Node, count: int = 1) -> Events:
+        for done in range(count):
+            undisturbed = self._masters == 1 or not node.uses_memory
+            if undisturbed and node in self._undisturbed_cycles and not self._is_recording:
+                yield self._env.timeout((count - done) * self._undisturbed_cycles[node])
+                return
+            start = self._env.now
+            yield from self._walk(node)
+            if undisturbed:
+                self._undisturbed_cycles[node] = self._env.now - start
+            if self._is_recording and isinstance(node, Loop | Transfer | Exchange):
+                self.spans.append(Span(node.unit, start, self._env.now))
+
+    @property
+    def _is_recording(self) -> bool:
+        return len(self.spans) < self._max_spans
+
+    def _walk(self, node: Node) -> Events:
+        match node:
+            case Wait() | Loop():
+                yield self._env.timeout(node.cycles)
+            case Transfer():
+                yield from self._transfer(node)
+            case Repeat():
+                yield from self._run(node.body, int(node.count))
+            case Exchange():
+                yield self._env.timeout(self._timing.exchange_cycles(node))
+            case Dataflow():
+                yield from self._dataflow(node)
+            case Overlap():
+                yield from self._overlap(node)
+            case _:
+                for step in node.children:
+                    yield from self._run(step)
+
+    def _transfer(self, transfer: Transfer) -> Events:
+        route = self._timing.route(transfer)
+        if self._masters == 1:
+            yield self._env.timeout(self._timing.transfer_cycles(transfer, route))
+            return
+        master_done = self._env.timeout(self._timing.master_cycles(transfer))
+        yield self._env.timeout(self._timing.latency_cycles[transfer.direction])
+        rates = route.cycles_per_byte.items()
+        served = [self._links[link].serve(transfer.bytes * rate) for link, rate in rates]
+        yield self._env.all_of([master_done, *served])
+
+    def _dataflow(self, dataflow: Dataflow) -> Events:
+        """The words must get through the FIFOs, and through the contended memory as well."""
+        traffic = Overlap(*(work for work in dataflow.children if work.uses_memory))
+        moved = self._env.process(self._overlap(traffic))
+        loops = yield from run_dataflow(self._env, dataflow, self._timing)
+        flowed_at = self._env.now
+        yield moved
+        if self._is_recording:
+            late = self._env.now - flowed_at
+            self.spans += [Span(unit, start, end + late) for unit, start, end in loops]
+
+    def _overlap(self, overlap: Overlap) -> Events:
+        # The branch that forks is one master already, and the last stage to end hands that back.
+        extra_masters = max(0, sum(stage.uses_memory for stage in overlap.children) - 1)
+        self._masters += extra_masters
+
+        def run_stage(stage: Node) -> Events:
+            nonlocal extra_masters
+            yield from self._run(stage)
+            if stage.uses_memory and extra_masters:
+                extra_masters -= 1
+                self._masters -= 1
+
+        yield self._env.all_of([self._env.process(run_stage(s)) for s in overlap.children])
+
+
+class SharedLink:
+    """Serves all waiting transfers at once in equal shares, as a round-robin arbiter does.
+
+    This costs a few events a transfer, where granting burst by burst would cost thousands.
+    """
+
+    def __init__(self, env: simpy.Environment) -> None:
+        self._env = env
+        self._cycles_left: dict[simpy.Event, float] = {}
+        self._updated_at = env.now
+        self._alarm: simpy.Event | None = None
+
+    def serve(self, busy_cycles: float) -> simpy.Event:
+        """Return an event that fires once the link has worked that long for this caller."""
+        self._catch_up()
+        served = self._env.event()
+        self._cycles_left[served] = busy_cycles
+        self._set_alarm()
+        return served
+
+    def _catch_up(self) -> None:
+        for served in self._cycles_left:
+            self._cycles_left[served] -= (self._env.now - self._updated_at) / len(self._cycles_left)
+        self._updated_at = self._env.now
+
+    def _set_alarm(self) -> None:
+        if self._cycles_left:
+            soonest = max(0.0, min(self._cycles_left.values()))
+            self._alarm = self._env.timeout(soonest * len(self._cycles_left))
+            self._alarm.callbacks.append(self._finish_one)
+
+    def _finish_one(self, alarm: simpy.Event) -> None:
+        if alarm is self._alarm:  # An alarm that a later arrival outdated does nothing.
+            self._catch_up()
+            served = min(self._cycles_left, key=self._cycles_left.__getitem__)
+            del self._cycles_left[served]
+            served.succeed()
+            self._set_alarm()
+
+
+def run_dataflow(
+    env: simpy.Environment, dataflow: Dataflow, timing: Timing
+) -> Generator[simpy.Event, Any, Iterable[tuple[str, float, float]]]:
+    """Wait until every word has passed, and return each loop's unit, start and end."""
+    flow = Flow(dataflow, {process: _cycles(process, timing) for process in dataflow.processes})
+    starts: dict[Process, float] = {}
+    ends: dict[Process, float] = {}
+    for cycles, working in flow.phases():
+        starts = dict.fromkeys(working, env.now) | starts
+        yield env.timeout(cycles)
+        ends |= dict.fromkeys(working, env.now)
+    return [(p.work.unit, starts[p], ends[p]) for p in ends if isinstance(p.work, Loop)]
+
+
+def _cycles(process: Process, timing: Timing) -> float:
+    if isinstance(work := process.work, Loop):
+        return float(work.cycles)
+    return float(timing.transfer_cycles(work, timing.route(work)))

@@ -1,0 +1,133 @@
+"""What a transfer costs on one memory system at one clock: the rules that both readers share."""
+
+from collections.abc import Hashable
+from functools import lru_cache, reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dse.files.errors import InputError
+from dse.hardware import HostLink, Memory
+from dse.schedule import Direction, Exchange, Number, Transfer, ceil_div, maximum, minimum, total
+
+# A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
+Link = Hashable
+_RouteTable: TypeAlias = tuple[list[Link], NDArray[np.float64]]
+
+
+class Route(NamedTuple):
+    """How long each link is busy for one byte of a transfer."""
+
+    cycles_per_byte: dict[Link, Number]
+    slowest: Number
+
+
+class Timing:
+    """A board's memory, in cycles of the accelerator's clock."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        clock_mhz: float,
+        background_mb_s: float = 0,
+        host_link: HostLink | None = None,
+    ) -> None:
+        spare_mb_s = 1000 * memory.sustained_gb_s - background_mb_s
+        if spare_mb_s <= 0:
+            raise InputError(
+                f"background_mb_s is {background_mb_s:g}, which leaves no bandwidth. "
+                f"Keep it below the board's {1000 * memory.sustained_gb_s:g}."
+            )
+        self.memory = memory
+        self.host_link = host_link
+        self.clock_mhz = clock_mhz
+        # A read may find its port in the middle of a background burst, and wait for half of it.
+        port_share = minimum(1, 8 * background_mb_s / (memory.port_bits * clock_mhz))
+        read_cycles = memory.read_latency_cycles + port_share * memory.background_burst_beats / 2
+        self.latency_cycles: dict[Direction, Number] = {
+            "read": read_cycles + memory.read_latency_ns * clock_mhz / 1000,
+            "write": memory.write_latency_cycles + memory.write_latency_ns * clock_mhz / 1000,
+        }
+        self.dram_cycles_per_byte = clock_mhz / spare_mb_s
+        self._routes: dict[Hashable, _RouteTable] = {}
+        self._path_of_port = {
+            memory.ports.index(port): path for path in memory.shared_paths for port in path
+        }
+
+    def milliseconds(self, cycles: Number) -> Number:
+        return cycles / (1000 * self.clock_mhz)
+
+    def master_cycles(self, transfer: Transfer) -> Number:
+        """Return the time that the busiest master needs if no link holds it up."""
+        latency = self.latency_cycles[transfer.direction]
+        word_cycles = maximum(transfer.cycles_per_word, self._beats_per_word(transfer))
+        run_cycles = transfer.words * word_cycles + (latency + transfer.setup_cycles)
+        # With too few words in flight to cover a round trip, each refill of them stalls.
+        burst, in_flight = self._words_in_flight(transfer)
+        stall_cycles = maximum(0, latency - (in_flight - burst) * word_cycles)
+        if isinstance(stall_cycles, np.ndarray) or stall_cycles:
+            run_cycles = run_cycles + (ceil_div(transfer.words, in_flight) - 1) * stall_cycles
+        return ceil_div(transfer.blocks, transfer.ports) * transfer.runs * run_cycles
+
+    def route(self, transfer: Transfer) -> Route:
+        """Return the links on a transfer's way. Few routes differ, so each is worked out once."""
+        is_array = isinstance(transfer.ports, np.ndarray)
+        most_ports = int(transfer.ports.max() if is_array else transfer.ports)
+        key = (transfer.direction, transfer.word_bytes, transfer.port, most_ports)
+        if key not in self._routes:
+            self._routes[key] = self._routes_by_ports(transfer, most_ports)
+        links, table = self._routes[key]
+        rates = table[:, transfer.ports.astype(int) - 1] if is_array else table[:, -1].tolist()
+        return Route(dict(zip(links, rates, strict=False)), rates[-1])
+
+    def transfer_cycles(self, transfer: Transfer, route: Route) -> Number:
+        """Return the time of a transfer that has the memory to itself."""
+        link_cycles = self.latency_cycles[transfer.direction] + transfer.bytes * route.slowest
+        return maximum(self.master_cycles(transfer), link_cycles)
+
+    def exchange_cycles(self, exchange: Exchange) -> Number:
+        """Return the time of copies over the link. A host that shares the memory needs none."""
+        if not (link := self.host_link):
+            return 0
+        ways = (
+            (exchange.to_card_bytes, link.to_card_gb_s),
+            (exchange.to_host_bytes, link.to_host_gb_s),
+        )
+        each_us = [total(link.setup_us + n / (1000 * gb_s) for n in sizes) for sizes, gb_s in ways]
+        time_us = total(each_us)
+        if link.duplex_gb_s:
+            both_us = total(n for sizes, _ in ways for n in sizes) / (1000 * link.duplex_gb_s)
+            time_us = minimum(time_us, reduce(maximum, each_us, both_us))
+        return time_us * self.clock_mhz
+
+    def _routes_by_ports(self, transfer: Transfer, most_ports: int) -> _RouteTable:
+        """Cycles a byte, with a column for each count of ports: on each link, then the slowest."""
+        counts = np.arange(1, most_ports + 1)
+        port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
+        path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
+        rates: dict[Link, Number] = {"dram": np.full(most_ports, self.dram_cycles_per_byte)}
+        for index in range(most_ports):
+            share = (index < counts) / counts
+            port = (transfer.port + index) % len(self.memory.ports)
+            channel = (port, transfer.direction)
+            rates[channel] = rates.get(channel, 0) + share * port_cycles
+            if path := self._path_of_port.get(port):
+                rates[path] = rates.get(path, 0) + share * path_cycles
+        return list(rates), np.array([*rates.values(), np.max([*rates.values()], axis=0)])
+
+    def _words_in_flight(self, transfer: Transfer) -> tuple[int, int]:
+        """The burst and the words in flight, at the master or at the port that cuts its bursts."""
+        cut = min(transfer.burst_words, self.memory.max_burst_beats)
+        return min(
+            (transfer.burst_words, transfer.burst_words * transfer.outstanding),
+            (cut, cut * self.memory.max_outstanding),
+            key=lambda limit: limit[1] - limit[0],
+        )
+
+    def _beats_per_word(self, transfer: Transfer) -> Number:
+        return ceil_div(8 * transfer.word_bytes, self.memory.port_bits)
+
+
+# Designs that share a board and a clock share the routes too.
+shared_timing = lru_cache(maxsize=64)(Timing)

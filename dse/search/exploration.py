@@ -1,0 +1,176 @@
+"""Search every engine that suits a target, and say why if nothing does."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dse.engines import ENGINES, Design
+from dse.engines.design_files import design_table, find_engine, pinned_keys
+from dse.files.errors import InfeasibleError, InputError
+from dse.graph import Graph, Precision, Shape
+from dse.hardware import Platform
+from dse.predict.inputs import Changes, ModelSource, PlatformSource, load_target
+from dse.predict.results import Result
+from dse.search import Goal, Outcome, Strategy, search
+from dse.search.bound import Progress
+from dse.search.front import pareto
+from dse.search.goal import Figures
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """The winner, the designs that it was traded against, and how each engine's search went."""
+
+    goal: Goal
+    best: Result
+    pareto: list[Result]
+    outcomes: dict[str, Outcome]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "best": self.best.to_dict(),
+            "pareto": [_point(result) for result in self.pareto],
+            "engines": {
+                name: {"best": outcome.best and _point(outcome.best), **outcome.to_dict()}
+                for name, outcome in self.outcomes.items()
+            },
+        }
+
+    def pareto_rows(self) -> list[dict[str, Any]]:
+        """Return the Pareto front with one flat row for each design."""
+        return [
+            {**point.pop("resources"), **point.pop("design"), **point}
+            for point in map(_point, self.pareto)
+        ]
+
+    def pareto_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.pareto_rows())
+
+
+@dataclass(frozen=True)
+class Question:
+    """One target, and how to search it."""
+
+    graph: Graph
+    platform: Platform
+    goal: Goal
+    pinned: dict[str, Any]
+    engine: str | None = None
+    strategy: Strategy = "auto"
+    seed: int = 0
+
+    def answer(self, progress: Progress = lambda fraction: None) -> Exploration:
+        outcomes = self._search(self.goal, progress)
+        results = [result for outcome in outcomes.values() for result in outcome.simulated]
+        if not results:
+            raise InfeasibleError(f"No design meets the limits: {self._obstacle(outcomes)}")
+        best = min(results, key=lambda result: Figures.of(result).order(self.goal))
+        return Exploration(self.goal, best, pareto(results, self.goal), outcomes)
+
+    def held_keys(self) -> dict[str, Any]:
+        """Return the design keys that the search holds fixed, once they are checked."""
+        defaults = {
+            "precision": self.graph.precision or Precision.INT16,
+            "clock_mhz": self.platform.chip.clock_mhz,
+            "background_mb_s": self.goal.reserve.mb_s,
+        }
+        return pinned_keys(defaults | self.pinned, *self._asked_engines().values())
+
+    def _asked_engines(self) -> dict[str, type[Design]]:
+        asked = self.engine or self.pinned.get("engine")
+        names = [str(asked)] if asked else ENGINES
+        return dict(find_engine(name, Path(), "--engine") for name in names)
+
+    def _search(self, goal: Goal, progress: Progress = lambda _: None) -> dict[str, Outcome]:
+        pinned = self.held_keys()
+        return search(
+            self._engines(pinned),
+            self.graph,
+            self.platform,
+            goal,
+            pinned,
+            self.strategy,
+            self.seed,
+            progress,
+        )
+
+    def _engines(self, pinned: dict[str, Any]) -> dict[str, type[Design]]:
+        """The engine asked for, or each that has the pinned keys and can run the graph."""
+        asked = self.engine or pinned.get("engine")
+        able = {
+            name: engine
+            for name, engine in self._asked_engines().items()
+            if engine.suits(self.platform.chip) and engine.spaces(self.graph, self.platform, pinned)
+        }
+        if not able:
+            raise InfeasibleError(
+                f"No {asked or 'built-in'} design runs {self.graph.name} on {self.platform.name}. "
+                "Try another --engine, board or precision."
+            )
+        # If none of them has every pinned key, the first stays, so that its schema names the key.
+        knowing = {name: e for name, e in able.items() if set(pinned) <= set(e.model_fields)}
+        return knowing or dict([next(iter(able.items()))])
+
+    def _obstacle(self, outcomes: dict[str, Outcome]) -> str:
+        """Name the limit that binds, by searching again without it."""
+        if not any(outcome.designs for outcome in outcomes.values()):
+            raise InputError("--set: no design has all of these values together. Pin fewer keys.")
+        if not any(outcome.strategy for outcome in outcomes.values()):
+            shortfalls = min((o.shortfalls for o in outcomes.values() if o.shortfalls), key=len)
+            return (
+                f"the smallest {' and '.join(shortfalls)}. Raise the limit or take a larger board."
+            )
+        fps, watts = self.goal.min_fps, self.goal.max_watts
+        if fps and (fastest := self._best_without(min_fps=None, objectives=("latency",))):
+            within = f" within {watts:g} W" if watts else ""
+            return (
+                f"the fastest{within} reaches {fastest.fps:,.2f} fps, "
+                f"{fps - fastest.fps:,.2f} short of {fps:,.10g}. Lower --min-fps or the precision."
+            )
+        leanest = self._best_without(min_fps=None, max_watts=None, objectives=("power",))
+        assert leanest, "something fits"
+        assert watts, "so one of the two constraints binds"
+        return (
+            f"the leanest draws {leanest.power_w:.2f} W, {leanest.power_w - watts:.2f} over "
+            f"{watts:g}; the board idles at {self.platform.power.board_idle_w:g} W. "
+            "Raise --max-watts or take a smaller board."
+        )
+
+    def _best_without(self, **relaxed: Any) -> Result | None:
+        goal = self.goal.model_copy(update=relaxed)
+        winners = [outcome.best for outcome in self._search(goal).values() if outcome.best]
+        return min(winners, key=lambda result: Figures.of(result).order(goal), default=None)
+
+
+def _point(result: Result) -> dict[str, Any]:
+    figures = ("latency_ms", "fps", "power_w", "energy_mj", "gops_per_w")
+    return {
+        "design": design_table(result.design),
+        **{name: getattr(result, name) for name in figures},
+        "resources": result.resource_counts,
+    }
+
+
+def explore(
+    model: ModelSource,
+    platform: PlatformSource,
+    *,
+    goal: Goal | None = None,
+    engine: str | None = None,
+    search: Strategy = "auto",
+    seed: int = 0,
+    changes: Changes | None = None,
+    input_shape: Shape | str | None = None,
+    progress: Progress = lambda fraction: None,
+) -> Exploration:
+    """Search one engine, or every engine that suits. `changes` pins design keys.
+
+    Raises `InfeasibleError`, naming the limit that binds, if no design meets the goal.
+    """
+    graph, board, pinned = load_target(model, platform, changes, input_shape)
+    return Question(graph, board, goal or Goal(), pinned, engine, search, seed).answer(progress)

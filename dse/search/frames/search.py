@@ -1,0 +1,123 @@
+"""Improve a plan step by step, each time by the fewest changes that make it faster.
+
+The last round looks at every placement, unless the effort allowed runs out first.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, combinations_with_replacement, product
+
+from dse.search.frames.plan import Plan
+from dse.search.frames.scheduler import Run, run
+from dse.search.frames.schema import MAX_COPIES
+
+# A smaller gain is not worth a step.
+TOLERANCE = 0.001
+# Copies tried beyond those that a frame needs if it never waits.
+_SPARE_COPIES = 2
+# In stages looked at while bounding or scheduling: a few seconds' work.
+_EFFORT = 3_000_000
+_EFFORT_PER_BOUND = 4
+
+
+class Search:
+    """`steps` starts with the first run and ends with the best."""
+
+    def __init__(self, first: Run) -> None:
+        self.steps = [first]
+        # Whether the limits show that no plan within the budget beats the last step.
+        self.is_proved = False
+        self._effort_left = _EFFORT
+        if not first.plan.is_within_budget:
+            self.steps.append(self._run(first.plan.with_single_copies()))
+        while faster := self._faster(self.steps[-1]):
+            self.steps.append(faster)
+        if (leanest := self._trimmed(self.steps[-1])) is not self.steps[-1]:
+            self.steps.append(leanest)
+
+    def _faster(self, present: Run) -> Run | None:
+        target_ns = present.frame_ns * (1 - TOLERANCE)
+        self.is_proved = True
+        for moves in range(len(present.plan.places) + 1):
+            hopeful = list(self._hopeful(present.plan, moves, target_ns))
+            hopeful.sort(key=lambda plan: max(plan.limits_ns.values()))
+            self.is_proved &= not hopeful and self._effort_left > 0
+            for spare in range(_SPARE_COPIES + 1):
+                plans = (more for plan in hopeful for more in _with_spare_copies(plan, spare))
+                if faster := self._fastest(plans, target_ns):
+                    return faster
+        return None
+
+    def _hopeful(self, plan: Plan, moves: int, target_ns: float) -> Iterator[Plan]:
+        """Yield the plans that many moves away whose limits allow the target."""
+        for moved in _moved(plan, moves):
+            self._effort_left -= _EFFORT_PER_BOUND * len(plan.places)
+            if self._effort_left <= 0:
+                return
+            if not moved.contradictions and max(moved.resource_limits_ns.values()) < target_ns:
+                self._effort_left -= _EFFORT_PER_BOUND * len(plan.places) * len(plan.copies)
+                yield from filter(_is_allowed, _bufferings(moved, target_ns))
+
+    def _fastest(self, plans: Iterator[Plan], target_ns: float) -> Run | None:
+        best = None
+        for plan in plans:
+            self._effort_left -= len(plan.places) * len(plan.copies)
+            if self._effort_left <= 0:
+                break
+            if _is_allowed(plan) and max(plan.limits_ns.values()) < target_ns:
+                tried = self._run(plan)
+                if tried.frame_ns < target_ns:
+                    best, target_ns = tried, tried.frame_ns
+        return best
+
+    def _trimmed(self, best: Run) -> Run:
+        """Give back every copy that buys no time."""
+        frame_ns = best.frame_ns
+        for name, buffer in sorted(best.plan.pipeline.buffers.items(), key=lambda b: -b[1].size):
+            for count in range(1, best.plan.copies[name] if buffer.size else 1):
+                plan = replace(best.plan, copies=best.plan.copies | {name: count})
+                is_hopeful = self._effort_left > 0 and plan.lifetime_ns(name) / count <= frame_ns
+                if is_hopeful and (tried := self._run(plan)).frame_ns <= frame_ns:
+                    best = tried
+                    break
+        return best
+
+    def _run(self, plan: Plan) -> Run:
+        tried = run(plan)
+        self._effort_left -= 2 * len(tried.jobs) * len(plan.places)
+        return tried
+
+
+def _moved(plan: Plan, moves: int) -> Iterator[Plan]:
+    others = {
+        name: [place for place in stage.places if place != plan.places[name]]
+        for name, stage in plan.pipeline.stages.items()
+    }
+    for names in combinations(filter(others.get, others), moves):
+        for places in product(*map(others.__getitem__, names)):
+            yield replace(plan, places=plan.places | dict(zip(names, places, strict=True)))
+
+
+def _bufferings(plan: Plan, target_ns: float) -> Iterator[Plan]:
+    """Yield the plan with the copies that the target needs, and that its resources could use.
+
+    The copies that it has already are given up only in the last, for a tight budget.
+    """
+    lifetimes_ns = {name: plan.lifetime_ns(name) for name in plan.copies}
+    busiest_ns = max(plan.resource_limits_ns.values())
+    least = [int(ns / target_ns) + 1 for ns in lifetimes_ns.values()]
+    ample = [math.ceil(ns / busiest_ns) for ns in lifetimes_ns.values()]
+    kept = [tuple(map(max, counts, plan.copies.values())) for counts in (least, ample)]
+    for counts in dict.fromkeys([*kept, tuple(least)]):
+        yield replace(plan, copies=dict(zip(plan.copies, counts, strict=True)))
+
+
+def _with_spare_copies(plan: Plan, spare: int) -> Iterator[Plan]:
+    for names in combinations_with_replacement(plan.copies, spare):
+        copies = {name: count + names.count(name) for name, count in plan.copies.items()}
+        yield replace(plan, copies=copies)
+
+
+def _is_allowed(plan: Plan) -> bool:
+    return plan.is_within_budget and max(plan.copies.values(), default=1) <= MAX_COPIES

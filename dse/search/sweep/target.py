@@ -1,0 +1,131 @@
+"""One target of a sweep, as a value that can be sent to a worker and recognised again."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import dse
+from dse.files.bundled import data_folder
+from dse.files.errors import DseError, InputError
+from dse.graph import Graph, Layer, Op
+from dse.predict.evaluate import evaluate
+from dse.search.exploration import Question
+
+# What `dse sweep --json` prints for a target.
+Row: TypeAlias = dict[str, Any]
+
+# Only a filter's few coefficients shape its hardware; a network's weights stay at home.
+_MOST_PORTABLE_WEIGHTS = 4096
+
+
+@dataclass(frozen=True)
+class Target:
+    question: Question
+    settings: dict[str, Any]
+    # The models that share the design, if there are several.
+    members: tuple[Graph, ...] = ()
+
+    @cached_property
+    def label(self) -> str:
+        values = "".join(f", {key}={value}" for key, value in self.settings.items())
+        return f"{self.question.graph.name} on {self.question.platform.name}{values}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that could change the answer, dse's own code included."""
+        question = self.question
+        engine = Path(str(question.engine or question.pinned.get("engine")))
+        engine_code = engine.read_bytes() if engine.is_file() else b""
+        described = repr(
+            (
+                question,
+                self.settings,
+                _coefficients(question.graph),
+                engine_code,
+                code_fingerprint(),
+            )
+        )
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def answer(target: Target, expected_code: str) -> Row:
+    """Explore one target. This is all that a worker runs."""
+    if code_fingerprint() != expected_code:
+        raise InputError("A worker has another version of dse. Install the same one everywhere.")
+    graph = target.question.graph
+    question = replace(target.question, graph=_first_seen(graph, _coefficients(graph)))
+    row = {"model": question.graph.name, "platform": question.platform.name, "set": target.settings}
+    try:
+        found = question.answer()
+    except DseError as error:
+        is_mistake = isinstance(error, InputError)
+        return row | {"best": None, "reason": str(error), "is_mistake": is_mistake}
+    members = {
+        graph.name: evaluate(graph, question.platform, found.best.design).latency_ms
+        for graph in target.members
+    }
+    return row | found.to_dict() | {"reason": None} | ({"members_ms": members} if members else {})
+
+
+@lru_cache(maxsize=8)
+def _first_seen(graph: Graph, coefficients: str) -> Graph:
+    """Each target arrives with a copy of its graph; the first copy has its passes worked out."""
+    return graph
+
+
+def _coefficients(graph: Graph) -> str:
+    loaders = [layer.parameters for layer in graph.layers if layer.parameters]
+    return repr([{key: array.tolist() for key, array in load().items()} for load in loaders])
+
+
+@cache
+def code_fingerprint() -> str:
+    code = sorted(Path(dse.__file__).parent.rglob("*.py"))
+    stored_errors = sorted(data_folder("experiments").glob("*.*"))
+    data_folders = {data_folder(name) for name in ("models", "platforms", "experiments")}
+    paths = [path for path in code if data_folders.isdisjoint(path.parents)] + stored_errors
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def portable(graph: Graph) -> Graph:
+    """Return the graph with no tie to its file."""
+
+    def detached(layer: Layer) -> Layer:
+        is_kept = graph.weights <= _MOST_PORTABLE_WEIGHTS and layer.op is not Op.REARRANGE
+        values = layer.parameters() if is_kept and layer.parameters else None
+        return replace(layer, parameters=None if values is None else partial(dict, values))
+
+    return replace(graph, layers=tuple(map(detached, graph.layers)))
+
+
+def together(graphs: Sequence[Graph]) -> Graph:
+    """Return one graph that runs each of these in turn, at the highest precision among them."""
+    if len(graphs) == 1:
+        return graphs[0]
+    layers = tuple(
+        replace(
+            layer,
+            name=f"{graph.name}/{layer.name}",
+            inputs=tuple(f"{graph.name}/{name}" for name in layer.inputs),
+        )
+        for graph in graphs
+        for layer in graph.layers
+    )
+    outputs = tuple(f"{graph.name}/{name}" for graph in graphs for name in graph.outputs)
+    precisions = [graph.precision for graph in graphs if graph.precision]
+    precision = max(precisions, key=lambda p: p.bits) if len(precisions) == len(graphs) else None
+    return Graph("+".join(graph.name for graph in graphs), layers, outputs, precision)
+
+
+def row_cause(row: Row) -> str:
+    """Return why a row has no design, without the advice."""
+    reason: str = row["reason"]
+    return reason.partition(". ")[0].rpartition(": ")[2]
+
+
+def row_label(row: Row) -> str:
+    """Return a row's board, with the values that were set."""
+    return ", ".join([row["platform"], *(f"{key}={value}" for key, value in row["set"].items())])

@@ -1,0 +1,82 @@
+"""Where targets run: in this process, on local cores, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor, as_completed
+from multiprocessing.connection import Connection, wait
+from typing import TypeAlias
+
+from dse.files.errors import InfeasibleError, InputError
+from dse.search.sweep.target import Row, Target, answer, code_fingerprint
+
+Answers: TypeAlias = Generator[tuple[Target, Row], None, None]
+
+_CONNECT_TIMEOUT_S = 5
+_FIRST_WORKER_TIMEOUT_S = 30
+_RESUME = "Run the same command again to resume."
+
+
+def on_local_cores(targets: Sequence[Target], jobs: int | None) -> Answers:
+    """Yield each answer as it comes."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    workers, code = min(jobs or cores, len(targets)), code_fingerprint()
+    if workers <= 1:
+        yield from ((target, answer(target, code)) for target in targets)
+        return
+    stop, stopper = multiprocessing.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(stop,))
+    with stop, stopper, pool:
+        try:
+            futures = {pool.submit(answer, target, code): target for target in targets}
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        except BrokenExecutor as error:
+            raise InfeasibleError(f"A worker process was killed. {_RESUME}") from error
+        finally:
+            stopper.send(None)
+
+
+def on_cluster(targets: Sequence[Target], scheduler: str) -> Answers:
+    """Yield each answer as it comes. Dask gives a lost worker's targets to another."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install dse with its 'cluster' extra.") from error
+    try:
+        client = distributed.Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler {scheduler}: no Dask scheduler answers there. "
+            "Start one with 'dask scheduler --host 127.0.0.1', and give its address."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_FIRST_WORKER_TIMEOUT_S)
+        except TimeoutError as error:
+            raise InfeasibleError(
+                f"--scheduler {scheduler}: it has no worker. Start one with 'dask worker'."
+            ) from error
+        futures = {client.submit(answer, t, code_fingerprint(), pure=False): t for t in targets}
+        try:
+            for future in distributed.as_completed(futures, loop=client.loop):
+                yield futures[future], future.result()
+        except (distributed.KilledWorker, CancelledError, OSError) as error:
+            raise InfeasibleError(
+                f"--scheduler {scheduler}: the cluster failed. {_RESUME}"
+            ) from error
+
+
+def _follow_parent(stop: Connection) -> None:
+    """A worker leaves interrupts to its parent, and ends at its word or when it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def wait_and_exit() -> None:
+        if parent := multiprocessing.parent_process():
+            wait([stop, parent.sentinel])
+            os._exit(1)
+
+    threading.Thread(target=wait_and_exit, daemon=True).start()

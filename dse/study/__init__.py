@@ -1,1 +1,0 @@
-"""Whole questions: the best design for one target, or for many."""

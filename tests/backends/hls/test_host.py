@@ -1,0 +1,93 @@
+"""The host's C++ against the NumPy reference, for every operator and function that it has."""
+
+import numpy as np
+
+import dse
+from dse.graph import Op, Shape, Window
+from dse.graph.builder import GraphBuilder
+from dse.graph.executor import ACTIVATIONS, BINARY
+from dse.graph.executor.reductions import NORMALIZATIONS, REDUCTIONS
+
+COEFFICIENTS = {
+    "clip": (0.2, 0.9),
+    "power": (1.5,),
+    "threshold": (1.0,),
+    "top": (2,),
+    "argtop": (2,),
+}
+SHAPE = Shape(14, 5, 6)
+
+
+def add_functions(build, x, other, vector):
+    for name in ACTIVATIONS:
+        # A sum that broadcasts runs on the host, and takes its activation with it.
+        total = build.combine("sum", Op.ADD, x, vector)
+        build.add(
+            name, Op.ACTIVATION, [total], function=name, coefficients=COEFFICIENTS.get(name, ())
+        )
+    for name in BINARY:
+        build.combine(name, Op.ELEMENTWISE, x, other, function=name)
+    for name in NORMALIZATIONS:
+        build.add(name, Op.NORMALIZE, [x], function=name, view=(2, 35, 6))
+    for name in REDUCTIONS:
+        coefficients = COEFFICIENTS.get(name, ())
+        shape = SHAPE._replace(channels=2 if coefficients else 1)
+        build.add(name, Op.REDUCE, [x], shape, function=name, coefficients=coefficients)
+
+
+def add_windows(build, x):
+    for name in ("nearest", "linear", "cubic"):
+        build.add(name, Op.RESIZE, [x], Shape(14, 7, 11), function=name)
+    build.add("edges", Op.AVG_POOL, [x], window=Window((3, 3), padding=(1, 1)))
+    vast = Window((35, 35), padding=(17, 17))
+    build.add("vast pool", Op.MAX_POOL, [x], window=vast)
+    build.add("norm", Op.BATCH_NORM, [build.convolve("vast", Op.CONV, x, SHAPE, 2, window=vast)])
+    dilated = Window((2, 2), (2, 2), (2, 2), (1, 0))
+    build.convolve("dilated", Op.CONV_TRANSPOSE, x, Shape(4, 9, 13), 2, window=dilated)
+
+
+def add_the_rest(build, x, other):
+    build.combine("product", Op.MULTIPLY, x, other)
+    build.add("constant", Op.ELEMENTWISE, [x], function="subtract")
+    build.add("shortcut", Op.ADD, [build.add("small", Op.INPUT, [], Shape(20, 3, 3)), x])
+    turned = build.add("turned", Op.REARRANGE, [other], Shape(14, 6, 5), function="reshape")
+    build.add("matmul", Op.MATMUL, [x, turned], Shape(14, 5, 5))
+    padding = {"function": "pad", "window": Window(padding=(1, 2)), "coefficients": (-1.0,)}
+    build.add("pad", Op.REARRANGE, [x], Shape(14, 8, 8), **padding)
+    build.concat("join", [build.split("half", x, 2, 1), x])
+    build.add("levels", Op.QUANTIZE, [x], coefficients=(0.25, 0.0, 0.75))
+    for kind, anchors in {"yolo": 2, "region": 2, "gaussian_yolo": 1}.items():
+        build.detect(kind, x, kind, 14 // anchors, (anchors, 2, 1.05))
+    build.add("detection", Op.DETECT, [x], function="detection")
+    build.add(
+        "head", Op.DETECT, [x, other], Shape(28, 5, 6), function="ssd", coefficients=(1, 2, 1)
+    )
+    # No table can follow a function with a pole, so the host takes the whole chain.
+    dense = build.add("dense", Op.DENSE, [x], Shape(3))
+    build.add("pole", Op.ACTIVATION, [dense], function="power", coefficients=(-1,))
+    boxes, scores = (build.add("ssd in", Op.INPUT, [], Shape(12, 1, n)) for n in (4, 3))
+    anchors = np.random.default_rng(0).uniform(0.3, 0.6, (12, 4))
+    head = {"function": "nms", "coefficients": (0.3, 0.5, 2, 10, 10, 5, 5)}
+    build.add(
+        "ssd",
+        Op.DETECT,
+        [boxes, scores],
+        Shape(5, 1, 6),
+        parameters={"anchors": anchors}.copy,
+        **head,
+    )
+
+
+def test_every_host_layer_matches_numpy(tmp_path, make, design):
+    build = GraphBuilder()
+    x, other, vector = (build.add("x", Op.INPUT, [], shape) for shape in (SHAPE, SHAPE, Shape(14)))
+    add_functions(build, x, other, vector)
+    add_windows(build, x)
+    add_the_rest(build, x, other)
+    graph = build.finish("host")
+    dse.emit(graph, "zedboard", design(), tmp_path)
+    made = make(tmp_path)
+    assert made.passed, made.text
+    assert made.text.count("ok     host") == sum(bool(layer.inputs) for layer in graph.layers)
+    # Nothing that the kernel leaves alone is rounded to fixed point.
+    assert made.worst_error < 1e-5

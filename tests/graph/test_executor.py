@@ -1,0 +1,82 @@
+"""Layers that only the text formats make, against values worked out by hand, and real models."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from dse.files.errors import InputError
+from dse.graph import Layer, Op, Shape
+from dse.graph.executor import activate, run_graph, run_layer
+from dse.importers import load_model
+from dse.importers.darknet.network import ACTIVATIONS as DARKNET_ACTIVATIONS
+
+
+def run(op, inputs, shape, **fields):
+    shapes = tuple(Shape(*x.shape) for x in inputs)
+    layer = Layer("it", op, ("x",) * len(inputs), shapes, Shape(*shape), **fields)
+    return run_layer(layer, inputs, {}).ravel().tolist()
+
+
+def counting(*shape):
+    return np.arange(np.prod(shape), dtype=float).reshape(shape)
+
+
+@pytest.mark.parametrize(
+    ("fields", "source", "shape", "expected"),
+    [
+        ({"function": "shuffle", "groups": 2}, (6, 1, 1), (6, 1, 1), [0, 3, 1, 4, 2, 5]),
+        ({"function": "crop"}, (1, 4, 4), (1, 2, 2), [5, 6, 9, 10]),
+        ({"function": "reorg"}, (2, 2, 2), (8, 1, 1), [0, 4, 1, 5, 2, 6, 3, 7]),
+        ({"function": "reorg"}, (8, 1, 1), (2, 2, 2), [0, 2, 4, 6, 1, 3, 5, 7]),
+    ],
+)
+def test_named_movements_need_no_index(fields, source, shape, expected):
+    assert run(Op.REARRANGE, [counting(*source)], shape, **fields) == expected
+
+
+def test_a_shortcut_samples_a_larger_map_and_skips_missing_channels():
+    inputs = [np.ones((2, 2, 2)), counting(1, 4, 4)]
+    assert run(Op.ADD, inputs, (2, 2, 2)) == [1, 3, 9, 11, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("function", "classes"), [("yolo", [0.75, 0.75]), ("region", [0.5, 0.5])])
+def test_a_head_squashes_all_but_the_box_size(function, classes):
+    logit = np.log(3)
+    found = run(
+        Op.DETECT, [np.full((7, 1, 1), logit)], (7, 1, 1), function=function, coefficients=(1, 2, 2)
+    )
+    assert found == pytest.approx([1, 1, logit, logit, 0.75, *classes])
+
+
+def test_every_darknet_activation_rises():
+    for function, coefficients in DARKNET_ACTIVATIONS.values():
+        low, high = activate(function, np.array([-3.0, 3.0]), coefficients)
+        assert low < high
+
+
+def test_missing_weights_are_named():
+    with pytest.raises(InputError, match=r"'it' \(dense\) cannot be computed: it has no 'weights'"):
+        run(Op.DENSE, [counting(2, 1, 1)], (3, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        *((name, None) for name in ("deeploy_autoencoder1d", "fastestdet", "qonnx_mnist_conv")),
+        ("ultraface_rfb_320", None),
+        ("ppocr_cls_mobilenetv3", "3x48x192"),
+        ("ppocr_v3_det", "3x64x96"),
+    ],
+)
+def test_trained_models_agree_with_onnxruntime(shared, name, size):
+    path = shared / "corpus" / "onnx" / f"{name}.onnx"
+    graph = load_model(path, size)
+    session = onnxruntime.InferenceSession(path)
+    (declared,) = session.get_inputs()
+    x = np.random.default_rng(0).random(graph.input_shape, np.float32)
+    feed = x[None] if len(declared.shape) == 4 else x[None, :, 0]
+    found = run_graph(graph, x)
+    for output, expected in zip(
+        graph.outputs, session.run(None, {declared.name: feed}), strict=True
+    ):
+        np.testing.assert_allclose(found[output].ravel(), expected.ravel(), atol=1e-4)
