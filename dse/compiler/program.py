@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from dse.engines.tiled.activations import score_curves
+from dse.engines.tiled.activations import score_activations
 from dse.engines.tiled.job import Job
 from dse.engines.tiled.tiling import Tiling
 from dse.graph import Graph, Layer, Op, Shape, Task
@@ -87,7 +87,7 @@ def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: 
             Call(job, cut, layers, source, target, None, target_plane=start)
             for (job, cut), source, start in zip(cuts, head.inputs, starts, strict=False)
         )
-        return [*copies, replace(last, layers=(head, *score_curves(head), *layers[1:]))]
+        return [*copies, replace(last, layers=(head, *score_activations(head), *layers[1:]))]
     inner = {layer.name for layer in layers}
     source, operand, *_ = *(name for x in layers for name in x.inputs if name not in inner), None
     if head.is_gate:

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from dse.engines.design import Design, Mapping, Space
+from dse.engines.design import Design, LayerMapping, Space
 
 ENGINES = {
     "tiled": "dse.engines.tiled:TiledDesign",
@@ -19,4 +19,4 @@ def engine_class(name: str) -> type[Design]:
     return design_class
 
 
-__all__ = ["ENGINES", "Design", "Mapping", "Space", "engine_class"]
+__all__ = ["ENGINES", "Design", "LayerMapping", "Space", "engine_class"]

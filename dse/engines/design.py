@@ -19,7 +19,7 @@ from dse.schedule import Number, Work
 from dse.schedule.timing import Timing, shared_timing
 
 # How one task is laid on the hardware, such as its tile sizes.
-Mapping: TypeAlias = dict[str, Number]
+LayerMapping: TypeAlias = dict[str, Number]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Design(Settings, ABC):
         return cls
 
     @abstractmethod
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         """Return what the fabric and the host do for one task."""
 
     @abstractmethod
@@ -106,15 +106,15 @@ class Design(Settings, ABC):
         """Return a phrase for each fixed memory that a prepared graph overflows."""
         return []
 
-    def mappings(self, task: Task) -> Mapping:
+    def mappings(self, task: Task) -> LayerMapping:
         """Return the task's candidate mappings, one entry of each array for each candidate."""
         return {}
 
-    def holds(self, task: Task, mapping: Mapping) -> Number:
+    def holds(self, task: Task, mapping: LayerMapping) -> Number:
         """Return whether the buffers hold this mapping. They must hold at least one."""
         return True
 
-    def describe(self, task: Task, mapping: Mapping) -> str:
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
         """Return the mapping in a few words."""
         return ", ".join(f"{key} {value}" for key, value in mapping.items())
 

@@ -26,7 +26,7 @@ def call_ms(platform: Platform, software: str, flushed_bytes: int) -> float:
     """Return the host's share of one call of the accelerator."""
     host = platform.host
     software_us = {"linux": host.linux_call_us, "python": host.python_call_us}.get(software, 0)
-    return (host.call_us + software_us) * 1e-3 + flushed_bytes * host.handover_ns_per_byte * 1e-6
+    return (host.call_us + software_us) * 1e-3 + flushed_bytes * host.overhead_ns_per_byte * 1e-6
 
 
 def host_work(task: Task, platform: Platform, precision: Precision) -> Work:
@@ -34,10 +34,10 @@ def host_work(task: Task, platform: Platform, precision: Precision) -> Work:
     read_bytes = precision.bytes * sum(shape.size for shape in task.layer.input_shapes)
     write_bytes = precision.bytes * task.output_shape.size
     compute_ns = platform.host.operation_ns * sum(map(_operations, task.layers))
-    handover_ns = platform.host.handover_ns_per_byte * (read_bytes + write_bytes)
+    overhead_ns = platform.host.overhead_ns_per_byte * (read_bytes + write_bytes)
     return Work(
         "host",
-        host_ms=(compute_ns + handover_ns) * 1e-6,
+        host_ms=(compute_ns + overhead_ns) * 1e-6,
         host_read_bytes=read_bytes,
         host_write_bytes=write_bytes,
     )

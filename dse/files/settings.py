@@ -11,18 +11,35 @@ from pydantic import (
     ValidationError,
     ValidatorFunctionWrapHandler,
     field_validator,
+    model_validator,
 )
 
 from dse.files.errors import InputError, suggest
 from dse.files.toml_text import parse_toml
 
 FORMAT_VERSION = 1
+# Keys that stored files may hold, and their names today.
+RENAMED_KEYS = {
+    "handover_ns_per_byte": "overhead_ns_per_byte",
+    "fills_sums": "presets_accumulators",
+    "sum_bits": "accumulator_bits",
+}
 
 
 class Settings(BaseModel):
     """A TOML table: frozen, finite, and with no unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_renamed_keys(cls, table: Any) -> Any:
+        """A stored key wins over its new name, which the table inherited from a bundled file."""
+        if not isinstance(table, dict):
+            return table
+        stored = [key for key in table if RENAMED_KEYS.get(key) in cls.model_fields]
+        kept = {key: value for key, value in table.items() if key not in stored}
+        return kept | {RENAMED_KEYS[key]: table[key] for key in stored}
 
     @field_validator("*", mode="wrap")
     @classmethod

@@ -38,8 +38,8 @@ class Task:
     outputs: tuple[str, ...] = ()
     # Layers that come before `layer`, and are done to its input as that is read.
     on_read: tuple[Layer, ...] = ()
-    # Values that the caller hands over for it or takes from it: the frame, and the results.
-    handed_values: int = 0
+    # Values that the caller supplies to it or takes from it: the frame, and the results.
+    io_values: int = 0
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -62,7 +62,7 @@ class Task:
     @cached_property
     def signature(self) -> str:
         """Equal for tasks that cost the same. It is text because text keeps its hash."""
-        return repr([self.handed_values, *(layer.signature for layer in self.layers)])
+        return repr([self.io_values, *(layer.signature for layer in self.layers)])
 
 
 @dataclass(frozen=True)
@@ -110,10 +110,12 @@ class Graph:
         for head, chain in chains.items():
             at = [layer.name for layer in chain].index(head)
             outputs = tuple(layer.name for layer in chain if layer.name in ends)
-            handed = sum(self[name].output_shape.size for name in outputs)
-            handed += 0 if tasks else sum(x.output_shape.size for x in self.layers if not x.inputs)
+            io_values = sum(self[name].output_shape.size for name in outputs)
+            io_values += (
+                0 if tasks else sum(x.output_shape.size for x in self.layers if not x.inputs)
+            )
             after, before = tuple(chain[at + 1 :]), tuple(chain[:at])
-            tasks.append(Task(chain[at], after, outputs, before, handed * has_frame))
+            tasks.append(Task(chain[at], after, outputs, before, io_values * has_frame))
         return tuple(tasks)
 
     @cached_property

@@ -84,7 +84,12 @@ class Host(Settings):
     # One scalar arithmetic operation with its share of loads, stores and loop control.
     operation_ns: Amount
     # Flushing or invalidating the cache, or crossing the link to a card.
-    handover_ns_per_byte: Amount
+    overhead_ns_per_byte: Amount
+
+    @property
+    def handover_ns_per_byte(self) -> float:
+        """Users' engines read `overhead_ns_per_byte` by this name too."""
+        return self.overhead_ns_per_byte
 
 
 class HostLink(Settings):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dse.engines import Design, Mapping
+from dse.engines import Design, LayerMapping
 from dse.graph import Graph, Task
 from dse.hardware import Platform
 from dse.schedule import Number, Work, moved_bytes
@@ -26,13 +26,13 @@ class Step:
     """A task, as one design runs it."""
 
     task: Task
-    mapping: Mapping
+    mapping: LayerMapping
     work: Work
 
 
 def plan(design: Design, graph: Graph, platform: Platform) -> list[Step]:
     """Return the steps of one design on a prepared graph. Equal tasks share one `Work`."""
-    known: dict[Any, tuple[Mapping, Work]] = {}
+    known: dict[Any, tuple[LayerMapping, Work]] = {}
     for task in graph.tasks:
         if task.signature not in known:
             mapping = _best_mapping(design, task, platform)
@@ -73,11 +73,11 @@ def work_cost(work: Work, design: Design, platform: Platform) -> Cost:
     return Cost(fabric_ms + work.host_ms, traffic_bytes)
 
 
-def _work(design: Design, task: Task, platform: Platform, mapping: Mapping) -> Work:
+def _work(design: Design, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
     return Work("in place") if task.layer.in_place else design.work(task, platform, mapping)
 
 
-def _held_mappings(design: Design, task: Task) -> tuple[Mapping, Number]:
+def _held_mappings(design: Design, task: Task) -> tuple[LayerMapping, Number]:
     """The candidates that some design of the array holds, and which designs hold each."""
     candidates = {} if task.layer.in_place else design.mappings(task)
     if not candidates:
@@ -90,7 +90,7 @@ def _held_mappings(design: Design, task: Task) -> tuple[Mapping, Number]:
     ]
 
 
-def _best_mapping(design: Design, task: Task, platform: Platform) -> Mapping:
+def _best_mapping(design: Design, task: Task, platform: Platform) -> LayerMapping:
     candidates, _ = _held_mappings(design, task)
     if not candidates:
         return {}

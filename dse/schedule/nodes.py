@@ -5,7 +5,7 @@ A leaf's `unit` names the piece of hardware at work, such as "input", "weights",
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import Literal, TypeAlias
 
 from dse.hardware.arithmetic import Number, total
@@ -56,32 +56,37 @@ class Loop(Node):
 
 @dataclass(eq=False)
 class Transfer(Node):
-    """Data to or from external memory: `blocks` blocks of `runs` runs of `words` adjacent words.
+    """Data to or from external memory: `blocks` blocks of `bursts` bursts of `words` words.
 
     Blocks are dealt in turn to `ports` ports, counted from `port`, which work side by side.
-    On one port, each run waits for the one before and pays the memory's latency.
+    On one port, each burst waits for the one before and pays the memory's latency.
     """
 
     unit: str
     direction: Direction
     words: Number
     word_bytes: int
-    runs: Number = 1
+    bursts: Number = 1
     blocks: Number = 1
     port: int = 0
     ports: Number = 1
-    # The master's own fixed cost of a run.
+    # The master's own fixed cost of a burst.
     setup_cycles: Number = 0
     # Above 1 if the master takes or offers words slower than the port could.
     cycles_per_word: Number = 1
-    # The master's limits; the port's apply if they are lower.
+    # The master cuts a burst into AXI requests of at most `burst_words`, and keeps `outstanding`
+    # of them in flight. The port's limits apply if they are lower.
     burst_words: int = 256
     outstanding: int = 16
+    _: KW_ONLY
+    runs: InitVar[Number | None] = None  # Accepted for `bursts`.
 
     uses_memory = True
 
-    def __post_init__(self) -> None:
-        self.bytes: Number = self.blocks * self.word_bytes * self.runs * self.words
+    def __post_init__(self, runs: Number | None) -> None:
+        if runs is not None:
+            self.bursts = runs
+        self.bytes: Number = self.blocks * self.word_bytes * self.bursts * self.words
 
 
 class Serial(Node):

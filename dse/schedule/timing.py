@@ -62,13 +62,13 @@ class Timing:
         """Return the time that the busiest master needs if no link holds it up."""
         latency = self.latency_cycles[transfer.direction]
         word_cycles = maximum(transfer.cycles_per_word, self._beats_per_word(transfer))
-        run_cycles = transfer.words * word_cycles + (latency + transfer.setup_cycles)
+        burst_cycles = transfer.words * word_cycles + (latency + transfer.setup_cycles)
         # With too few words in flight to cover a round trip, each refill of them stalls.
         burst, in_flight = self._words_in_flight(transfer)
         stall_cycles = maximum(0, latency - (in_flight - burst) * word_cycles)
         if isinstance(stall_cycles, np.ndarray) or stall_cycles:
-            run_cycles = run_cycles + (ceil_div(transfer.words, in_flight) - 1) * stall_cycles
-        return ceil_div(transfer.blocks, transfer.ports) * transfer.runs * run_cycles
+            burst_cycles = burst_cycles + (ceil_div(transfer.words, in_flight) - 1) * stall_cycles
+        return ceil_div(transfer.blocks, transfer.ports) * transfer.bursts * burst_cycles
 
     def route(self, transfer: Transfer) -> Route:
         """Return the links on a transfer's way. Few routes differ, so each is worked out once."""

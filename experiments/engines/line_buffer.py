@@ -83,7 +83,7 @@ class LineBufferDesign(dse.Design):
         written = (input_folds - 1) * spill.bytes + store.bytes
         cached = input_folds * (weights.bytes + maps.bytes + partial.bytes) + 2 * written
         host_us = input_folds * platform.host.call_us
-        host_us = host_us + cached * platform.host.handover_ns_per_byte / 1000
+        host_us = host_us + cached * platform.host.overhead_ns_per_byte / 1000
         one_fold = Serial(Repeat(input_folds - 1, launch(spill)), launch(store))
         return Work("fabric", Repeat(output_folds, one_fold), host_ms=output_folds * host_us / 1000)
 

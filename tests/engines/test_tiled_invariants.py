@@ -110,7 +110,7 @@ def test_a_frame_pays_to_cross_to_a_card_and_back(darknet):
     model = darknet(
         (4, 100, 100), "[convolutional] filters=8 size=1", "[convolutional] filters=2 size=1"
     )
-    changes = {"platform.host.handover_ns_per_byte": 10, "platform.host.call_us": 0}
+    changes = {"platform.host.overhead_ns_per_byte": 10, "platform.host.call_us": 0}
     result = dse.simulate(
         model, "alveo-u200", TiledDesign(tn=4, tm=8, clock_mhz=200), changes=changes
     )

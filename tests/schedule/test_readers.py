@@ -38,7 +38,7 @@ def read(words, **keys):
     ("node", "changes", "cycles"),
     [
         (Loop("compute", trips=100, ii=3, depth=10), {}, 99 * 3 + 10),
-        (read(20, runs=5, setup_cycles=7), {}, 5 * (7 + 30 + 20)),
+        (read(20, bursts=5, setup_cycles=7), {}, 5 * (7 + 30 + 20)),
         (read(20, blocks=6, ports=4), {}, 2 * (30 + 20)),
         (read(20), {"port_bits": 32}, 30 + 2 * 20),
         (read(1000), {"sustained_gb_s": 0.4}, 30 + 8000 / 4),
@@ -85,7 +85,7 @@ TRANSFERS = st.builds(
     st.sampled_from(["read", "write"]),
     st.integers(1, 400),
     st.sampled_from([2, 8, 16]),
-    runs=st.integers(1, 4),
+    bursts=st.integers(1, 4),
     blocks=st.integers(1, 4),
     port=st.integers(0, 3),
     ports=st.integers(1, 3),
@@ -129,3 +129,8 @@ def test_an_array_of_designs_folds_like_each_alone():
         Formula(timing(**TIGHT)).cycles(step(*pair)) for pair in zip(words, ports, strict=True)
     ]
     assert together == pytest.approx(alone)
+
+
+def test_a_transfer_takes_its_bursts_as_runs_too():
+    assert Transfer("input", "read", 10, 8, runs=3).bytes == 240
+    assert Transfer("input", "read", 10, 8, 3, 1).bursts == 3

@@ -88,7 +88,7 @@ def topics(board: Platform) -> list[Topic]:
         replace(bandwidth, bends=(-0.85, -0.6, -0.3, 0.1)),
         within("host.call_us", 0, 5000),
         within("host.operation_ns", 0, 50),
-        within("host.handover_ns_per_byte", 0, 20),
+        within("host.overhead_ns_per_byte", 0, 20),
     ]
     if board.link:
         rates = together("the link's rates", ("link.to_card_gb_s", "link.to_host_gb_s"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
-from dse.engines.design import Mapping, Space
+from dse.engines.design import LayerMapping, Space
 from dse.engines.kpu.core import core_work, plain_layer, scratch_bytes
 from dse.engines.kpu.hardware import (
     LINE_PIXELS,
@@ -54,10 +54,10 @@ class KpuDesign(KpuHardware):
     def resources(self, graph: Graph, platform: Platform) -> Resources:
         return Resources()
 
-    def describe(self, task: Task, mapping: Mapping) -> str:
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
         return "KPU, then a core" if self._split(task).on_core else "KPU"
 
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         conv, _, on_core = self._split(task)
         rest = core_work(on_core, platform) if on_core else Work("host")
         if not conv:

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from dse.engines.design import Mapping, Space
+from dse.engines.design import LayerMapping, Space
 from dse.engines.stream.filter import as_one_task, filter_of
 from dse.engines.stream.hardware import Kernel, StreamHardware
 from dse.engines.stream.notes import assumptions
@@ -47,10 +47,10 @@ class StreamDesign(StreamHardware):
             return sized
         return sized.replace(fifo_depth={fifo.name: fifo.depth for fifo in dataflow(kernel).fifos})
 
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         return frame_work(Kernel(filter_of(task, self.precision), self, platform))
 
-    def describe(self, task: Task, mapping: Mapping) -> str:
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
         return f"{len(task.layers)} stage{'s' * bool(task.fused)} at once"
 
     def resources(self, graph: Graph, platform: Platform) -> Resources:

@@ -7,7 +7,7 @@ from enum import IntEnum
 from dse.graph import Layer, Op
 
 
-class Curve(IntEnum):
+class ActivationUnit(IntEnum):
     """The hardware that a function needs, the cheapest first."""
 
     CLAMP = 0
@@ -29,7 +29,7 @@ def stages(layers: Sequence[Layer]) -> tuple[list[Layer], list[Layer]]:
     return found
 
 
-def score_curves(head: Layer) -> tuple[Layer, ...]:
+def score_activations(head: Layer) -> tuple[Layer, ...]:
     """An SSD head joins its boxes and its scores. Return the sigmoid that the scores take."""
     if head.op is not Op.DETECT:
         return ()
@@ -37,8 +37,8 @@ def score_curves(head: Layer) -> tuple[Layer, ...]:
     return (replace(scores, op=Op.ACTIVATION, function="sigmoid"),)
 
 
-def curve(stage: Sequence[Layer]) -> Curve:
-    return max(map(_curve, stage), default=Curve.CLAMP)
+def activation_unit(stage: Sequence[Layer]) -> ActivationUnit:
+    return max(map(_unit_for, stage), default=ActivationUnit.CLAMP)
 
 
 def has_pole(layer: Layer) -> bool:
@@ -52,9 +52,9 @@ def leaky_slope(layer: Layer) -> float:
     return layer.coefficients[0] if layer.coefficients else 0.1
 
 
-def _curve(layer: Layer) -> Curve:
+def _unit_for(layer: Layer) -> ActivationUnit:
     """Of a quantiser that has cancelled against its inverse, only the clamp is left."""
     if layer.in_place or layer.function in ("linear", "relu", "clip"):
-        return Curve.CLAMP
+        return ActivationUnit.CLAMP
     is_leaky = layer.function == "leaky_relu" and 0 <= leaky_slope(layer) <= 1
-    return Curve.LEAKY if is_leaky else Curve.TABLE
+    return ActivationUnit.LEAKY if is_leaky else ActivationUnit.TABLE

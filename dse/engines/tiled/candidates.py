@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dse.engines.design import Mapping
+from dse.engines.design import LayerMapping
 from dse.engines.tiled.job import Job, Mode
 from dse.schedule import Number, ceil_div, maximum, minimum
 
@@ -26,20 +26,20 @@ class Needs(NamedTuple):
 
     inputs: Number
     weights: Number
-    sums: Number
+    accumulators: Number
 
 
-def needs(job: Job, mapping: Mapping) -> Needs:
+def needs(job: Job, mapping: LayerMapping) -> Needs:
     rows, columns, output_slices = mapping["rows"], mapping["columns"], mapping["output_slices"]
     input_slices = mapping["input_slices"] if job.mode is Mode.MIX else output_slices
     return Needs(
         inputs=input_slices * job.inputs_under(0, rows) * job.inputs_under(1, columns),
         weights=mapping["input_slices"] * output_slices * job.weight_taps,
-        sums=output_slices * (1 if job.is_global else rows * columns),
+        accumulators=output_slices * (1 if job.is_global else rows * columns),
     )
 
 
-def fixed_tile(job: Job, rows: Number, columns: Number) -> Mapping:
+def fixed_tile(job: Job, rows: Number, columns: Number) -> LayerMapping:
     """Return the mapping with tiles of this size, or the nearest that the map allows."""
     return {
         "rows": _clipped(rows, job.swept.height, max(job.pools)),
@@ -50,7 +50,7 @@ def fixed_tile(job: Job, rows: Number, columns: Number) -> Mapping:
 
 
 @lru_cache(maxsize=2**12)
-def candidates(job: Job) -> Mapping:
+def candidates(job: Job) -> LayerMapping:
     """Return the same candidates for every design, so that a larger buffer is never slower."""
     input_slices = _ladder(_INPUT_SLICES, job.source.channels if job.mode is Mode.MIX else 1)
     slices = list(product(input_slices, _ladder(_OUTPUT_SLICES, job.target.channels)))
@@ -66,7 +66,7 @@ def candidates(job: Job) -> Mapping:
 
 
 def _tile_shapes(job: Job, multiple: int) -> list[tuple[int, int]]:
-    """For each size of tile: the widest, whose runs are long, and one with less halo."""
+    """For each size of tile: the widest, whose bursts are long, and one with less halo."""
     shapes = set()
     for pixels in _PIXEL_LIMITS:
         for max_columns in (pixels // multiple, isqrt(4 * pixels)):

@@ -5,7 +5,7 @@ from functools import reduce
 from pkgutil import resolve_name
 from typing import Any, Self
 
-from dse.engines.design import Design, Mapping, Space
+from dse.engines.design import Design, LayerMapping, Space
 from dse.engines.host import host_work
 from dse.engines.tiled.candidates import candidates, fixed_tile, needs
 from dse.engines.tiled.floor import floor_schedule
@@ -52,33 +52,33 @@ class TiledDesign(TiledHardware):
         return self.replace(
             input_depth=reduce(maximum, (need.inputs for need in least), self.input_depth),
             weight_depth=reduce(maximum, (need.weights for need in least), self.weight_depth),
-            tr=reduce(maximum, (ceil_div(need.sums, self.tc) for need in least), self.tr),
+            tr=reduce(maximum, (ceil_div(need.accumulators, self.tc) for need in least), self.tr),
         )
 
-    def mappings(self, task: Task) -> Mapping:
+    def mappings(self, task: Task) -> LayerMapping:
         job = job_for(task, self.lanes)
         return candidates(job) if job and self.tiles == "best" else {}
 
-    def holds(self, task: Task, mapping: Mapping) -> Number:
+    def holds(self, task: Task, mapping: LayerMapping) -> Number:
         job = job_for(task, self.lanes)
         assert job, "only the kernel's jobs have mappings"
         return self.holds_job(job, mapping)
 
-    def holds_job(self, job: Job, mapping: Mapping) -> Number:
+    def holds_job(self, job: Job, mapping: LayerMapping) -> Number:
         need = needs(job, mapping)
         return (
             (need.inputs <= self.input_depth)
             & (need.weights <= self.weight_depth)
-            & (need.sums <= self.tr * self.tc)
+            & (need.accumulators <= self.tr * self.tc)
         )
 
-    def describe(self, task: Task, mapping: Mapping) -> str:
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
         job = job_for(task, self.lanes)
         assert job, "only the kernel's jobs have mappings"
         cut = tiling(self, job, mapping or fixed_tile(job, self.tr, self.tc))
         return f"{cut.rows} x {cut.columns} tiles"
 
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         if not (job := job_for(task, self.lanes)):
             return host_work(task, platform, self.precision)
         schedules = []
@@ -107,7 +107,7 @@ class TiledDesign(TiledHardware):
         return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)
 
     def kernel_calls(self, task: Task, platform: Platform, *calls: Node) -> Work:
-        """The host starts each call, and flushes or copies over what the caller hands it."""
-        handover_ns = task.handed_values * self.precision.bytes * platform.host.handover_ns_per_byte
-        host_us = len(calls) * platform.host.call_us + handover_ns / 1000
+        """The host starts each call, and maintains the cache for the frame and results."""
+        overhead_ns = task.io_values * self.precision.bytes * platform.host.overhead_ns_per_byte
+        host_us = len(calls) * platform.host.call_us + overhead_ns / 1000
         return Work("fabric", Serial(*calls), host_ms=host_us / 1000)

@@ -18,7 +18,7 @@ from dse.schedule import (
 
 
 def floor_schedule(design: TiledHardware, job: Job, speedup: Number = 1) -> Node:
-    """Every value moves once, in one run, and the array waits only for what cannot overlap."""
+    """Every value moves once, in one burst, and the array waits only for what cannot overlap."""
     source, target, word_bytes = job.source, job.target, design.word_bytes
     if job.mode is Mode.MIX:
         passes = ceil_div(source.channels, design.input_banks) * ceil_div(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from dse.engines.design import Design, Mapping
+from dse.engines.design import Design, LayerMapping
 from dse.graph import Precision
 from dse.graph.passes import MOVER_PASSES, PASSES
 from dse.schedule import Number, where
@@ -23,7 +23,7 @@ class TiledHardware(Design):
     # Input and output channels that the array takes in one cycle.
     tn: Size
     tm: Size
-    # The output buffer holds tr x tc sums for each of the tm columns.
+    # The output buffer holds tr x tc accumulators for each of the tm columns.
     tr: Size = 16
     tc: Size = 32
     # Words in each input bank, and weights beside each multiplier.
@@ -78,7 +78,7 @@ class TiledHardware(Design):
     def is_float(self) -> bool:
         return self.precision is Precision.FP32
 
-    def banks_at_work(self, mapping: Mapping) -> Number:
+    def banks_at_work(self, mapping: LayerMapping) -> Number:
         """Return how many of each port's output banks a layer uses."""
         return self.output_banks // self.output_ports
 

@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import gcd, lcm
 
-from dse.engines.tiled.activations import Curve, curve, has_pole, score_curves, stages
+from dse.engines.tiled.activations import (
+    ActivationUnit,
+    activation_unit,
+    has_pole,
+    score_activations,
+    stages,
+)
 from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.graph import remembered
 from dse.graph.passes.layout import is_aligned
@@ -37,7 +43,7 @@ class Job:
     pools: tuple[int, ...] = (1,)
     has_residual: bool = False
     # What the store applies before the residual, and after it.
-    curves: tuple[Curve, ...] = (Curve.CLAMP, Curve.CLAMP)
+    activation_units: tuple[ActivationUnit, ...] = (ActivationUnit.CLAMP, ActivationUnit.CLAMP)
     # The weights are a vector that an earlier layer wrote, and have no biases.
     scales: bool = False
     # The loader multiplies each input channel by such a vector's value.
@@ -47,10 +53,10 @@ class Job:
 
     @property
     def calls(self) -> list["Job"]:
-        """A concatenation takes one call of the kernel for each input; the last has the curves."""
+        """A concatenation takes one call of the kernel for each input; the last activates."""
         shapes = [self.target._replace(channels=planes) for planes in self.parts]
         *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes] or [self]
-        return [*(replace(call, curves=Job.curves) for call in others), last]
+        return [*(replace(call, activation_units=Job.activation_units) for call in others), last]
 
     @property
     def swept(self) -> Shape:
@@ -84,7 +90,7 @@ class Job:
         if self.spreads:
             return minimum(size, ceil_div(outputs + self.window.kernel[axis] - 1, stride))
         span = self.window.span(axis, outputs)
-        # A window that all but covers the map takes all of it, so that its rows join into one run.
+        # A window that nearly covers the map takes all of it, so its rows join into one burst.
         return minimum(size, span + (span + stride > size) * stride)
 
 
@@ -104,7 +110,9 @@ def job_for(task: Task, lanes: int) -> Job | None:
         job,
         is_gated=bool(task.on_read),
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
-        curves=tuple(map(curve, stages(task.layers + score_curves(task.layer)))),
+        activation_units=tuple(
+            map(activation_unit, stages(task.layers + score_activations(task.layer)))
+        ),
     )
 
 

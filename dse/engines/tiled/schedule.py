@@ -24,9 +24,9 @@ from dse.schedule import (
 STEP_CYCLES = 4
 # Assumed: working out the first step's addresses. Later steps' are found during the step before.
 START_CYCLES = 16
-# Assumed pipeline depths, and the trips that must pass before a sum is read again.
+# Assumed pipeline depths, and the trips that must pass before an accumulator is read again.
 DEPTH_CYCLES = {False: 12, True: 48}  # by is_float
-SUM_DISTANCE = {False: 4, True: 12}
+ACCUMULATOR_DISTANCE = {False: 4, True: 12}
 # A depthwise layer slides a window of this side over its input, through two line buffers.
 WINDOW_SIDE = 3
 LINE_WORDS = 256
@@ -81,10 +81,10 @@ def _repeats(*counted: tuple[Number, Node]) -> Node:
 
 
 def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:
-    """Each pass adds one tap to every sum. A global pool's taps are the pixels of its piece."""
+    """Each pass adds one tap to every accumulator. A global pool's taps are its piece's pixels."""
     pixels = cut.rows * cut.columns
-    sums, taps = (1, pixels) if job.is_global else (pixels, job.taps_per_output)
-    trips = maximum(cut.outputs.slices * sums, SUM_DISTANCE[design.is_float]) * taps
+    accumulators, taps = (1, pixels) if job.is_global else (pixels, job.taps_per_output)
+    trips = maximum(cut.outputs.slices * accumulators, ACCUMULATOR_DISTANCE[design.is_float]) * taps
     if job.mode is Mode.MIX:
         trips = trips * cut.inputs.slices
     elif may_slide(job):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dse.engines import logic
 from dse.engines.memories import Buffer
-from dse.engines.tiled.activations import Curve
+from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.candidates import MAX_INPUT_SLICES, MAX_OUTPUT_SLICES
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
@@ -23,17 +23,17 @@ _SLIDE_LUT_PER_BIT = 3
 _GATE_LUT_PER_BIT = 12
 _MULTIPLY_DSP = {Precision.INT8: 1, Precision.INT16: 1, Precision.FP32: 3}
 # For one channel of the store. An int8 table has a point for every value, so never interpolates.
-_CURVE_DSP = {
-    Curve.LEAKY: _MULTIPLY_DSP,
-    Curve.TABLE: {Precision.INT8: 0, Precision.INT16: 1, Precision.FP32: 14},
+_ACTIVATION_DSP = {
+    ActivationUnit.LEAKY: _MULTIPLY_DSP,
+    ActivationUnit.TABLE: {Precision.INT8: 0, Precision.INT16: 1, Precision.FP32: 14},
 }
 _FLOAT_ADD_DSP = 2
 # Assumed: the addresses of one more map, and the choice between its registers and another's.
 _EXTRA_MAP_LUT = 400
 
 
-def sum_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
-    """Return a width that the worst layer's sum, with its bias, cannot overflow."""
+def accumulator_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
+    """Return a width that the worst layer's accumulator, with its bias, cannot overflow."""
     if design.is_float:
         return 32
     terms = max(
@@ -46,9 +46,9 @@ def sum_bits(design: TiledHardware, jobs: Sequence[Job]) -> int:
     return 2 * design.precision.bits + terms.bit_length()
 
 
-def stages_with(curve: Curve, jobs: Sequence[Job]) -> list[int]:
-    """Return the stages of the store, 0 before the residual and 1 after, that need this curve."""
-    return [stage for stage in (0, 1) if any(job.curves[stage] is curve for job in jobs)]
+def stages_with(unit: ActivationUnit, jobs: Sequence[Job]) -> list[int]:
+    """Return the stages of the store, 0 before the residual and 1 after, that need this unit."""
+    return [stage for stage in (0, 1) if any(job.activation_units[stage] is unit for job in jobs)]
 
 
 def has_pools(jobs: Sequence[Job]) -> bool:
@@ -77,7 +77,9 @@ def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:
         Buffer("inputs", *inputs, loaded * design.input_in_uram, "uram"),
         Buffer("weights", design.multipliers, design.weight_depth, bits, loaded, "lutram"),
         Buffer("biases", design.tm, MAX_OUTPUT_SLICES, BIAS_BITS, loaded, "lutram"),
-        Buffer("sums", design.tm, design.tr * design.tc, sum_bits(design, jobs), stored),
+        Buffer(
+            "accumulators", design.tm, design.tr * design.tc, accumulator_bits(design, jobs), stored
+        ),
     ]
     if any(map(may_slide, jobs)):
         lines = sliding_channels(design, jobs) * (WINDOW_SIDE - 1)
@@ -85,7 +87,7 @@ def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:
     if has_gates(jobs):
         depth = MAX_INPUT_SLICES * (design.input_banks // design.input_ports)
         found.append(Buffer("gates", design.input_ports, depth, word_bits, storage="lutram"))
-    if stages := stages_with(Curve.TABLE, jobs):
+    if stages := stages_with(ActivationUnit.TABLE, jobs):
         tables = design.output_ports * (design.lanes * len(stages))
         found.append(Buffer("tables", tables, table_points(design), bits))
     return found
@@ -100,7 +102,7 @@ def kernel_resources(design: TiledHardware, jobs: Sequence[Job], platform: Platf
     masters = maximum(design.input_ports, design.output_ports) + design.output_ports
     parts = [
         logic.mac_array(platform, design.tn * columns, design.precision),
-        logic.accumulators(platform, design.tm, sum_bits(design, jobs)),
+        logic.accumulators(platform, design.tm, accumulator_bits(design, jobs)),
         logic.logic(platform, slide_taps * (bits * _SLIDE_LUT_PER_BIT)),
         logic.logic(platform, _EXTRA_MAP_LUT * (has_pools(jobs) + has_gates(jobs))),
         _store_lane(design, jobs, platform) * (design.output_ports * design.lanes),
@@ -119,8 +121,8 @@ def _gate_lane(design: TiledHardware, platform: Platform) -> Resources:
 
 def _store_lane(design: TiledHardware, jobs: Sequence[Job], platform: Platform) -> Resources:
     dsp = sum(
-        counts[design.precision] * len(stages_with(curve, jobs))
-        for curve, counts in _CURVE_DSP.items()
+        counts[design.precision] * len(stages_with(unit, jobs))
+        for unit, counts in _ACTIVATION_DSP.items()
     )
     if design.is_float and any(job.has_residual for job in jobs):
         dsp += _FLOAT_ADD_DSP

@@ -6,7 +6,7 @@ overlaps its neighbour, so the kernel has no edge cases and the schedule no edge
 
 from dataclasses import dataclass
 
-from dse.engines.design import Mapping
+from dse.engines.design import LayerMapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.schedule import Number, ceil_div, maximum, minimum, where
@@ -57,7 +57,7 @@ class Tiling:
         return (1, 1) if job.is_global else (self.rows // pool, self.columns // pool)
 
 
-def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
+def tiling(design: TiledHardware, job: Job, mapping: LayerMapping) -> Tiling:
     rows, columns = mapping["rows"], mapping["columns"]
     patches = ceil_div(job.swept.height, rows) * ceil_div(job.swept.width, columns)
     inputs, outputs = _shares(design, job, mapping)
@@ -76,7 +76,7 @@ def tiling(design: TiledHardware, job: Job, mapping: Mapping) -> Tiling:
     return Tiling(*sizes, tiles, steps_per_tile, kept_steps, keeps_inputs)
 
 
-def _shares(design: TiledHardware, job: Job, mapping: Mapping) -> tuple[Share, Share]:
+def _shares(design: TiledHardware, job: Job, mapping: LayerMapping) -> tuple[Share, Share]:
     input_ports, output_ports = design.input_ports, design.output_ports
     input_banks, output_banks = design.input_banks // input_ports, design.banks_at_work(mapping)
     if job.mode is Mode.MIX:

@@ -1,6 +1,6 @@
 """What the kernel's loaders and its store move in one step."""
 
-from dse.engines.tiled.activations import Curve
+from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.tiling import Share, Tiling
@@ -8,14 +8,14 @@ from dse.graph import Shape
 from dse.schedule import NOTHING, Direction, Node, Number, Overlap, Serial, Transfer, where
 
 # What Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
-RUN_SETUP_CYCLES = 17
+BURST_SETUP_CYCLES = 17
 BIAS_BITS = 32
 # A master keeps 512 words in flight, which its shallowest block RAM holds.
 BURST_WORDS, OUTSTANDING_BURSTS = 32, 16
 
 
 def load_tables(design: TiledHardware, job: Job) -> Node:
-    if not (tables := job.curves.count(Curve.TABLE)):
+    if not (tables := job.activation_units.count(ActivationUnit.TABLE)):
         return NOTHING
     return _on_each_port(design, "weights", "read", 1, tables, table_points(design))
 
@@ -43,7 +43,7 @@ def load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
 
 
 def block_words(design: TiledHardware, job: Job, cut: Tiling) -> Number:
-    """Return the length of the run in which one port fetches a step's biases and weights."""
+    """Return the length of the burst in which one port fetches a step's biases and weights."""
     inputs = cut.inputs.ports * cut.inputs.planes_per_port * design.lanes
     words_per_plane = (inputs if job.mode is Mode.MIX else 1) * job.weight_taps
     bias_words = 0 if job.scales else BIAS_BITS // design.precision.bits
@@ -71,12 +71,12 @@ def _move_patch(
     columns: Number,
     cycles_per_word: int = 1,
 ) -> Transfer:
-    """Whole rows join into one run, and so do whole planes."""
+    """Whole rows join into one burst, and so do whole planes."""
     is_whole_rows = columns == whole.width
     is_whole_planes = is_whole_rows & (rows == whole.height)
-    runs = where(is_whole_planes, 1, planes.planes_per_port * where(is_whole_rows, 1, rows))
-    words = planes.planes_per_port * (rows * columns) / runs
-    return _on_each_port(design, unit, direction, planes.ports, runs, words, cycles_per_word)
+    bursts = where(is_whole_planes, 1, planes.planes_per_port * where(is_whole_rows, 1, rows))
+    words = planes.planes_per_port * (rows * columns) / bursts
+    return _on_each_port(design, unit, direction, planes.ports, bursts, words, cycles_per_word)
 
 
 def _on_each_port(
@@ -84,7 +84,7 @@ def _on_each_port(
     unit: str,
     direction: Direction,
     ports: Number,
-    runs: Number,
+    bursts: Number,
     words: Number,
     cycles_per_word: int = 1,
 ) -> Transfer:
@@ -93,10 +93,10 @@ def _on_each_port(
         direction,
         words,
         design.word_bytes,
-        runs=runs,
+        bursts=bursts,
         blocks=ports,
         ports=ports,
-        setup_cycles=RUN_SETUP_CYCLES,
+        setup_cycles=BURST_SETUP_CYCLES,
         cycles_per_word=cycles_per_word,
         burst_words=BURST_WORDS,
         outstanding=OUTSTANDING_BURSTS,

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dse.engines.design import Mapping, Space
+from dse.engines.design import LayerMapping, Space
 from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.engine import TiledDesign
@@ -53,25 +53,25 @@ class WinogradDesign(WinogradHardware, TiledDesign):
         job = job_for(task, self.lanes)
         return job if job and task.layer.macs and helps(self.form, job) else None
 
-    def mappings(self, task: Task) -> Mapping:
+    def mappings(self, task: Task) -> LayerMapping:
         if not (job := self.winograd_job(task)):
             return super().mappings(task)
         if self.tiles == "fixed":
             return {"winograd": np.arange(2.0)}
         return both_candidates(job, self.tile)
 
-    def holds(self, task: Task, mapping: Mapping) -> Number:
+    def holds(self, task: Task, mapping: LayerMapping) -> Number:
         if not (job := self.winograd_job(task)):
             return super().holds(task, mapping)
         return self.holds_job(mapped(self, job, mapping), self.completed(job, mapping))
 
-    def describe(self, task: Task, mapping: Mapping) -> str:
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
         if not (job := self.winograd_job(task)):
             return super().describe(task, mapping)
         tiles = super().describe(task, self.completed(job, mapping))
         return f"{tiles}, {'Winograd' if is_winograd(mapping) else 'direct'}"
 
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         if not (job := self.winograd_job(task)):
             return super().work(task, platform, mapping)
         cut, winograd = tiling(self, job, self.completed(job, mapping)), is_winograd(mapping)
@@ -99,6 +99,6 @@ class WinogradDesign(WinogradHardware, TiledDesign):
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
         return winograd_spaces(cls, graph, platform, pinned)
 
-    def completed(self, job: Job, mapping: Mapping) -> Mapping:
+    def completed(self, job: Job, mapping: LayerMapping) -> LayerMapping:
         """With fixed tiles, a mapping says only whether the layer is transformed."""
         return mapping if "rows" in mapping else fixed_tile(job, self.tr, self.tc) | mapping

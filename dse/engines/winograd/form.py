@@ -95,11 +95,13 @@ class Form:
         tiles = [ceil_div(outputs, self.tile) for outputs in size]
         overhang = [(0, self.tile * stride) for stride in window.stride]
         inputs = np.pad(inputs, [(0, 0), *overhang]).astype(object)
-        sums = sum(self._sums(inputs, weights, part, tiles) for part in self.parts(window))
-        outputs = np.swapaxes(sums, 2, 3).reshape(len(weights), tiles[0] * self.tile, -1)
+        accumulators = sum(
+            self._accumulate(inputs, weights, part, tiles) for part in self.parts(window)
+        )
+        outputs = np.swapaxes(accumulators, 2, 3).reshape(len(weights), tiles[0] * self.tile, -1)
         return np.asarray(outputs[:, : size[0], : size[1]])
 
-    def _sums(
+    def _accumulate(
         self, inputs: NDArray[Any], weights: NDArray[Any], part: Part, tiles: list[int]
     ) -> NDArray[Any]:
         rows, columns = part

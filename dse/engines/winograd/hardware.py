@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from dse.engines.design import Mapping
+from dse.engines.design import LayerMapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.winograd.error import MAX_ERROR, WEIGHT_BITS
@@ -56,11 +56,11 @@ class WinogradHardware(TiledHardware):
     def words_per_weight(self) -> int:
         return WEIGHT_BITS // self.precision.bits
 
-    def banks_at_work(self, mapping: Mapping) -> Number:
+    def banks_at_work(self, mapping: LayerMapping) -> Number:
         return where(is_winograd(mapping), self.winograd_banks, super().banks_at_work(mapping))
 
 
-def is_winograd(mapping: Mapping) -> Number:
+def is_winograd(mapping: LayerMapping) -> Number:
     return mapping.get("winograd", 0) > 0
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dse.engines.design import Mapping
+from dse.engines.design import LayerMapping
 from dse.engines.tiled.candidates import candidates
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.schedule import compute_loop, may_slide
@@ -30,14 +30,14 @@ class MappedJob(Job):
         return self.weight_words
 
 
-def mapped(design: WinogradHardware, job: Job, mapping: Mapping) -> MappedJob:
+def mapped(design: WinogradHardware, job: Job, mapping: LayerMapping) -> MappedJob:
     transformed = design.form.multiplies(job.window) * design.words_per_weight
     words = where(is_winograd(mapping), transformed, job.weight_taps)
     return MappedJob(**vars(job), weight_words=words)
 
 
 @lru_cache(maxsize=2**12)
-def both_candidates(job: Job, tile: int) -> Mapping:
+def both_candidates(job: Job, tile: int) -> LayerMapping:
     """Return the direct candidates, then Winograd ones whose sides are whole tiles if they can."""
     planes, height, width = job.target
     padded = Shape(planes, *(tile * ceil_div(size, tile) for size in (height, width)))

@@ -76,9 +76,9 @@ def test_counted_words_are_the_reported_traffic(tmp_path, make, design):
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "complaint"),
     [
-        ("finish.h", "(shift - 1)) + 1) >> 1", "(shift - 1)) + 0) >> 1", "values are wrong"),
+        ("requantize.h", "(shift - 1)) + 1) >> 1", "(shift - 1)) + 0) >> 1", "values are wrong"),
         # These two leave every value right.
-        ("walk.h", "++age < SUM_DISTANCE", "++age < 1", "sums updated too early"),
+        ("walk.h", "++age < ACCUMULATOR_DISTANCE", "++age < 1", "accumulators updated too early"),
         (
             "load.h",
             "    load_inputs<0>(",

@@ -120,7 +120,7 @@ def declared_buffers(files):
         value = re.sub(r"(.*) \? (.*) : (.*)", r"\2 if \1 else \3", value).replace("/", "//")
         if set(re.findall(r"[A-Z_]{2,}", value)) <= constants.keys():
             constants[name] = eval(value, {}, constants)
-    widths = {"Value": constants["BITS"], "Wide": 32, "Sum": constants["SUM_BITS"]}
+    widths = {"Value": constants["BITS"], "Wide": 32, "Accumulator": constants["ACCUMULATOR_BITS"]}
     widths["Word"] = constants["LANES"] * constants["BITS"]
     for width, kind in re.findall(r"typedef ap_int<(\w+)> (\w+);", source):
         widths[kind] = constants[width]

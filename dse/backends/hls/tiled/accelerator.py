@@ -17,9 +17,9 @@ from dse.backends.hls.tiled.registers import (
     map_registers,
 )
 from dse.compiler.program import Call, Step, Tensor, place_tensors, task_calls
-from dse.engines import Design, Mapping
+from dse.engines import Design, LayerMapping
 from dse.engines.tiled import TiledDesign
-from dse.engines.tiled.activations import Curve
+from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.job import Job, Mode, job_for
 from dse.engines.tiled.schedule import compute_loop, may_slide, sliding_trips
@@ -66,7 +66,7 @@ class Accelerator:
         *starts, self.memory_words = accumulate(sizes, initial=self.weights_address)
         self._starts = dict(zip(self.calls, starts, strict=True))
 
-    def cuts(self, task: Task, mapping: Mapping) -> list[tuple[Job, Tiling]]:
+    def cuts(self, task: Task, mapping: LayerMapping) -> list[tuple[Job, Tiling]]:
         """Return each call that a task takes, and how it is tiled."""
         job = job_for(task, self.design.lanes)
         assert job
@@ -114,8 +114,8 @@ class Accelerator:
             is_gated=int(job.is_gated),
             has_residual=int(job.has_residual),
             residual=self.tensors[call.operand].address if call.operand else 0,
-            first_curve=job.curves[0].name,
-            second_curve=job.curves[1].name,
+            first_unit=job.activation_units[0].name,
+            second_unit=job.activation_units[1].name,
             tables=self._starts[call],
             rows=axis_registers(job, cut, 0, walk),
             columns=axis_registers(job, cut, 1, walk),
@@ -135,8 +135,8 @@ class Accelerator:
     def _stored(self, call: Call, pool: int, name: str) -> Map:
         job, cut, whole = call.job, call.cut, call.job.stored(pool)
         base = self.tensors[name].address + call.target_plane * whole.pixels
-        sums = prod(cut.stored_patch(job, 1))
-        return map_registers(base, whole, cut.outputs, cut.stored_patch(job, pool), sums)
+        accumulators = prod(cut.stored_patch(job, 1))
+        return map_registers(base, whole, cut.outputs, cut.stored_patch(job, pool), accumulators)
 
     def _blocks(self, call: Call) -> Blocks:
         job, outputs = call.job, call.cut.outputs
@@ -166,7 +166,7 @@ class Accelerator:
         return int(blocks * block_words(self.design, job, call.cut))
 
     def _table_words(self, call: Call) -> int:
-        return call.job.curves.count(Curve.TABLE) * table_points(self.design)
+        return call.job.activation_units.count(ActivationUnit.TABLE) * table_points(self.design)
 
     @cached_property
     def _memory(self) -> MemoryMap:

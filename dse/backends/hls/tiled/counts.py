@@ -11,15 +11,15 @@ _MOVERS = [("input", "read"), ("weights", "read"), ("store", "read"), ("store", 
 
 def scheduled_counts(schedule: Node, ports: int) -> Array:
     """Return the fields of `probe::Counts`."""
-    compute_trips = finish_trips = 0
+    compute_trips = requantize_trips = 0
     bursts, words = np.zeros((2, len(_MOVERS), ports))
     for leaf, count in leaves(schedule).items():
         if isinstance(leaf, Loop):
             compute_trips += count * leaf.trips
         elif isinstance(leaf, Transfer):
-            mover, runs = _MOVERS.index((leaf.unit, leaf.direction)), count * leaf.runs
-            bursts[mover, : leaf.ports] += runs
-            words[mover, : leaf.ports] += runs * leaf.words
+            mover, made = _MOVERS.index((leaf.unit, leaf.direction)), count * leaf.bursts
+            bursts[mover, : leaf.ports] += made
+            words[mover, : leaf.ports] += made * leaf.words
             if leaf.direction == "write":
-                finish_trips += leaf.ports * runs * leaf.words * leaf.cycles_per_word
-    return np.rint([compute_trips, finish_trips, 0, *bursts.flat, *words.flat]).astype("<i8")
+                requantize_trips += leaf.ports * made * leaf.words * leaf.cycles_per_word
+    return np.rint([compute_trips, requantize_trips, 0, *bursts.flat, *words.flat]).astype("<i8")

@@ -81,8 +81,8 @@ class DataWriter:
 
     def _scaling(self, numbers: Numbers) -> Array:
         """Return the fields of the C struct `Scaling`."""
-        curves = [(each.slope, each.low, each.high) for each in numbers.activations]
-        fields = np.array(curves).astype(self.quantizer.arithmetic.wide_type).view("<i4")
+        limits = [(each.slope, each.low, each.high) for each in numbers.activations]
+        fields = np.array(limits).astype(self.quantizer.arithmetic.wide_type).view("<i4")
         return np.array(
             [numbers.shift, numbers.residual_shift, numbers.gate_shift, *fields.flat], "<i4"
         )

@@ -9,7 +9,7 @@ from dse.backends.hls.tiled.accelerator import Accelerator
 from dse.compiler.arithmetic import SPARE_BITS, apply_stage, arithmetic, clamp_range, useful_reach
 from dse.compiler.floats import FloatModel
 from dse.compiler.program import JOINS, Call
-from dse.engines.tiled.activations import Curve, leaky_slope, stages
+from dse.engines.tiled.activations import ActivationUnit, leaky_slope, stages
 from dse.engines.tiled.job import Mode
 from dse.engines.tiled.transfers import BIAS_BITS, table_points
 from dse.graph import Layer, Op
@@ -24,7 +24,7 @@ _MAX_SHIFT = 62
 
 @dataclass(frozen=True)
 class Activation:
-    curve: Curve
+    unit: ActivationUnit
     slope: float
     low: float
     high: float
@@ -73,19 +73,19 @@ class Quantizer:
             source = product - gate_shift
         operand = self.fraction_bits[call.operand] if call.operand else 0
         weights, biases = self._folded(call)
-        # A bias is added to the sum, so the sum's format must leave room for it.
-        bias_bits = min(BIAS_BITS, self.accelerator.buffers["sums"].bits - 1)
+        # A bias is added to the accumulator, so the accumulator's format must leave room for it.
+        bias_bits = min(BIAS_BITS, self.accelerator.buffers["accumulators"].bits - 1)
         room = self.arithmetic.fraction_bits(max(np.abs(biases).max(), 1e-30), bias_bits) - source
         weights, weight_format = self.encode_weights(call, weights, room)
         if call.job.scales or call.job.mode is Mode.MAX:
             weight_format = operand
         biases = self.arithmetic.encode(biases, source + weight_format, bias_bits)
-        # A table reads one format and writes another; every other curve keeps its format.
-        (before, after), (first, second) = stages(call.layers), call.job.curves
+        # A table reads one format and writes another; every other unit keeps its format.
+        (before, after), (first, second) = stages(call.layers), call.job.activation_units
         middle = target
-        if second is Curve.TABLE:
+        if second is ActivationUnit.TABLE:
             middle = self._format(max(self._input_peak(after), self._table_peak(call)))
-        start = self._format(self._reach(before)) if first is Curve.TABLE else middle
+        start = self._format(self._reach(before)) if first is ActivationUnit.TABLE else middle
         activations = (
             self._activation(first, before, start, middle, self.bits + SPARE_BITS),
             self._activation(second, after, middle, target, self.bits),
@@ -114,19 +114,19 @@ class Quantizer:
         return weights, biases
 
     def _activation(
-        self, curve: Curve, stage: list[Layer], source: int, target: int, bits: int
+        self, unit: ActivationUnit, stage: list[Layer], source: int, target: int, bits: int
     ) -> Activation:
         encode = self.arithmetic.encode
-        ends = clamp_range([] if curve is Curve.TABLE else stage)
+        ends = clamp_range([] if unit is ActivationUnit.TABLE else stage)
         low, high = encode(np.array(ends), target, bits)
-        if curve is not Curve.TABLE:
+        if unit is not ActivationUnit.TABLE:
             slopes = [leaky_slope(layer) for layer in stage if layer.function == "leaky_relu"]
-            return Activation(curve, self.arithmetic.slope((*slopes, 1)[0]), low, high)
+            return Activation(unit, self.arithmetic.slope((*slopes, 1)[0]), low, high)
         count = table_points(self.accelerator.design)
         inputs = self.arithmetic.table_inputs(self._reach(stage), source, count)
         points = encode(apply_stage(stage, inputs), target)
         per_unit = (count - 1) / np.ptp(inputs) if self.accelerator.design.is_float else 0
-        return Activation(curve, per_unit, low, high, inputs, points)
+        return Activation(unit, per_unit, low, high, inputs, points)
 
     def _format(self, peak: float) -> int:
         return self.arithmetic.fraction_bits(peak * self.headroom)
@@ -142,7 +142,7 @@ class Quantizer:
 
     def _table_peak(self, call: Call) -> float:
         """A table's points have no spare bits, so the format that follows must hold them."""
-        is_table = call.job.curves[0] is Curve.TABLE
+        is_table = call.job.activation_units[0] is ActivationUnit.TABLE
         return self.model.peaks[stages(call.layers)[0][-1].name] if is_table else 0.0
 
 

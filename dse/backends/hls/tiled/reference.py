@@ -5,7 +5,7 @@ import numpy as np
 from dse.backends.hls.tiled.quantizer import Activation, Numbers, Quantizer
 from dse.compiler.arithmetic import clamp_range
 from dse.compiler.program import Call, Step, clamps_after
-from dse.engines.tiled.activations import Curve
+from dse.engines.tiled.activations import ActivationUnit
 from dse.graph import Op
 from dse.graph.executor import run_layer
 from dse.graph.executor.functions import Array
@@ -16,7 +16,7 @@ _MOVERS = (Op.MAX_POOL, Op.RESIZE, Op.REARRANGE, Op.SLICE)
 class Reference:
     """Holds each tensor in float32, which is exact for the kernel's numbers.
 
-    An engine that convolves in another way overrides `sums`.
+    An engine that convolves in another way overrides `accumulate`.
     """
 
     def __init__(self, quantizer: Quantizer, inputs: dict[str, Array]) -> None:
@@ -48,8 +48,8 @@ class Reference:
             self._write(step.target, run_layer(step.layer, inputs, parameters))
         return [self[name] for name in step.targets]
 
-    def sums(self, call: Call, x: Array, weights: Array) -> Array:
-        """Return the layer's sums without their biases."""
+    def accumulate(self, call: Call, x: Array, weights: Array) -> Array:
+        """Return the layer's accumulators without their biases."""
         head = call.layers[0]
         if head.weights:
             return run_layer(head, [x], {"weights": weights})
@@ -67,8 +67,8 @@ class Reference:
         x = self._encoded(call.source)
         if call.gate:
             x = self.arithmetic.encode(x * self._encoded(call.gate.vector), -numbers.gate_shift)
-        sums = self.sums(call, x, weights)
-        x = self.arithmetic.rescale(sums + numbers.biases.reshape(-1, 1, 1), numbers.shift)
+        accumulators = self.accumulate(call, x, weights)
+        x = self.arithmetic.rescale(accumulators + numbers.biases.reshape(-1, 1, 1), numbers.shift)
         x = self._activate(numbers.activations[0], x)
         if call.job.has_residual:
             x = x + self.arithmetic.rescale(operand, numbers.residual_shift)
@@ -77,9 +77,9 @@ class Reference:
         return [x, *moved] if call.unpooled else moved or [x]
 
     def _activate(self, activation: Activation, x: Array) -> Array:
-        if activation.curve is Curve.LEAKY:
+        if activation.unit is ActivationUnit.LEAKY:
             x = np.where(x < 0, self.arithmetic.leak(x, activation.slope), x)
-        elif activation.curve is Curve.TABLE:
+        elif activation.unit is ActivationUnit.TABLE:
             x = self.arithmetic.look_up(x, activation.inputs, activation.points)
         return x.clip(activation.low, activation.high)
 

@@ -41,9 +41,9 @@ class Map:
     plane_words: int
     row_words: int
     last_port: Noted[int, "The furthest that a port's planes may start within a group."]
-    runs: Noted[int, "Whole rows join into one run, and so do whole planes."]
-    runs_per_plane: int
-    run_words: int
+    bursts: Noted[int, "Whole rows join into one burst, and so do whole planes."]
+    bursts_per_plane: int
+    words_per_burst: int
     ports: Noted[int, "Ports at work; the planes of each; the banks and slices that those fill."]
     planes: int
     banks: int
@@ -83,8 +83,8 @@ class Registers:
     is_gated: Noted[int, "Each input channel is scaled by its value in `gates`."]
     has_residual: int
     residual: int
-    first_curve: Noted[str, "Before the residual is added, and after."]
-    second_curve: str
+    first_unit: Noted[str, "Before the residual is added, and after."]
+    second_unit: str
     tables: int
     rows: Axis
     columns: Axis
@@ -122,8 +122,8 @@ def map_registers(
     base: int, whole: Shape, share: Share, patch: tuple[int, int], slice_words: int
 ) -> Map:
     (rows, columns), planes = patch, share.planes_per_port
-    runs_per_plane = 1 if columns == whole.width else rows
-    runs = 1 if patch == whole[1:] else planes * runs_per_plane
+    bursts_per_plane = 1 if columns == whole.width else rows
+    bursts = 1 if patch == whole[1:] else planes * bursts_per_plane
     return Map(
         base=base,
         group_words=whole.size,
@@ -132,9 +132,9 @@ def map_registers(
         plane_words=whole.pixels,
         row_words=whole.width,
         last_port=(whole.channels - planes) * whole.pixels,
-        runs=runs,
-        runs_per_plane=runs_per_plane,
-        run_words=planes * rows * columns // runs,
+        bursts=bursts,
+        bursts_per_plane=bursts_per_plane,
+        words_per_burst=planes * rows * columns // bursts,
         ports=share.ports,
         planes=planes,
         banks=share.banks_per_port,

@@ -17,8 +17,8 @@ from dse.compiler.floats import needs_parameters
 from dse.compiler.program import clamps_after
 from dse.engines.design_files import design_toml
 from dse.engines.tiled import TiledDesign
-from dse.engines.tiled.activations import Curve
-from dse.engines.tiled.schedule import SUM_DISTANCE
+from dse.engines.tiled.activations import ActivationUnit
+from dse.engines.tiled.schedule import ACCUMULATOR_DISTANCE
 from dse.engines.tiled.size import has_pools, stages_with
 from dse.engines.tiled.transfers import BURST_WORDS, OUTSTANDING_BURSTS
 from dse.graph import Layer, Op
@@ -94,10 +94,10 @@ def _kernel_values(accelerator: Accelerator, tool: Tool) -> dict[str, Any]:
         "gates": "gates" in accelerator.buffers,
         "spreads": any(job.spreads for job in jobs),
         "slides": "lines" in accelerator.buffers,
-        "leaky_stages": [_STAGES[stage] for stage in stages_with(Curve.LEAKY, jobs)],
-        "table_stages": [_STAGES[stage] for stage in stages_with(Curve.TABLE, jobs)],
+        "leaky_stages": [_STAGES[stage] for stage in stages_with(ActivationUnit.LEAKY, jobs)],
+        "table_stages": [_STAGES[stage] for stage in stages_with(ActivationUnit.TABLE, jobs)],
         "index_type": "int16_t" if deepest < 2**15 else "int",
-        "sum_distance": SUM_DISTANCE[design.is_float],
+        "accumulator_distance": ACCUMULATOR_DISTANCE[design.is_float],
         "spare_bits": SPARE_BITS,
         "reciprocal_bits": RECIPROCAL_BITS,
         "bind_storage": pragmas.bind_storage,
@@ -164,12 +164,12 @@ def _trip_counts(accelerator: Accelerator) -> dict[str, int]:
     counts = {
         "steps": [call.cut.tiles * call.cut.steps_per_tile for call in calls],
         "trips": [node.trips for node in nodes if isinstance(node, Loop)],
-        "input_runs": [job.input.runs for job in jobs],
-        "input_words": [job.input.run_words for job in jobs],
+        "input_bursts": [job.input.bursts for job in jobs],
+        "input_words": [job.input.words_per_burst for job in jobs],
         "weight_words": [job.weights.words for job in jobs],
-        "output_runs": [out.runs for job in jobs for out in (job.output, job.pooled)],
-        "output_words": [job.output.run_words for job in jobs],
-        "finish_trips": [job.output.planes * job.output.slice_words for job in jobs],
+        "output_bursts": [out.bursts for job in jobs for out in (job.output, job.pooled)],
+        "output_words": [job.output.words_per_burst for job in jobs],
+        "requantize_trips": [job.output.planes * job.output.slice_words for job in jobs],
     }
     return {loop: int(max(trips, default=1)) for loop, trips in counts.items()}
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from dse.backends.hls.tiled.accelerator import Accelerator
 from dse.compiler.program import Call
-from dse.engines import Design, Mapping
+from dse.engines import Design, LayerMapping
 from dse.engines.tiled.job import Job
 from dse.engines.tiled.tiling import Tiling
 from dse.engines.winograd import WinogradDesign, size
@@ -23,7 +23,7 @@ class WinogradAccelerator(Accelerator):
         super().__init__(graph, platform, design)
         self.buffers |= {buffer.name: buffer for buffer in size.tile_buffers(self.design)}
 
-    def cuts(self, task: Task, mapping: Mapping) -> list[tuple[Job, Tiling]]:
+    def cuts(self, task: Task, mapping: LayerMapping) -> list[tuple[Job, Tiling]]:
         if not (job := self.design.winograd_job(task)):
             return super().cuts(task, mapping)
         [(_, cut)] = super().cuts(task, self.design.completed(job, mapping))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dse.engines.design import Mapping
+from dse.engines.design import LayerMapping
 from dse.engines.host import host_work
 from dse.engines.published.cai.hardware import CaiHardware
 from dse.engines.published.cai.passes import chain_on_chip, join_predictors, outputs_first
@@ -38,13 +38,13 @@ class CaiDesign(CaiHardware):
         graph = chain_on_chip(super().prepare(graph))
         return outputs_first(join_predictors(graph) if self.predictors == "host" else graph)
 
-    def describe(self, task: Task, mapping: Mapping) -> str:
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
         engines = (
             "Winograd" if self.is_winograd(c) else "pointwise" for c in task.layers if c.macs
         )
         return ", then ".join(engines)
 
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         decodes = task.layers[-1].op is Op.DETECT
         if not decodes and (task.layer.weights or task.layer.op in _WEIGHTLESS_ON_FABRIC):
             return Work(

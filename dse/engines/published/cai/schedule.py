@@ -2,7 +2,7 @@
 
 from dse.engines.published.cai.hardware import CaiHardware
 from dse.engines.tiled.schedule import DEPTH_CYCLES
-from dse.engines.tiled.transfers import RUN_SETUP_CYCLES
+from dse.engines.tiled.transfers import BURST_SETUP_CYCLES
 from dse.graph import Layer, Op, Task
 from dse.schedule import Direction, Loop, Node, Overlap, Repeat, Serial, Transfer, ceil_div
 
@@ -91,7 +91,7 @@ def _move(design: CaiHardware, unit: str, direction: Direction, size_bytes: floa
         word_bytes,
         blocks=design.ports,
         ports=design.ports,
-        setup_cycles=RUN_SETUP_CYCLES,
+        setup_cycles=BURST_SETUP_CYCLES,
     )
 
 

@@ -107,8 +107,8 @@ class Datapath(Settings):
     # The array's pipeline drains after each kernel position, not just after each step.
     drains_each_position: bool = False
     # The sums are set to the bias in a pass of their own.
-    fills_sums: bool = False
-    sum_bits: Size = 32
+    presets_accumulators: bool = False
+    accumulator_bits: Size = 32
     # Each product is shifted, by an amount that the layer chooses, before it is added.
     shifts_products: bool = False
     # Cycles for each output of a max pool that shares the loader and the store; 0 if none does.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dse.engines.design import Mapping
+from dse.engines.design import LayerMapping
 from dse.engines.host import call_ms, host_work
 from dse.engines.published.tiled.hardware import PublishedHardware
 from dse.engines.published.tiled.schedule import convolution, pool
@@ -37,7 +37,7 @@ class PublishedDesign(PublishedHardware):
         )
         return replace(graph, layers=tuple(layers))
 
-    def work(self, task: Task, platform: Platform, mapping: Mapping) -> Work:
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         if not (schedule := self._schedule(task.layer)):
             return host_work(task, platform, self.precision)
         values = sum(shape.size for shape in (*task.layer.input_shapes, task.output_shape))

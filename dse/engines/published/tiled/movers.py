@@ -35,7 +35,7 @@ class Movement:
         return Serial(control, *(order if self.step.direction == "read" else order[::-1]))
 
     def _requests(self, steps: int) -> Transfer:
-        return replace(self.step, runs=steps)
+        return replace(self.step, bursts=steps)
 
     def _copies(self, steps: int) -> Loop:
         cycles = self.copied + self.mover.copy_cycles
@@ -108,8 +108,8 @@ def _move_patch(
         most_rows = max(1, mover.join_pixels // pitch) if mover.join_pixels else rows
         joined_rows = min(most_rows, rows)
         if rows >= whole.height:
-            runs = ceil(passes / (most_rows // joined_rows))
-            passes, joined_planes = runs, passes / runs
+            bursts = ceil(passes / (most_rows // joined_rows))
+            passes, joined_planes = bursts, passes / bursts
         pixels = pitch * joined_rows * joined_planes
     steps = ceil(rows / joined_rows)
     unit = "input" if direction == "read" else "store"

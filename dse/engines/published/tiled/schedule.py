@@ -23,7 +23,7 @@ def convolution(design: PublishedHardware, source: Shape, window: Window, target
 
     def stages(tile: Shape, is_first: bool) -> Sequence[Node]:
         compute = _compute(design, window, tile)
-        fill = Loop("compute", tile.pixels) if path.fills_sums else NOTHING
+        fill = Loop("compute", tile.pixels) if path.presets_accumulators else NOTHING
         store = store_outputs(design, target, tile, design.tm).schedule
         loads = [
             (count, _load(design, source, window, tile, inputs, is_first or not is_cached))

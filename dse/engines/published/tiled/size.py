@@ -70,14 +70,16 @@ def _array(
     control = logic.control(platform)
     yield replace(control, dsp=0) if path.layout == "padded" else control
     yield _multipliers(design, platform)
-    yield logic.accumulators(platform, design.tm, path.sum_bits)
-    yield logic.activations(platform, path.store.ports * design.channels_per_word, path.sum_bits)
+    yield logic.accumulators(platform, design.tm, path.accumulator_bits)
+    yield logic.activations(
+        platform, path.store.ports * design.channels_per_word, path.accumulator_bits
+    )
     stored = 1 if path.store_overlap == "none" else 2
     sum_depth = max(design.tr * design.tc, _LEAST_SUM_DEPTH)
     for buffer in (
         _placed("inputs", design.tn, input_depth, bits, 2),
         _placed("weights", design.tn * design.tm, taps, bits, 2),
-        Buffer("sums", design.tm, sum_depth, path.sum_bits, stored),
+        Buffer("sums", design.tm, sum_depth, path.accumulator_bits, stored),
     ):
         yield buffer.resources(platform.chip)
 

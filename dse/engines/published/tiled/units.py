@@ -20,7 +20,7 @@ def _pass(design: PublishedHardware, unit: Unit, source: Shape, target: Shape) -
     down, across = _cuts(design, unit, target)
     read = _move(design, unit, "read", source, down, across)
     write = _move(design, unit, "write", target, down, across)
-    compute = Loop("compute", write.runs * write.words * unit.cycles_per_word)
+    compute = Loop("compute", write.bursts * write.words * unit.cycles_per_word)
     count = ceil(design.planes(target.channels) * down * across)
     return Repeat(count, Serial(read, compute, write))
 
@@ -46,7 +46,7 @@ def _move(
     across: int,
 ) -> Transfer:
     rows = shape.height / down
-    runs = ceil(rows) if unit.piece in ("tile", "row") else 1
-    words = rows / runs * design.pitch(shape.width) / across / design.pixels_per_word
+    bursts = ceil(rows) if unit.piece in ("tile", "row") else 1
+    words = rows / bursts * design.pitch(shape.width) / across / design.pixels_per_word
     name = "input" if direction == "read" else "store"
-    return replace(request(design, unit, name, direction, round(words, 6)), runs=runs)
+    return replace(request(design, unit, name, direction, round(words, 6)), bursts=bursts)

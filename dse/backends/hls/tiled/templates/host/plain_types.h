@@ -12,9 +12,9 @@ struct Word {
 };
 
 {% if design.is_float %}
-typedef float Sum;
+typedef float Accumulator;
 {% else %}
-typedef int64_t Sum;
+typedef int64_t Accumulator;
 typedef int32_t Spared;
 {% endif %}
 

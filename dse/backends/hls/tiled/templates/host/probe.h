@@ -10,27 +10,27 @@ enum Mover { INPUT, WEIGHTS, RESIDUAL, OUTPUT, MOVERS };
 const int PORTS = INPUT_PORTS > OUTPUT_PORTS ? INPUT_PORTS : OUTPUT_PORTS;
 
 struct Counts {
-    int64_t compute_trips, finish_trips;
-    // Updates of a sum sooner than the DEPENDENCE pragma promises.
+    int64_t compute_trips, requantize_trips;
+    // Updates of an accumulator sooner than the DEPENDENCE pragma promises.
     int64_t early_updates;
     int64_t bursts[MOVERS][PORTS], words[MOVERS][PORTS];
 };
 
 extern Counts counts;
-extern int64_t now, safe_from[SUM_DEPTH];
+extern int64_t now, safe_from[ACCUMULATOR_DEPTH];
 
-inline void run(Mover mover, int port) { counts.bursts[mover][port]++; }
+inline void burst(Mover mover, int port) { counts.bursts[mover][port]++; }
 inline void word(Mover mover, int port) { counts.words[mover][port]++; }
-inline void finish() { counts.finish_trips++; }
+inline void requantize() { counts.requantize_trips++; }
 
 inline void trip() {
     counts.compute_trips++;
     now++;
 }
 
-inline void update(int sum) {
-    counts.early_updates += now < safe_from[sum];
-    safe_from[sum] = now + SUM_DISTANCE;
+inline void update(int accumulator) {
+    counts.early_updates += now < safe_from[accumulator];
+    safe_from[accumulator] = now + ACCUMULATOR_DISTANCE;
 }
 
 }  // namespace probe

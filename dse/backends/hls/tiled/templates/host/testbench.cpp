@@ -8,7 +8,7 @@
 #include "runtime.h"
 
 probe::Counts probe::counts;
-int64_t probe::now, probe::safe_from[SUM_DEPTH];
+int64_t probe::now, probe::safe_from[ACCUMULATOR_DEPTH];
 
 // Floats may differ by this share of the layer's greatest value, since sums go in another order.
 const double FLOAT_TOLERANCE = 1e-4;
@@ -24,7 +24,7 @@ public:
 
     void call(const Job &job, const Scaling &scaling) override {
         Word *words = reinterpret_cast<Word *>(memory());
-        probe::now += SUM_DISTANCE;
+        probe::now += ACCUMULATOR_DISTANCE;
         accelerator({{ "words, " * ports | length }}job, scaling);
     }
 };
@@ -54,8 +54,8 @@ static bool same_count(const std::string &what, long long found, long long wante
 static bool counts_match(const probe::Counts &found, const probe::Counts &wanted) {
     const char *movers[] = {"input", "weight", "residual", "output"};
     bool matches = same_count("compute trips", found.compute_trips, wanted.compute_trips);
-    matches &= same_count("store trips", found.finish_trips, wanted.finish_trips);
-    matches &= same_count("sums updated too early", found.early_updates, wanted.early_updates);
+    matches &= same_count("store trips", found.requantize_trips, wanted.requantize_trips);
+    matches &= same_count("accumulators updated too early", found.early_updates, wanted.early_updates);
     for (int mover = 0; mover < probe::MOVERS; mover++) {
         for (int port = 0; port < probe::PORTS; port++) {
             const std::string name = "port " + std::to_string(port) + " " + movers[mover];

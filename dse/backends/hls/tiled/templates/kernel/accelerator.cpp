@@ -5,19 +5,19 @@
 #include "load.h"
 #include "store.h"
 {% set loaded = ["ping", "pong"][:buffers.inputs.copies] %}
-{% set summed = ["ping", "pong"][:buffers.sums.copies] %}
+{% set summed = ["ping", "pong"][:buffers.accumulators.copies] %}
 {% set loaders, storers = ports.names("load"), ports.names("store", "residual") %}
 {% set tables = "tables, " if table_stages else "" %}
 {% macro filled(side) %}inputs_{{ side }}, weights_{{ side }}, biases_{{ side }}{% endmacro %}
-{% macro overlap(side, other, sums, other_sums) %}
+{% macro overlap(side, other, accumulators, other_accumulators) %}
 {% if design.ping_pong == "all" %}
 overlap({{ loaders }}, {{ storers }}, job, scaling,
                     at, next, loading, computing, storing,
                     {{ filled(side) }}, {{ filled(other) }},
-                    {{ tables }}sums_{{ sums }}, sums_{{ other_sums }});
+                    {{ tables }}accumulators_{{ accumulators }}, accumulators_{{ other_accumulators }});
 {%- else %}
 overlap({{ loaders }}, job, scaling, at, next, loading, computing,
-                    {{ filled(side) }}, {{ filled(other) }}, sums_ping);
+                    {{ filled(side) }}, {{ filled(other) }}, accumulators_ping);
 {%- endif %}
 {% endmacro %}
 {% if design.ping_pong != "none" %}
@@ -36,14 +36,14 @@ static void overlap({{ ports.declare("load") }}, const Job &job, const Scaling &
                     Biases next_biases[OUTPUT_PORTS], const Inputs inputs[INPUT_PORTS],
                     const Weights weights[OUTPUT_PORTS], const Biases biases[OUTPUT_PORTS],
 {% if design.ping_pong == "all" %}
-                    {{ "const Tables tables[OUTPUT_PORTS], " if table_stages }}Sums sums[OUTPUT_PORTS], const Sums finished[OUTPUT_PORTS]) {
+                    {{ "const Tables tables[OUTPUT_PORTS], " if table_stages }}Accumulators accumulators[OUTPUT_PORTS], const Accumulators finished[OUTPUT_PORTS]) {
 {% else %}
-                    Sums sums[OUTPUT_PORTS]) {
+                    Accumulators accumulators[OUTPUT_PORTS]) {
 {% endif %}
 #pragma HLS INLINE off
     locate(job, at, next);
     load({{ loaders }}, job, scaling, loading, next_inputs, next_weights, next_biases);
-    compute(job, computing, inputs, weights, biases, sums);
+    compute(job, computing, inputs, weights, biases, accumulators);
 {% if design.ping_pong == "all" %}
     store({{ storers }}, job, scaling, storing, {{ tables }}finished);
 {% endif %}
@@ -83,10 +83,10 @@ void accelerator({{ ports.declare("load") }},
 {% endfor %}
 
 {% for side in summed %}
-    static Sums sums_{{ side }}[OUTPUT_PORTS];
-#pragma HLS ARRAY_PARTITION variable=sums_{{ side }} complete dim=1
-#pragma HLS ARRAY_PARTITION variable=sums_{{ side }} complete dim=3
-{{ bind_storage("sums_" ~ side, buffers.sums.storage) }}
+    static Accumulators accumulators_{{ side }}[OUTPUT_PORTS];
+#pragma HLS ARRAY_PARTITION variable=accumulators_{{ side }} complete dim=1
+#pragma HLS ARRAY_PARTITION variable=accumulators_{{ side }} complete dim=3
+{{ bind_storage("accumulators_" ~ side, buffers.accumulators.storage) }}
 {% endfor %}
 {% if table_stages %}
 
@@ -108,8 +108,8 @@ steps:
         const Step step = next;
         locate(job, at, next);
         load({{ loaders }}, job, scaling, step, {{ filled("ping") }});
-        compute(job, step, {{ filled("ping") }}, sums_ping);
-        store({{ storers }}, job, scaling, step, {{ tables }}sums_ping);
+        compute(job, step, {{ filled("ping") }}, accumulators_ping);
+        store({{ storers }}, job, scaling, step, {{ tables }}accumulators_ping);
     }
 {% elif design.ping_pong == "inputs" %}
     Step next, loading, computing = Step();
@@ -122,7 +122,7 @@ steps:
             {{ overlap("ping", "pong") }}
         else
             {{ overlap("pong", "ping") }}
-        store({{ storers }}, job, scaling, computing, {{ tables }}sums_ping);
+        store({{ storers }}, job, scaling, computing, {{ tables }}accumulators_ping);
         loads_ping = !loads_ping;
         computing = loading;
         loading = next;
@@ -130,20 +130,20 @@ steps:
 {% else %}
     Step next, loading, computing = Step(), storing = Step();
     locate(job, at, loading);
-    bool loads_ping = true, sums_in_ping = true;
+    bool loads_ping = true, accumulators_in_ping = true;
 steps:
     while (loading.is_valid || computing.is_valid || storing.is_valid) {
 #pragma HLS LOOP_TRIPCOUNT min=3 max={{ most.steps + 2 }}
-        if (loads_ping && sums_in_ping)
+        if (loads_ping && accumulators_in_ping)
             {{ overlap("ping", "pong", "ping", "pong") }}
         else if (loads_ping)
             {{ overlap("ping", "pong", "pong", "ping") }}
-        else if (sums_in_ping)
+        else if (accumulators_in_ping)
             {{ overlap("pong", "ping", "ping", "pong") }}
         else
             {{ overlap("pong", "ping", "pong", "ping") }}
         loads_ping = !loads_ping;
-        if (computing.ends_tile) sums_in_ping = !sums_in_ping;
+        if (computing.ends_tile) accumulators_in_ping = !accumulators_in_ping;
         storing = computing;
         computing = loading;
         loading = next;

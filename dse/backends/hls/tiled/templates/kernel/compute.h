@@ -30,7 +30,7 @@ fetch_rows:
 
 static void compute(const Job &job, const Step &step, const Inputs inputs[INPUT_PORTS],
                     const Weights weights[OUTPUT_PORTS], const Biases biases[OUTPUT_PORTS],
-                    Sums sums[OUTPUT_PORTS]) {
+                    Accumulators accumulators[OUTPUT_PORTS]) {
 #pragma HLS INLINE off
     if (!step.is_valid) return;
 {% if slides %}
@@ -49,8 +49,8 @@ static void compute(const Job &job, const Step &step, const Inputs inputs[INPUT_
 compute_trips:
     for (at.start(job, step); !at.is_done; at.advance(job, step)) {
 #pragma HLS PIPELINE II=1
-#pragma HLS LOOP_TRIPCOUNT min={{ sum_distance }} max={{ most.trips }}
-#pragma HLS DEPENDENCE variable=sums inter RAW distance={{ sum_distance }} true
+#pragma HLS LOOP_TRIPCOUNT min={{ accumulator_distance }} max={{ most.trips }}
+#pragma HLS DEPENDENCE variable=accumulators inter RAW distance={{ accumulator_distance }} true
 {% if slides %}
 #pragma HLS DEPENDENCE variable=lines inter RAW distance=3 true
 {% endif %}
@@ -79,7 +79,7 @@ compute_trips:
         multiply(pixel, weights, address, {{ "slides, window, " if slides }}products);
 {% endblock %}
 
-        PROBE(update(at.sum));
+        PROBE(update(at.accumulator));
         const bool is_fresh = step.starts_tile && !at.is_later_pass;
     accumulate_columns:
         for (int m = 0; m < TM; m++) {
@@ -87,7 +87,7 @@ compute_trips:
             const int port = m / PORT_COLUMNS, column = m % PORT_COLUMNS;
             const bool is_paired = port < PAIRED_PORTS && column < PAIRED_COLUMNS;
             const Wide bias = job.weights.bias_words ? biases[port][at.output_slice.index][column] : 0;
-            const Total before = is_fresh ? Total(bias) : Total(sums[port][at.sum][column]);
+            const Total before = is_fresh ? Total(bias) : Total(accumulators[port][at.accumulator][column]);
             Total term = add_column(products[m]);
 {% if slides %}
             if (is_paired && slides) term = add_window(products, port * PAIRED_COLUMNS + column);
@@ -98,7 +98,7 @@ compute_trips:
                 const Total value = pixel[port * PORT_ROWS + column];
                 after = is_fresh || value > before ? value : before;
             }
-            sums[port][at.sum][column] = after;
+            accumulators[port][at.accumulator][column] = after;
         }
     }
 }

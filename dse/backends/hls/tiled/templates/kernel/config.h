@@ -28,11 +28,11 @@ const int LOADED_COPIES = {{ design.loaded_copies }};
 const int INPUT_DEPTH = {{ buffers.inputs.depth }};
 const int WEIGHT_DEPTH = {{ buffers.weights.depth }};
 const int BIAS_DEPTH = {{ buffers.biases.depth }};
-const int SUM_DEPTH = {{ buffers.sums.depth }};
-// No layer of this network can overflow a sum this wide.
-const int SUM_BITS = {{ buffers.sums.bits }};
-// The fewest trips between two updates of one sum.
-const int SUM_DISTANCE = {{ sum_distance }};
+const int ACCUMULATOR_DEPTH = {{ buffers.accumulators.depth }};
+// No layer of this network can overflow an accumulator this wide.
+const int ACCUMULATOR_BITS = {{ buffers.accumulators.bits }};
+// The fewest trips between two updates of one accumulator.
+const int ACCUMULATOR_DISTANCE = {{ accumulator_distance }};
 {% if slides %}
 const int LINE_WORDS = {{ buffers.lines.depth }};
 {% endif %}

@@ -19,7 +19,7 @@ enum Walk {
 {% block walks %}{% endblock %}
 };
 
-enum Curve { CLAMP, LEAKY, TABLE };
+enum ActivationUnit { CLAMP, LEAKY, TABLE };
 
 {% for struct in structs %}
 // {{ struct.summary }}
@@ -43,7 +43,7 @@ struct Activation {
 
 // The registers that depend on the trained values. `make weights` writes them.
 struct Scaling {
-    // Right shifts that bring a sum, and a residual, to the format in which they are added.
+    // Right shifts that bring an accumulator, and a residual, to the format in which they are added.
     int32_t shift;
     int32_t residual_shift;
     // Brings the product of an input and its gate to the format that the weights expect.

@@ -1,9 +1,9 @@
-// Fills the input, weight and bias buffers. Each run is one burst of a word a cycle.
+// Fills the input, weight and bias buffers. Each burst moves a word a cycle.
 #ifndef DSE_LOAD_H
 #define DSE_LOAD_H
 
 {% if gates %}
-#include "finish.h"
+#include "requantize.h"
 {% endif %}
 #include "step.h"
 
@@ -13,9 +13,9 @@ template <int PORT>
 void load_gates(const Word *memory, const Job &job, const Step &step, Word gates[GATE_DEPTH]) {
 #pragma HLS INLINE
     const int start = job.gates.base + port_start(job.gates, step.gates, PORT);
-    PROBE(run(probe::INPUT, PORT));
+    PROBE(burst(probe::INPUT, PORT));
 gate_words:
-    for (int i = 0; i < job.gates.run_words; i++) {
+    for (int i = 0; i < job.gates.words_per_burst; i++) {
 #pragma HLS PIPELINE II=1
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ buffers.gates.depth }}
         PROBE(word(probe::INPUT, PORT));
@@ -41,7 +41,7 @@ void load_inputs(const Word *memory, const Job &job, const Scaling &scaling, con
     const Map &map = job.input;
     if (PORT >= map.ports || step.has_inputs) return;
     const int start = map.base + port_start(map, step.input, PORT);
-    Runs runs = {start, start, 0};
+    Bursts bursts = {start, start, 0};
     Place place = {0, 0};
     int pixel = 0;
 {% if gates %}
@@ -50,16 +50,16 @@ void load_inputs(const Word *memory, const Job &job, const Scaling &scaling, con
     if (job.is_gated) load_gates<PORT>(memory, job, step, gates);
     int plane = 0;
 {% endif %}
-input_runs:
-    for (int run = 0; run < map.runs; run++, runs.advance(map)) {
-#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.input_runs }}
-        PROBE(run(probe::INPUT, PORT));
+input_bursts:
+    for (int burst = 0; burst < map.bursts; burst++, bursts.advance(map)) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.input_bursts }}
+        PROBE(burst(probe::INPUT, PORT));
     input_words:
-        for (int i = 0; i < map.run_words; i++) {
+        for (int i = 0; i < map.words_per_burst; i++) {
 #pragma HLS PIPELINE II=1
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.input_words }}
             PROBE(word(probe::INPUT, PORT));
-            const Word word = memory[runs.start + i];
+            const Word word = memory[bursts.start + i];
         input_lanes:
             for (int lane = 0; lane < LANES; lane++) {
 #pragma HLS UNROLL
@@ -101,7 +101,7 @@ void load_weights(const Word *memory, const Job &job, const Step &step, Weights 
     Wide bias[LANES] = {0};
 #pragma HLS ARRAY_PARTITION variable=bias complete dim=1
 {% endif %}
-    PROBE(run(probe::WEIGHTS, PORT));
+    PROBE(burst(probe::WEIGHTS, PORT));
 weight_words:
     for (int i = 0; i < blocks.words; i++) {
 #pragma HLS PIPELINE II=1
@@ -169,8 +169,8 @@ static void load_tables(const Word *memory, const Job &job, Tables tables[OUTPUT
 #pragma HLS INLINE off
     int start = job.tables;
 {% for stage in table_stages %}
-    if (job.{{ stage }}_curve == TABLE) {
-        PROBE(run(probe::WEIGHTS, 0));
+    if (job.{{ stage }}_unit == TABLE) {
+        PROBE(burst(probe::WEIGHTS, 0));
     {{ stage }}_points:
         for (int point = 0; point < TABLE_POINTS; point++) {
 #pragma HLS PIPELINE II=1

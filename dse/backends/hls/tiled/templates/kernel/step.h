@@ -124,13 +124,13 @@ inline int port_start(const Map &map, const Corner &corner, int port) {
     return corner.pixel + least(corner.planes + port * map.port_words, map.last_port);
 }
 
-// The runs of adjacent words that make up one port's part of a tile.
-struct Runs {
+// The bursts of adjacent words that make up one port's part of a tile.
+struct Bursts {
     int start, plane_start, row;
 
     void advance(const Map &map) {
 #pragma HLS INLINE
-        if (wraps(row, map.runs_per_plane))
+        if (wraps(row, map.bursts_per_plane))
             start = plane_start += map.plane_words;
         else
             start += map.row_words;

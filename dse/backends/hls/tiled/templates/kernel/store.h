@@ -1,8 +1,8 @@
-// Drains a finished tile. On each port, reading residuals, finishing and writing are a dataflow.
+// Drains a finished tile. On each port, reading residuals, requantising and writing are a dataflow.
 #ifndef DSE_STORE_H
 #define DSE_STORE_H
 
-#include "finish.h"
+#include "requantize.h"
 #include "step.h"
 
 {% set tables_parameter = "const Tables tables, " if table_stages else "" %}
@@ -13,45 +13,45 @@ void read_residuals(const Word *memory, const Job &job, int offset, hls::stream<
 #pragma HLS INLINE off
     const Map &map = job.output;
     if (!job.has_residual) return;
-    Runs runs = {job.residual + offset, job.residual + offset, 0};
-residual_runs:
-    for (int run = 0; run < map.runs; run++, runs.advance(map)) {
-#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_runs }}
-        PROBE(run(probe::RESIDUAL, PORT));
+    Bursts bursts = {job.residual + offset, job.residual + offset, 0};
+residual_bursts:
+    for (int burst = 0; burst < map.bursts; burst++, bursts.advance(map)) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_bursts }}
+        PROBE(burst(probe::RESIDUAL, PORT));
     residual_words:
-        for (int i = 0; i < map.run_words; i++) {
+        for (int i = 0; i < map.words_per_burst; i++) {
 #pragma HLS PIPELINE II=1
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_words }}
             PROBE(word(probe::RESIDUAL, PORT));
-            residuals.write(memory[runs.start + i]);
+            residuals.write(memory[bursts.start + i]);
         }
     }
 }
 
 {% endif %}
-// Takes one word of sums a cycle. A 2 x 2 pool keeps the greatest of four.
+// Takes one word of accumulators a cycle. A 2 x 2 pool keeps the greatest of four.
 template <int PORT>
-void finish_tile(const Job &job, const Scaling &scaling, bool is_pooled, const Sums sums,
+void requantize_tile(const Job &job, const Scaling &scaling, bool is_pooled, const Accumulators accumulators,
                  {{ tables_parameter }}{{ "hls::stream<Word> &residuals, " if adds }}hls::stream<Word> &results) {
 #pragma HLS INLINE off
     const Map &map = job.output;
     Place place = {0, 0};
     int plane = 0, pixel = 0, column = 0, corner = 0;
     Word result = Word();
-finish_trips:
+requantize_trips:
     while (plane < map.planes) {
 #pragma HLS PIPELINE II=1
-#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.finish_trips }}
-        PROBE(finish());
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.requantize_trips }}
+        PROBE(requantize());
         const int address = place.base + pixel + (corner & 1) + (corner & 2 ? job.columns.tile : 0);
 {% if adds %}
         const Word residual = job.has_residual ? residuals.read() : Word();
 {% endif %}
-    finish_lanes:
+    requantize_lanes:
         for (int lane = 0; lane < LANES; lane++) {
 #pragma HLS UNROLL
-            const Total sum = sums[address][place.bank * LANES + lane];
-            const Value value = finish(sum, {{ "get_lane(residual, lane)" if adds else "0" }}, job, scaling{{ ", tables, lane" if table_stages }});
+            const Total accumulator = accumulators[address][place.bank * LANES + lane];
+            const Value value = requantize(accumulator, {{ "get_lane(residual, lane)" if adds else "0" }}, job, scaling{{ ", tables, lane" if table_stages }});
             if (corner == 0 || value > get_lane(result, lane)) set_lane(result, lane, value);
         }
         if (!wraps(corner, is_pooled ? 4 : 1)) continue;
@@ -68,24 +68,24 @@ finish_trips:
 template <int PORT>
 void write_results(Word *memory, const Map &map, int offset, hls::stream<Word> &results) {
 #pragma HLS INLINE off
-    Runs runs = {map.base + offset, map.base + offset, 0};
-output_runs:
-    for (int run = 0; run < map.runs; run++, runs.advance(map)) {
-#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_runs }}
-        PROBE(run(probe::OUTPUT, PORT));
+    Bursts bursts = {map.base + offset, map.base + offset, 0};
+output_bursts:
+    for (int burst = 0; burst < map.bursts; burst++, bursts.advance(map)) {
+#pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_bursts }}
+        PROBE(burst(probe::OUTPUT, PORT));
     output_words:
-        for (int i = 0; i < map.run_words; i++) {
+        for (int i = 0; i < map.words_per_burst; i++) {
 #pragma HLS PIPELINE II=1
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.output_words }}
             PROBE(word(probe::OUTPUT, PORT));
-            memory[runs.start + i] = results.read();
+            memory[bursts.start + i] = results.read();
         }
     }
 }
 
 template <int PORT>
 void store_port(Word *memory, {{ "const Word *residual_memory, " if adds }}const Job &job, const Scaling &scaling,
-                bool is_pooled, const Map &map, int offset, {{ tables_parameter }}const Sums sums) {
+                bool is_pooled, const Map &map, int offset, {{ tables_parameter }}const Accumulators accumulators) {
 #pragma HLS DATAFLOW
     hls::stream<Word> results;
 #pragma HLS STREAM variable=results depth=16
@@ -94,7 +94,7 @@ void store_port(Word *memory, {{ "const Word *residual_memory, " if adds }}const
 #pragma HLS STREAM variable=residuals depth=16
     read_residuals<PORT>(residual_memory, job, offset, residuals);
 {% endif %}
-    finish_tile<PORT>(job, scaling, is_pooled, sums, {{ tables }}{{ "residuals, " if adds }}results);
+    requantize_tile<PORT>(job, scaling, is_pooled, accumulators, {{ tables }}{{ "residuals, " if adds }}results);
     write_results<PORT>(memory, map, offset, results);
 }
 
@@ -102,7 +102,7 @@ void store_port(Word *memory, {{ "const Word *residual_memory, " if adds }}const
 // The test for an idle port stays in here, so that the ports' calls run side by side.
 template <int PORT>
 void store_share({{ memories }}const Job &job, const Scaling &scaling,
-                 const Step &step, {{ tables_parameter }}const Sums sums) {
+                 const Step &step, {{ tables_parameter }}const Accumulators accumulators) {
 #pragma HLS INLINE off
     if (PORT >= job.output.ports) return;
 {% set first_arguments = "memory, " ~ ("residual_memory, " if adds else "") ~ "job, scaling" %}
@@ -113,21 +113,21 @@ output_maps:
 #pragma HLS LOOP_TRIPCOUNT min=1 max=2
         const Map map = is_pooled ? job.pooled : job.output;
         const int offset = port_start(map, is_pooled ? step.pooled : step.output, PORT);
-        store_port<PORT>({{ first_arguments }}, is_pooled, map, offset, {{ tables }}sums);
+        store_port<PORT>({{ first_arguments }}, is_pooled, map, offset, {{ tables }}accumulators);
     }
 {% else %}
     const int offset = port_start(job.output, step.output, PORT);
-    store_port<PORT>({{ first_arguments }}, false, job.output, offset, {{ tables }}sums);
+    store_port<PORT>({{ first_arguments }}, false, job.output, offset, {{ tables }}accumulators);
 {% endif %}
 }
 
 static void store({{ ports.declare("store", "residual") }},
                   const Job &job, const Scaling &scaling, const Step &step,
-                  {{ "const Tables tables[OUTPUT_PORTS], " if table_stages }}const Sums sums[OUTPUT_PORTS]) {
+                  {{ "const Tables tables[OUTPUT_PORTS], " if table_stages }}const Accumulators accumulators[OUTPUT_PORTS]) {
 #pragma HLS INLINE off
     if (!step.is_valid || !step.ends_tile) return;
 {% for port in range(design.output_ports) %}
-    store_share<{{ port }}>(store{{ port }}, {{ "residual%d, " % port if adds }}job, scaling, step, {{ "tables[%d], " % port if table_stages }}sums[{{ port }}]);
+    store_share<{{ port }}>(store{{ port }}, {{ "residual%d, " % port if adds }}job, scaling, step, {{ "tables[%d], " % port if table_stages }}accumulators[{{ port }}]);
 {% endfor %}
 }
 

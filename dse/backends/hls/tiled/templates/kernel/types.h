@@ -1,4 +1,4 @@
-// Memory words, sums and buffers.
+// Memory words, accumulators and buffers.
 #ifndef DSE_TYPES_H
 #define DSE_TYPES_H
 
@@ -12,9 +12,9 @@
 
 typedef ap_uint<LANES * BITS> Word;
 {% if design.is_float %}
-typedef float Sum;
+typedef float Accumulator;
 {% else %}
-typedef ap_int<SUM_BITS> Sum;
+typedef ap_int<ACCUMULATOR_BITS> Accumulator;
 typedef ap_int<WIDE_BITS + 1> Spared;  // holds a value plus its residual
 {% endif %}
 
@@ -38,14 +38,14 @@ inline void set_lane(Word &word, int index, Value value) {
 }
 #endif
 
-// A sum outside its buffer.{{ "" if design.is_float else " Synthesis keeps only SUM_BITS of it." }}
+// An accumulator outside its buffer.{{ "" if design.is_float else " Synthesis keeps only ACCUMULATOR_BITS of it." }}
 typedef {{ "float" if design.is_float else "int64_t" }} Total;
 
 // Each port's share of the buffers. A layer with more planes than banks stacks them in slices.
 typedef Value Inputs[INPUT_DEPTH][INPUT_BANKS][LANES];
 typedef Value Weights[WEIGHT_DEPTH][PORT_COLUMNS][TN];
 typedef Wide Biases[BIAS_DEPTH][PORT_COLUMNS];
-typedef Sum Sums[SUM_DEPTH][PORT_COLUMNS];
+typedef Accumulator Accumulators[ACCUMULATOR_DEPTH][PORT_COLUMNS];
 {% if table_stages %}
 typedef Value Tables[TABLES][LANES][TABLE_POINTS];
 {% endif %}

@@ -1,5 +1,5 @@
-// The counters of the compute loop. A pass adds one tap of one input slice to every sum of the
-// tile, so the same sum comes round only once a pass. A pass too short for that idles to its end.
+// The counters of the compute loop. A pass adds one tap of one input slice to every accumulator of the
+// tile, so the same accumulator comes round only once a pass. A pass too short for that idles to its end.
 #ifndef DSE_WALK_H
 #define DSE_WALK_H
 
@@ -84,7 +84,7 @@ struct Slice {
 struct Walker {
     Cursor row, column;
     Slice input_slice, output_slice;
-    int sum;  // the address of the sum that is due
+    int accumulator;  // the address of the accumulator that is due
     int age;  // trips since the pass began
     // Before it sweeps a slice, a sliding window takes in its weights, one a trip.
     bool is_priming;
@@ -105,7 +105,7 @@ struct Walker {
 
     void advance(const Job &job, const Step &step) {
 #pragma HLS INLINE
-        sum += has_output();
+        accumulator += has_output();
         if (is_priming) {
             is_priming = !(wraps(primed_column, SIDE) && wraps(primed_row, SIDE));
         } else if (!is_idle && column.next_output(job, job.columns, step.columns) &&
@@ -114,8 +114,8 @@ struct Walker {
             is_idle = output_slice.index == 0;
             is_priming = job.walk == SLIDE;
         }
-        if (++age < SUM_DISTANCE || !is_idle) return;
-        sum = age = 0;
+        if (++age < ACCUMULATOR_DISTANCE || !is_idle) return;
+        accumulator = age = 0;
         is_idle = false;
         is_later_pass = true;
         if (column.next_pass(job, job.columns) && row.next_pass(job, job.rows)) {

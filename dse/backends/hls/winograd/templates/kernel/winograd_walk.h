@@ -42,7 +42,7 @@ struct Tile {
     Slice input_slice, output_slice;
     int top, left;              // of its outputs
     int input_top, input_left;  // from the first input of the part
-    int slice_sum, row_sum;     // addresses of the first sums of its slice and of its row of tiles
+    int slice_accumulator, row_accumulator;     // addresses of the first accumulators of its slice and of its row of tiles
 
     void advance(const Job &job) {
 #pragma HLS INLINE
@@ -52,11 +52,11 @@ struct Tile {
         left = input_left = 0;
         top += TILE;
         input_top += TILE * job.rows.stride;
-        row_sum += TILE * job.columns.tile;
+        row_accumulator += TILE * job.columns.tile;
         if (top < job.rows.tile) return;
         top = input_top = 0;
         output_slice.advance(job, job.output.slices, job.weights.slice_words);
-        row_sum = slice_sum = output_slice.index ? slice_sum + job.output.slice_words : 0;
+        row_accumulator = slice_accumulator = output_slice.index ? slice_accumulator + job.output.slice_words : 0;
         if (output_slice.index) return;
         input_slice.advance(job, job.mode == MIX ? job.input.slices : 1, job.weights.taps);
         if (input_slice.index == 0) is_valid = false;
@@ -88,7 +88,7 @@ struct WinogradWalker : Walker {
     int place, reading_row;       // every stage is at the same place in its row
     int input_row, input_column;  // from the first input of the tile that is being read
     int weight, first_weight, next_first_weight;
-    int sum_offset;  // of the row that is being added
+    int accumulator_offset;  // of the row that is being added
 
     void start(const Job &job, const Step &step) {
 #pragma HLS INLINE
@@ -144,7 +144,7 @@ private:
     void next_row(const Job &job) {
 #pragma HLS INLINE
         after_array.follow(before_array.row, before_array.full);
-        sum_offset = after_array.row ? sum_offset + job.columns.tile : 0;
+        accumulator_offset = after_array.row ? accumulator_offset + job.columns.tile : 0;
         before_array.follow(reading_row, reading);
         if (before_array.row == 0) {
             next_first_weight = weight;
@@ -167,7 +167,7 @@ private:
         input_slice.weights = multiplying.input_slice.weights + weight;
         output_slice.weights = multiplying.output_slice.weights;
         output_slice.index = adding.output_slice.index;
-        sum = adding.row_sum + adding.left + sum_offset + place;
+        accumulator = adding.row_accumulator + adding.left + accumulator_offset + place;
         is_later_pass = first_weight != 0 || adding.input_slice.index != 0;
     }
 };

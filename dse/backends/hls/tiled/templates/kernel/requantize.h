@@ -1,6 +1,6 @@
-// Turns one sum into one output value: rescale, activate, add the residual, activate again.
-#ifndef DSE_FINISH_H
-#define DSE_FINISH_H
+// Turns one accumulator into one output value: rescale, activate, add the residual, activate again.
+#ifndef DSE_REQUANTIZE_H
+#define DSE_REQUANTIZE_H
 
 #include "job.h"
 #include "types.h"
@@ -64,18 +64,18 @@ inline Wide look_up(Wide x, const Activation &, const Value points[TABLE_POINTS]
 {% endif %}
 {% endif %}
 
-inline Value finish(Total sum, Value residual, const Job &job, const Scaling &scaling{{ ",\n                    const Tables tables, int lane" if table_stages }}) {
+inline Value requantize(Total accumulator, Value residual, const Job &job, const Scaling &scaling{{ ",\n                    const Tables tables, int lane" if table_stages }}) {
 #pragma HLS INLINE
-    Wide x = rescale(sum, scaling.shift);
+    Wide x = rescale(accumulator, scaling.shift);
 {% for stage in ("first", "second") %}
 {% if stage == "second" and adds %}
     if (job.has_residual) x += rescale(residual, scaling.residual_shift);
 {% endif %}
 {% if stage in leaky_stages %}
-    if (job.{{ stage }}_curve == LEAKY) x = leak(x, scaling.{{ stage }}.slope);
+    if (job.{{ stage }}_unit == LEAKY) x = leak(x, scaling.{{ stage }}.slope);
 {% endif %}
 {% if stage in table_stages %}
-    if (job.{{ stage }}_curve == TABLE) x = look_up(x, scaling.{{ stage }}, tables[{{ table_stages.index(stage) }}][lane]);
+    if (job.{{ stage }}_unit == TABLE) x = look_up(x, scaling.{{ stage }}, tables[{{ table_stages.index(stage) }}][lane]);
 {% endif %}
     x = clamp(x, scaling.{{ stage }}.low, scaling.{{ stage }}.high);
 {% endfor %}
