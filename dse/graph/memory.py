@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from dse.graph import Graph, Op, Precision, Shape
-from dse.graph.passes.layout import Group, Layout
+from dse.graph.passes.layout import Group, JoinedTensors
 
 
 @dataclass(frozen=True)
-class Buffer:
+class TensorBuffer:
     """Memory for one tensor, or for several that in-place layers join."""
 
     # The first channel of each tensor, by its layer's name.
@@ -28,9 +28,9 @@ class MemoryMap:
     size_bytes: int
 
 
-def find_buffers(graph: Graph, channel_multiple: int = 1) -> list[Buffer]:
+def find_buffers(graph: Graph, channel_multiple: int = 1) -> list[TensorBuffer]:
     """Return the buffers in order of first use. Tensors inside a fused chain have none."""
-    layout = Layout(graph)
+    layout = JoinedTensors(graph)
     for layer in graph.layers:
         if layer.in_place and not layer.fused_into:
             layout.put_in_place(layer)
@@ -43,7 +43,7 @@ def find_buffers(graph: Graph, channel_multiple: int = 1) -> list[Buffer]:
         first_channels = {name: channel - start for name, channel in group.first_channels.items()}
         shape = graph[next(iter(first_channels))].output_shape
         shape = shape._replace(channels=_round_up(end - start, channel_multiple))
-        buffers.append(Buffer(first_channels, shape, min(indices), max(indices)))
+        buffers.append(TensorBuffer(first_channels, shape, min(indices), max(indices)))
     return sorted(buffers, key=lambda buffer: buffer.first_task)
 
 

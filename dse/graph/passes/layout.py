@@ -16,7 +16,7 @@ class Group:
     written: list[tuple[int, int]]
 
 
-class Layout:
+class JoinedTensors:
     """Starts with every tensor apart, and joins them as layers are put in place."""
 
     def __init__(self, graph: Graph) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from dse.graph import Graph, Layer, Op
-from dse.graph.passes.layout import Layout, is_aligned
+from dse.graph.passes.layout import JoinedTensors, is_aligned
 from dse.graph.passes.marks import marked
 
 _INVERSES = {Op.QUANTIZE: Op.DEQUANTIZE, Op.DEQUANTIZE: Op.QUANTIZE}
@@ -32,7 +32,7 @@ def cancel_quantize_pairs(graph: Graph, channel_multiple: int = 1) -> Graph:
 
 def concatenate_in_place(graph: Graph, channel_multiple: int = 1) -> Graph:
     """Let producers write straight into a concatenation, and readers read a slice where it is."""
-    layout, placed = Layout(graph), {}
+    layout, placed = JoinedTensors(graph), {}
     for layer in graph.layers:
         is_view = layer.in_place and not layer.fused_into
         if is_view or (_could_be_view(layer) and is_aligned(layer, channel_multiple)):

@@ -21,7 +21,7 @@ EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
-class Array:
+class StoredArray:
     """Where an array is stored, and the order in which a layer wants its axes."""
 
     path: Path
@@ -35,7 +35,7 @@ class Array:
 
 
 # Bias, batch-norm statistics and kernel.
-ConvArrays: TypeAlias = tuple[Array, Array | None, Array]
+ConvArrays: TypeAlias = tuple[StoredArray, StoredArray | None, StoredArray]
 
 
 class WeightsFile:
@@ -46,15 +46,15 @@ class WeightsFile:
         self._present = path.is_file()
         self._used_bytes = self._header_bytes() if self._present else 0
 
-    def take(self, *shape: int, axes: tuple[int, ...] | None = None) -> Array:
-        array = Array(self._path, self._used_bytes, shape, axes)
+    def take(self, *shape: int, axes: tuple[int, ...] | None = None) -> StoredArray:
+        array = StoredArray(self._path, self._used_bytes, shape, axes)
         self._used_bytes += 4 * prod(shape)
         return array
 
-    def kernel(self, weights: Array, bias: Array | None) -> Loader:
+    def kernel(self, weights: StoredArray, bias: StoredArray | None) -> Loader:
         return partial(_load_kernel, weights, bias) if self._present else None
 
-    def batch_norm(self, bias: Array, statistics: Array) -> Loader:
+    def batch_norm(self, bias: StoredArray, statistics: StoredArray) -> Loader:
         """`statistics` has three rows: scale, mean and variance."""
         return partial(_load_batch_norm, bias, statistics) if self._present else None
 
@@ -75,12 +75,12 @@ class WeightsFile:
         return 20 if major * 10 + minor >= 2 else 16
 
 
-def _load_kernel(weights: Array, bias: Array | None) -> Parameters:
+def _load_kernel(weights: StoredArray, bias: StoredArray | None) -> Parameters:
     kernel = weights.load()
     return {"weights": kernel, "bias": bias.load() if bias else np.zeros(len(kernel), "f4")}
 
 
-def _load_batch_norm(bias: Array, statistics: Array) -> Parameters:
+def _load_batch_norm(bias: StoredArray, statistics: StoredArray) -> Parameters:
     gain, mean, variance = statistics.load()
     scale = gain / np.sqrt(variance + EPSILON)
     return {"scale": scale, "bias": bias.load() - mean * scale}

@@ -8,7 +8,7 @@ from dse.files.errors import InputError
 from dse.graph import Layer, Op, Parameters, Shape, Window
 from dse.importers.darknet.network import Network, divided
 from dse.importers.darknet.sections import Section
-from dse.importers.darknet.weights import Array, ConvArrays
+from dse.importers.darknet.weights import ConvArrays, StoredArray
 
 
 def convolutional(network: Network, section: Section) -> Layer:
@@ -105,17 +105,23 @@ def _conv_arrays(network: Network, section: Section, shape: tuple[int, ...]) -> 
     return arrays
 
 
-def _statistics(network: Network, section: Section, channels: int) -> Array | None:
+def _statistics(network: Network, section: Section, channels: int) -> StoredArray | None:
     return network.weights.take(3, channels) if section.integer("batch_normalize", 0) else None
 
 
-def _normalize(network: Network, source: Layer, bias: Array, statistics: Array) -> Layer:
+def _normalize(
+    network: Network, source: Layer, bias: StoredArray, statistics: StoredArray
+) -> Layer:
     loader = network.weights.batch_norm(bias, statistics)
     return network.add("bn", Op.BATCH_NORM, source, parameters=loader)
 
 
 def _finish(
-    network: Network, section: Section, layer: Layer, bias: Array, statistics: Array | None
+    network: Network,
+    section: Section,
+    layer: Layer,
+    bias: StoredArray,
+    statistics: StoredArray | None,
 ) -> Layer:
     if statistics:
         layer = _normalize(network, layer, bias, statistics)

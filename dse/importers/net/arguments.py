@@ -57,7 +57,7 @@ OptionalPair: TypeAlias = Annotated[tuple[int, int] | None, _pair(1)]
 Padding: TypeAlias = Annotated[tuple[int, int] | None, _pair(0)]
 Real: TypeAlias = Annotated[float, _instance(int | float, "a number")]
 Source: TypeAlias = Annotated[Layer, _instance(Layer, "the name of a layer")]
-Kernel: TypeAlias = Annotated[tuple[tuple[float, ...], ...], _kernel]
+KernelRows: TypeAlias = Annotated[tuple[tuple[float, ...], ...], _kernel]
 
 
 def bind(

@@ -13,7 +13,7 @@ from dse.graph.builder import GraphBuilder
 from dse.importers.net.arguments import (
     Count,
     Index,
-    Kernel,
+    KernelRows,
     OptionalPair,
     Padding,
     Pair,
@@ -73,13 +73,13 @@ def depthwise(
     return conv(at, at.shape.channels, size, stride, padding, dilation, at.shape.channels)
 
 
-def stencil(at: Site, kernel: Kernel, stride: Pair = (1, 1), padding: Padding = None) -> Layer:
+def stencil(at: Site, kernel: KernelRows, stride: Pair = (1, 1), padding: Padding = None) -> Layer:
     shape, window = _slide(at.shape, (len(kernel), len(kernel[0])), stride, padding)
     loader = partial(_stencil_parameters, kernel, shape.channels)
     return at.add(Op.CONV, shape, window=window, groups=shape.channels, parameters=loader)
 
 
-def _stencil_parameters(kernel: Kernel, channels: int) -> Parameters:
+def _stencil_parameters(kernel: KernelRows, channels: int) -> Parameters:
     weights = np.tile(kernel, (channels, 1, 1, 1))
     return {"weights": weights, "bias": np.zeros(channels, weights.dtype)}
 

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from dse.importers.onnx.node import Node, operator
+from dse.importers.onnx.node import OnnxNode, operator
 from dse.importers.tracing.arithmetic import activate, affine, choose, combine, negated
 from dse.importers.tracing.constant import Constant, derive, filled
 from dse.importers.tracing.quantization import along
@@ -43,58 +43,58 @@ _OPPOSITES = {"LessOrEqual": "greater", "GreaterOrEqual": "less", "Xor": "equal"
 
 
 @operator(*ACTIVATIONS)
-def _activation(node: Node) -> Value:
+def _activation(node: OnnxNode) -> Value:
     function, defaults = ACTIVATIONS[node.kind]
     return activate(node.value(), function, *(node.get(*each) for each in defaults.items()))
 
 
 @operator("Gelu")
-def _gelu(node: Node) -> Value:
+def _gelu(node: OnnxNode) -> Value:
     return activate(node.value(), "gelu_tanh" if node.get("approximate") == "tanh" else "gelu")
 
 
 @operator("BiasGelu", "FastGelu")
-def _biased_gelu(node: Node) -> Value:
+def _biased_gelu(node: OnnxNode) -> Value:
     total = reduce(partial(combine, "add"), node.values)
     return activate(total, "gelu" if node.kind == "BiasGelu" else "gelu_tanh")
 
 
 @operator("Swish", "QuickGelu")
-def _swish(node: Node) -> Value:
+def _swish(node: OnnxNode) -> Value:
     x, alpha = node.value(), node.get("alpha", 1.0 if node.kind == "Swish" else 1.702)
     return combine("multiply", x, activate(combine("multiply", x, Constant.of(alpha)), "sigmoid"))
 
 
 @operator("Celu")
-def _celu(node: Node) -> Value:
+def _celu(node: OnnxNode) -> Value:
     alpha = Constant.of(node.get("alpha", 1.0))
     return combine("multiply", activate(combine("divide", node.value(), alpha), "elu"), alpha)
 
 
 @operator("Clip")
-def _clip(node: Node) -> Value:
+def _clip(node: OnnxNode) -> Value:
     return activate(node.value(), "clip", node.number("min", 1, -inf), node.number("max", 2, inf))
 
 
 @operator("PRelu")
-def _prelu(node: Node) -> Value:
+def _prelu(node: OnnxNode) -> Value:
     x, slope = node.tensor(), node.constant(1)
     is_per_channel = node.opset < 7 or slope.dims not in ((1,), x.dims[-1:])
     return combine("prelu", x, along(slope, 1, len(x.dims)) if is_per_channel else slope)
 
 
 @operator("Neg")
-def _negate(node: Node) -> Value:
+def _negate(node: OnnxNode) -> Value:
     return combine("multiply", node.value(), Constant.of(-1.0))
 
 
 @operator("Not")
-def _not(node: Node) -> Value:
+def _not(node: OnnxNode) -> Value:
     return negated(node.value())
 
 
 @operator(*_BINARY, folds=True)
-def _binary(node: Node) -> Value:
+def _binary(node: OnnxNode) -> Value:
     first, *others = node.values
     if node.get("broadcast") and "axis" in node.attributes:  # before opset 7
         trailing = len(first.dims) - node.get("axis") - len(others[0].dims)
@@ -103,40 +103,40 @@ def _binary(node: Node) -> Value:
 
 
 @operator(*_COMPARISONS)
-def _compare(node: Node) -> Value:
+def _compare(node: OnnxNode) -> Value:
     return combine(_COMPARISONS[node.kind], node.value(0), node.value(1))
 
 
 @operator(*_OPPOSITES)
-def _compare_oppositely(node: Node) -> Value:
+def _compare_oppositely(node: OnnxNode) -> Value:
     return negated(combine(_OPPOSITES[node.kind], node.value(0), node.value(1)))
 
 
 @operator("Mean")
-def _mean(node: Node) -> Value:
+def _mean(node: OnnxNode) -> Value:
     total = reduce(partial(combine, "add"), node.values)
     return combine("divide", total, Constant.of(len(node.values)))
 
 
 @operator("Where")
-def _where(node: Node) -> Value:
+def _where(node: OnnxNode) -> Value:
     return choose(*node.values)
 
 
 @operator("IsNaN", "IsInf")
-def _never(node: Node) -> Value:
+def _never(node: OnnxNode) -> Value:
     """Exporters guard attention with these, but an accelerator's numbers are all finite."""
     return filled(node.value().dims, Constant.of(False))
 
 
 @operator("ThresholdedRelu")
-def _thresholded_relu(node: Node) -> Value:
+def _thresholded_relu(node: OnnxNode) -> Value:
     x = node.value()
     return combine("multiply", x, activate(x, "threshold", node.get("alpha", 1.0)))
 
 
 @operator("BatchNormalization")
-def _batch_norm(node: Node) -> Value:
+def _batch_norm(node: OnnxNode) -> Value:
     x, epsilon = node.tensor(), node.get("epsilon", 1e-5)
     gamma, beta, mean, variance = (along(node.constant(at), 1, len(x.dims)) for at in range(1, 5))
     scale = derive(lambda g, v: g / np.sqrt(v + epsilon), [gamma, variance], dtype=np.float32)
@@ -144,6 +144,6 @@ def _batch_norm(node: Node) -> Value:
 
 
 @operator("ImageScaler")
-def _image_scaler(node: Node) -> Value:
+def _image_scaler(node: OnnxNode) -> Value:
     bias = along(Constant.of(node.get("bias", 0.0)), 1, 4)
     return affine(node.tensor(), Constant.of(node.get("scale", 1.0)), bias)

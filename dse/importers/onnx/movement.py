@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from dse.hardware.arithmetic import ceil_div
-from dse.importers.onnx.node import Node, operator, unsupported
+from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
@@ -14,7 +14,7 @@ from dse.importers.tracing.tensor import Value
 
 
 @operator("Constant", folds=True)
-def _constant(node: Node) -> Value:
+def _constant(node: OnnxNode) -> Value:
     ((name, value),) = node.attributes.items()
     if isinstance(value, Constant):
         return value
@@ -22,32 +22,32 @@ def _constant(node: Node) -> Value:
 
 
 @operator("Identity", "Dropout", "CastLike", folds=True)
-def _identity(node: Node) -> Value:
+def _identity(node: OnnxNode) -> Value:
     return node.value()
 
 
 @operator("Cast", folds=True)
-def _cast(node: Node) -> Value:
+def _cast(node: OnnxNode) -> Value:
     return cast(node.value(), helper.tensor_dtype_to_np_dtype(node.get("to")))
 
 
 @operator("Shape", folds=True)
-def _shape(node: Node) -> Value:
+def _shape(node: OnnxNode) -> Value:
     return Constant.of(np.array(node.value().dims[node.get("start") : node.get("end")], np.int64))
 
 
 @operator("Size", folds=True)
-def _size(node: Node) -> Value:
+def _size(node: OnnxNode) -> Value:
     return Constant.of(node.value().size)
 
 
 @operator("ConstantOfShape", folds=True)
-def _constant_of_shape(node: Node) -> Value:
+def _constant_of_shape(node: OnnxNode) -> Value:
     return filled(node.constant(0).integers, node.get("value", Constant.of(np.float32(0))))
 
 
 @operator("Reshape", folds=True)
-def _reshape(node: Node) -> Value:
+def _reshape(node: OnnxNode) -> Value:
     x, target = node.value(), node.setting("shape", 1, [])
     if not node.get("allowzero"):
         target = [size or x.dims[axis] for axis, size in enumerate(target)]
@@ -55,35 +55,35 @@ def _reshape(node: Node) -> Value:
 
 
 @operator("Flatten", folds=True)
-def _flatten(node: Node) -> Value:
+def _flatten(node: OnnxNode) -> Value:
     x = node.value()
     rows = prod(x.dims[: node.get("axis", 1)])
     return x.reshaped((rows, x.size // rows))
 
 
 @operator("Squeeze", folds=True)
-def _squeeze(node: Node) -> Value:
+def _squeeze(node: OnnxNode) -> Value:
     return movement.squeeze(node.value(), node.setting("axes", 1, []))
 
 
 @operator("Unsqueeze", folds=True)
-def _unsqueeze(node: Node) -> Value:
+def _unsqueeze(node: OnnxNode) -> Value:
     return movement.unsqueeze(node.value(), node.setting("axes", 1))
 
 
 @operator("Transpose", folds=True)
-def _transpose(node: Node) -> Value:
+def _transpose(node: OnnxNode) -> Value:
     x = node.value()
     return x.transposed(node.get("perm", range(len(x.dims))[::-1]))
 
 
 @operator("Concat", folds=True)
-def _concat(node: Node) -> Value:
+def _concat(node: OnnxNode) -> Value:
     return movement.concat(node.values, node.get("axis", 1))
 
 
 @operator("Split", folds=True)
-def _split(node: Node) -> list[Value]:
+def _split(node: OnnxNode) -> list[Value]:
     x, axis = node.value(), node.get("axis", 0)
     each = ceil_div(x.dims[axis], node.output_count)
     even = [min(each, x.dims[axis] - part * each) for part in range(node.output_count)]
@@ -91,7 +91,7 @@ def _split(node: Node) -> list[Value]:
 
 
 @operator("Slice", folds=True)
-def _slice(node: Node) -> Value:
+def _slice(node: OnnxNode) -> Value:
     x, starts, ends = node.value(), node.setting("starts", 1), node.setting("ends", 2)
     axes = node.setting("axes", 3, range(len(starts)))
     steps = node.setting("steps", 4, [1] * len(starts))
@@ -101,24 +101,24 @@ def _slice(node: Node) -> Value:
 
 
 @operator("Gather", folds=True)
-def _gather(node: Node) -> Value:
+def _gather(node: OnnxNode) -> Value:
     return indexing.gather(node.value(), node.constant(1), node.get("axis", 0))
 
 
 @operator("GatherND")
-def _gather_points(node: Node) -> Value:
+def _gather_points(node: OnnxNode) -> Value:
     if node.get("batch_dims"):
         raise unsupported("batch_dims")
     return indexing.gather_points(node.tensor(), node.constant(1))
 
 
 @operator("GatherElements")
-def _gather_elements(node: Node) -> Value:
+def _gather_elements(node: OnnxNode) -> Value:
     return indexing.gather_elements(node.tensor(), node.constant(1), node.get("axis", 0))
 
 
 @operator("ScatterND")
-def _scatter(node: Node) -> Value:
+def _scatter(node: OnnxNode) -> Value:
     """PyTorch exports an assignment to a slice as this."""
     if node.get("reduction", "none") != "none":
         raise unsupported("a reduction")
@@ -126,18 +126,18 @@ def _scatter(node: Node) -> Value:
 
 
 @operator("Expand")
-def _expand(node: Node) -> Value:
+def _expand(node: OnnxNode) -> Value:
     x = node.tensor()
     return x.expanded(broadcast(x.dims, tuple(node.constant(1).integers)))
 
 
 @operator("Tile")
-def _tile(node: Node) -> Value:
+def _tile(node: OnnxNode) -> Value:
     return movement.tile(node.tensor(), node.constant(1).integers)
 
 
 @operator("Pad")
-def _pad(node: Node) -> Value:
+def _pad(node: OnnxNode) -> Value:
     x, pads = node.tensor(), node.setting("pads", 1, node.get("paddings"))
     widths = [(0, 0)] * len(x.dims)
     axes = node.setting("axes", 3, range(len(x.dims)))
@@ -147,10 +147,10 @@ def _pad(node: Node) -> Value:
 
 
 @operator("DepthToSpace")
-def _depth_to_space(node: Node) -> Value:
+def _depth_to_space(node: OnnxNode) -> Value:
     return movement.depth_to_space(node.tensor(), node.get("blocksize"), node.get("mode") != "CRD")
 
 
 @operator("SpaceToDepth")
-def _space_to_depth(node: Node) -> Value:
+def _space_to_depth(node: OnnxNode) -> Value:
     return movement.space_to_depth(node.tensor(), node.get("blocksize"))

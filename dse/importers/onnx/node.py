@@ -9,7 +9,7 @@ from dse.importers.tracing.operands import Operands
 
 
 @dataclass(frozen=True)
-class Node(Operands):
+class OnnxNode(Operands):
     kind: str
     attributes: dict[str, Any]
     output_count: int
@@ -29,14 +29,14 @@ class Node(Operands):
         return float(constant.value.item() if constant else self.get(name, default))
 
 
-Operator: TypeAlias = Callable[[Node], Any]  # returns a value, or a list of them
-OPERATORS: dict[str, Operator] = {}
+OnnxOperator: TypeAlias = Callable[[OnnxNode], Any]  # returns a value, or a list of them
+OPERATORS: dict[str, OnnxOperator] = {}
 # Operators that also take constants alone; for the rest, ONNX's evaluator folds those.
 FOLDING: set[str] = set()
 
 
-def operator(*kinds: str, folds: bool = False) -> Callable[[Operator], Operator]:
-    def register(function: Operator) -> Operator:
+def operator(*kinds: str, folds: bool = False) -> Callable[[OnnxOperator], OnnxOperator]:
+    def register(function: OnnxOperator) -> OnnxOperator:
         OPERATORS.update(dict.fromkeys(kinds, function))
         FOLDING.update(kinds if folds else ())
         return function

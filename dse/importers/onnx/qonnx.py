@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dse.importers.onnx.node import Node, operator, unsupported
+from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, affine, combine
 from dse.importers.tracing.constant import Constant, derive
 from dse.importers.tracing.quantization import along, rounded
@@ -13,7 +13,7 @@ from dse.importers.tracing.tensor import Tensor, Value
 _SLACK = 1e-3
 
 
-def _signs(node: Node) -> Value:
+def _signs(node: OnnxNode) -> Value:
     node.trace.bits.add(1)
     is_negative = activate(combine("multiply", node.value(), Constant.of(-1)), "threshold", 0.0)
     signs = combine("subtract", Constant.of(1.0), combine("multiply", is_negative, Constant.of(2)))
@@ -21,7 +21,7 @@ def _signs(node: Node) -> Value:
 
 
 @operator("Quant", "IntQuant", "BipolarQuant", folds=True)
-def _quant(node: Node) -> Value:
+def _quant(node: OnnxNode) -> Value:
     if node.kind == "BipolarQuant":
         return _signs(node)
     x, bits = node.value(), int(node.constant(3).value.max())
@@ -38,7 +38,7 @@ def _quant(node: Node) -> Value:
 
 
 @operator("Trunc")
-def _truncate(node: Node) -> Value:
+def _truncate(node: OnnxNode) -> Value:
     """Dropping low bits divides by a power of two. Newer files give the new scale outright."""
     scale, rounding = node.constant(1), node.get("rounding_mode", "FLOOR").lower()
     if len(node.inputs) > 5:
@@ -69,7 +69,7 @@ def _count_reached(x: Tensor, thresholds: Constant, axis: int) -> Tensor:
 
 
 @operator("MultiThreshold")
-def _multi_threshold(node: Node) -> Value:
+def _multi_threshold(node: OnnxNode) -> Value:
     x, thresholds = node.tensor(), node.constant(1)
     node.trace.bits.add(thresholds.dims[1].bit_length())
     axis = len(x.dims) - 1 if node.get("data_layout", "NCHW").endswith("C") else 1

@@ -28,7 +28,7 @@ from dse.importers.onnx import (
 )
 from dse.importers.onnx.folding import fold
 from dse.importers.onnx.functions import inlined
-from dse.importers.onnx.node import FOLDING, OPERATORS, Node, unsupported
+from dse.importers.onnx.node import FOLDING, OPERATORS, OnnxNode, unsupported
 from dse.importers.onnx.order import in_running_order, is_channels_last, label, nested, reads
 from dse.importers.onnx.unpooling import RECOUNTING, UNPOOLING, unpool
 from dse.importers.tracing.boundary import add_input, finish, naming_file
@@ -44,7 +44,7 @@ _STANDARD = ("", "ai.onnx")
 _QUANTIZED = ("com.microsoft", "onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
 
 
-class _Reader:
+class _OnnxReader:
     def __init__(self, path: Path, model: ModelProto) -> None:
         self.path = path
         versions = (each.version for each in model.opset_import if each.domain in _STANDARD)
@@ -53,7 +53,7 @@ class _Reader:
         self.values: dict[str, Value] = {}
         self.selection = Selection()
         # The max pool whose indices each of these tensors holds.
-        self.pools: dict[str, Node] = {}
+        self.pools: dict[str, OnnxNode] = {}
 
     def add_inputs(self, graph: GraphProto, nodes: list[NodeProto], given: Shape | None) -> None:
         """The given shape is the first input's. Old exports list weights as inputs too."""
@@ -113,7 +113,7 @@ class _Reader:
         kind = proto.op_type
         inputs = [self.value(name) if name else None for name in proto.input]
         attributes = {each.name: self._attribute(each) for each in proto.attribute}
-        node = Node(self.trace, inputs, kind, attributes, len(proto.output), self.opset)
+        node = OnnxNode(self.trace, inputs, kind, attributes, len(proto.output), self.opset)
         constants = [value for value in node.values if isinstance(value, Constant)]
         if kind == "If":
             branch = node.get("then_branch" if node.constant(0).value else "else_branch")
@@ -159,7 +159,7 @@ def read(path: Path, input_shape: Shape | None = None) -> Graph:
     """Return the model's layers for one frame. `input_shape` replaces the first input's size."""
     with naming_file(path):
         model = inlined(file.parse(path))
-        graph, reader = model.graph, _Reader(path, model)
+        graph, reader = model.graph, _OnnxReader(path, model)
         nodes = in_running_order(graph)
         _check_domains(nodes)
         reader.add_inputs(graph, nodes, input_shape)

@@ -1,6 +1,6 @@
 """ONNX reductions and normalisations."""
 
-from dse.importers.onnx.node import Node, operator, unsupported
+from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, affine, combine
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.quantization import along
@@ -23,7 +23,7 @@ _REDUCTIONS = {
 
 
 @operator(*_REDUCTIONS)
-def _reduce(node: Node) -> Value:
+def _reduce(node: OnnxNode) -> Value:
     x, axes = node.tensor(), node.setting("axes", 1)
     if not axes and node.get("noop_with_empty_axes"):
         return x
@@ -35,12 +35,12 @@ def _reduce(node: Node) -> Value:
 
 
 @operator("ArgMax", "ArgMin")
-def _arg_extreme(node: Node) -> Value:
+def _arg_extreme(node: OnnxNode) -> Value:
     return reduce(node.tensor(), node.kind.lower(), [node.get("axis", 0)], node.get("keepdims", 1))
 
 
 @operator("TopK")
-def _top(node: Node) -> list[Value]:
+def _top(node: OnnxNode) -> list[Value]:
     x, axes, count = node.tensor(), [node.get("axis", -1)], int(node.number("k", 1, 1))
     if not node.get("largest", 1):
         raise unsupported("taking the smallest values")
@@ -48,7 +48,7 @@ def _top(node: Node) -> list[Value]:
 
 
 @operator("Softmax", "LogSoftmax")
-def _softmax(node: Node) -> Value:
+def _softmax(node: OnnxNode) -> Value:
     x, function = node.tensor(), "softmax" if node.kind == "Softmax" else "log_softmax"
     if node.opset >= 13:
         return normalize(x, function, [node.get("axis", -1)])
@@ -56,13 +56,13 @@ def _softmax(node: Node) -> Value:
 
 
 @operator("LRN")
-def _local_response(node: Node) -> Value:
+def _local_response(node: OnnxNode) -> Value:
     defaults = {"size": 1, "alpha": 1e-4, "beta": 0.75, "bias": 1.0}
     return normalize(node.tensor(), "lrn", [1], *(node.get(*each) for each in defaults.items()))
 
 
 @operator("LpNormalization")
-def _lp_norm(node: Node) -> Value:
+def _lp_norm(node: OnnxNode) -> Value:
     x, axes = node.tensor(), [node.get("axis", -1)]
     if node.get("p", 2) == 2:
         return normalize(x, "l2", axes)
@@ -70,7 +70,7 @@ def _lp_norm(node: Node) -> Value:
 
 
 @operator("LayerNormalization")
-def _layer_norm(node: Node) -> Value:
+def _layer_norm(node: OnnxNode) -> Value:
     x = node.tensor()
     axes = range(len(x.dims))[node.get("axis", -1) :]
     y = normalize(x, "layer", axes, node.get("epsilon", 1e-5))
@@ -78,7 +78,7 @@ def _layer_norm(node: Node) -> Value:
 
 
 @operator("SkipLayerNormalization")
-def _skip_layer_norm(node: Node) -> list[Value]:
+def _skip_layer_norm(node: OnnxNode) -> list[Value]:
     """What onnxruntime's optimiser saves. Its last output is the sum before the norm."""
     zero = Constant.of(0.0)
     x = combine("add", node.tensor(), node.optional(4) or zero)
@@ -88,7 +88,7 @@ def _skip_layer_norm(node: Node) -> list[Value]:
 
 
 @operator("RMSNormalization", "SimplifiedLayerNormalization")
-def _rms_norm(node: Node) -> Value:
+def _rms_norm(node: OnnxNode) -> Value:
     x = node.tensor()
     axes = range(len(x.dims))[node.get("axis", -1) :]
     power = reduce(activate(x, "power", 2), "mean", axes, keep_axes=True)
@@ -98,7 +98,7 @@ def _rms_norm(node: Node) -> Value:
 
 
 @operator("InstanceNormalization", "GroupNormalization")
-def _group_norm(node: Node) -> Value:
+def _group_norm(node: OnnxNode) -> Value:
     x = node.tensor()
     groups = node.get("num_groups", x.dims[1])
     grouped = x.reshaped((x.dims[0], groups, x.size // x.dims[0] // groups))

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dse.importers.onnx.node import Node, unsupported
+from dse.importers.onnx.node import OnnxNode, unsupported
 from dse.importers.onnx.windows import sweeps
 from dse.importers.tracing.arithmetic import combine
 from dse.importers.tracing.constant import Constant, derive
 from dse.importers.tracing.reductions import reduce
 from dse.importers.tracing.tensor import Tensor, as_map
-from dse.importers.tracing.windows import Sweep
+from dse.importers.tracing.windows import WindowAxis
 
 # On their way to the unpooling, PyTorch counts the indices from each channel's start, and back.
 RECOUNTING = ("Add", "Sub", "Cast", "Slice", "Reshape", "Flatten", "Unsqueeze")
@@ -16,10 +16,10 @@ RECOUNTING = ("Add", "Sub", "Cast", "Slice", "Reshape", "Flatten", "Unsqueeze")
 UNPOOLING = {"MaxUnpool": 0, "ScatterND": 2, "ScatterElements": 2}
 
 
-def unpool(pool: Node, values: Tensor) -> Tensor:
+def unpool(pool: OnnxNode, values: Tensor) -> Tensor:
     """Return the map that the pool read, with these values at its maxima and zero elsewhere."""
     x, kernel = pool.tensor(), pool.get("kernel_shape")
-    tiles = sweeps(pool, kernel) == [Sweep(side, side) for side in kernel]
+    tiles = sweeps(pool, kernel) == [WindowAxis(side, side) for side in kernel]
     if not tiles or any(size % side for size, side in zip(x.dims[2:], kernel, strict=True)):
         raise unsupported("undoing a pool whose windows do not tile its input")
     _, height, width = shape = as_map(x.dims)

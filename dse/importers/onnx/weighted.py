@@ -8,7 +8,7 @@ import numpy as np
 from dse.files.errors import InputError
 from dse.graph import Op
 from dse.importers.onnx.arithmetic import ACTIVATIONS
-from dse.importers.onnx.node import OPERATORS, Node, operator, unsupported
+from dse.importers.onnx.node import OPERATORS, OnnxNode, operator, unsupported
 from dse.importers.onnx.windows import declared_sweeps, sweeps
 from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
@@ -20,7 +20,7 @@ from dse.importers.tracing.windows import convolve, image_size
 TRAINED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu")
 
 
-def _weights(node: Node) -> Constant:
+def _weights(node: OnnxNode) -> Constant:
     weights = node.constant(1)
     if np.issubdtype(weights.dtype, np.integer):
         node.trace.bits.add(8 * weights.dtype.itemsize)
@@ -30,14 +30,14 @@ def _weights(node: Node) -> Constant:
 
 
 @operator("Conv")
-def _conv(node: Node) -> Value:
+def _conv(node: OnnxNode) -> Value:
     weights = _weights(node)
     window = sweeps(node, weights.dims[2:])
     return convolve(node.tensor(), weights, node.optional(2), window, node.get("group", 1))
 
 
 @operator("ConvTranspose")
-def _conv_transpose(node: Node) -> Value:
+def _conv_transpose(node: OnnxNode) -> Value:
     x, weights, groups = node.tensor(), _weights(node), node.get("group", 1)
     inputs, outputs, *kernel = weights.dims
     padding, wanted = node.get("auto_pad", ""), node.get("output_shape", [])[-len(kernel) :]
@@ -56,7 +56,7 @@ def _conv_transpose(node: Node) -> Value:
 
 
 @operator("MatMul", folds=True)
-def _matmul(node: Node) -> Value:
+def _matmul(node: OnnxNode) -> Value:
     return matmul(node.value(0), node.value(1))
 
 
@@ -65,7 +65,7 @@ def _scaled(x: Value, factor: float) -> Value:
 
 
 @operator("FusedMatMul")
-def _fused_matmul(node: Node) -> Value:
+def _fused_matmul(node: OnnxNode) -> Value:
     if node.get("transBatchA") or node.get("transBatchB"):
         raise unsupported("transposing the batch")
     pairs = zip(node.values, ("transA", "transB"), strict=True)
@@ -74,7 +74,7 @@ def _fused_matmul(node: Node) -> Value:
 
 
 @operator("Einsum")
-def _einsum(node: Node) -> Value:
+def _einsum(node: OnnxNode) -> Value:
     terms = re.fullmatch(r"(\w+),(\w+)->(\w+)", node.get("equation").replace(" ", ""))
     if not terms:
         raise unsupported("an equation other than 'ab,bc->ac' in any letters")
@@ -83,7 +83,7 @@ def _einsum(node: Node) -> Value:
 
 
 @operator("Gemm")
-def _gemm(node: Node) -> Value:
+def _gemm(node: OnnxNode) -> Value:
     # Caffe2's exports flatten both operands implicitly.
     a, b = (x.reshaped((x.dims[0], x.size // x.dims[0])) for x in node.values[:2])
     a = swap_last(a) if node.get("transA") else a
@@ -98,7 +98,7 @@ def _gemm(node: Node) -> Value:
 
 
 @operator("FusedConv", "FusedGemm")
-def _fused(node: Node) -> Value:
+def _fused(node: OnnxNode) -> Value:
     """What onnxruntime's optimiser saves: the operator, a residual and an activation."""
     y: Value = OPERATORS[node.kind.removeprefix("Fused")](replace(node, inputs=node.inputs[:3]))
     for residual in filter(None, node.inputs[3:]):

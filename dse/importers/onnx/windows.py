@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from math import floor
 
 from dse.graph import Op
-from dse.importers.onnx.node import Node, operator, unsupported
+from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.reductions import reduce
 from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, Tensor, Value
-from dse.importers.tracing.windows import Sweep, image_size, pool, resize
+from dse.importers.tracing.windows import WindowAxis, image_size, pool, resize
 
 
-def declared_sweeps(node: Node, kernel: Sequence[int]) -> list[Sweep]:
+def declared_sweeps(node: OnnxNode, kernel: Sequence[int]) -> list[WindowAxis]:
     """Return the window as the attributes give it, before any automatic padding."""
     rank = len(kernel)
     is_explicit = node.get("auto_pad", "") in ("", "NOTSET")
     pads = (is_explicit and node.get("pads")) or [0] * 2 * rank
     strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))
     axes = zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
-    return [Sweep(*axis) for axis in axes]
+    return [WindowAxis(*axis) for axis in axes]
 
 
-def sweeps(node: Node, kernel: Sequence[int]) -> list[Sweep]:
+def sweeps(node: OnnxNode, kernel: Sequence[int]) -> list[WindowAxis]:
     declared, padding = declared_sweeps(node, kernel), node.get("auto_pad", "")
     if not padding.startswith("SAME"):
         return declared
@@ -30,23 +30,23 @@ def sweeps(node: Node, kernel: Sequence[int]) -> list[Sweep]:
     return [sweep.same(size, padding == "SAME_LOWER") for sweep, size in pairs]
 
 
-def _pool(node: Node, op: Op, x: Tensor, count_padding: bool = False) -> Tensor:
+def _pool(node: OnnxNode, op: Op, x: Tensor, count_padding: bool = False) -> Tensor:
     window = sweeps(node, node.get("kernel_shape"))
     return pool(op, x, window, bool(node.get("ceil_mode")), count_padding)
 
 
 @operator("MaxPool")
-def _max_pool(node: Node) -> Value:
+def _max_pool(node: OnnxNode) -> Value:
     return _pool(node, Op.MAX_POOL, node.tensor())
 
 
 @operator("AveragePool")
-def _average_pool(node: Node) -> Value:
+def _average_pool(node: OnnxNode) -> Value:
     return _pool(node, Op.AVG_POOL, node.tensor(), bool(node.get("count_include_pad")))
 
 
 @operator("LpPool")
-def _lp_pool(node: Node) -> Value:
+def _lp_pool(node: OnnxNode) -> Value:
     power = node.get("p", 2)
     powers = activate(activate(node.tensor(), "abs"), "power", power)
     mean = _pool(node, Op.AVG_POOL, powers, count_padding=True)
@@ -55,12 +55,12 @@ def _lp_pool(node: Node) -> Value:
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(node: Node) -> Value:
+def _global_pool(node: OnnxNode) -> Value:
     x, function = node.tensor(), "max" if "Max" in node.kind else "mean"
     return reduce(x, function, range(2, len(x.dims)), keep_axes=True)
 
 
-def _target(node: Node, dims: Sequence[int]) -> tuple[list[int], list[float]]:
+def _target(node: OnnxNode, dims: Sequence[int]) -> tuple[list[int], list[float]]:
     """Return a resize's output size and scale along every axis."""
     sizes, scales = list(dims), [1.0] * len(dims)
     axes = node.get("axes", range(len(dims)))
@@ -80,7 +80,7 @@ def _target(node: Node, dims: Sequence[int]) -> tuple[list[int], list[float]]:
 
 
 @operator("Resize", "Upsample")
-def _resize(node: Node) -> Value:
+def _resize(node: OnnxNode) -> Value:
     x, is_old = node.tensor(), node.kind == "Upsample" or node.opset < 11
     sizes, scales = _target(node, x.dims)
     function = node.get("mode", "nearest").removeprefix("bi")

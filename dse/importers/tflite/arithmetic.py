@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from dse.graph import Op
-from dse.importers.tflite.node import Node, operator
+from dse.importers.tflite.node import TfliteNode, operator
 from dse.importers.tracing.arithmetic import activate, choose, combine, negated, whole
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.quantization import quantize
@@ -47,62 +47,62 @@ _OPPOSITES = {"LESS_EQUAL": "greater", "GREATER_EQUAL": "less", "NOT_EQUAL": "eq
 
 
 @operator(*ACTIVATIONS)
-def _activation(node: Node) -> Value:
+def _activation(node: TfliteNode) -> Value:
     return activate(node.value(), *ACTIVATIONS[node.kind])
 
 
 @operator("LEAKY_RELU")
-def _leaky_relu(node: Node) -> Value:
+def _leaky_relu(node: TfliteNode) -> Value:
     return activate(node.value(), "leaky_relu", node.get("Alpha"))
 
 
 @operator("GELU")
-def _gelu(node: Node) -> Value:
+def _gelu(node: TfliteNode) -> Value:
     return activate(node.value(), "gelu_tanh" if node.get("Approximate") else "gelu")
 
 
 @operator("NEG")
-def _negate(node: Node) -> Value:
+def _negate(node: TfliteNode) -> Value:
     return combine("multiply", node.value(), Constant.of(-1))
 
 
 @operator(*_BINARY)
-def _binary(node: Node) -> Value:
+def _binary(node: TfliteNode) -> Value:
     return reduce(partial(combine, _BINARY[node.kind]), node.values)
 
 
 @operator(*_OPPOSITES)
-def _compare_oppositely(node: Node) -> Value:
+def _compare_oppositely(node: TfliteNode) -> Value:
     return negated(combine(_OPPOSITES[node.kind], node.value(0), node.value(1)))
 
 
 @operator("LOGICAL_NOT")
-def _not(node: Node) -> Value:
+def _not(node: TfliteNode) -> Value:
     return negated(node.value())
 
 
 @operator("SELECT", "SELECT_V2")
-def _select(node: Node) -> Value:
+def _select(node: TfliteNode) -> Value:
     return choose(*node.values)
 
 
 @operator("FLOOR_DIV")
-def _floor_divide(node: Node) -> Value:
+def _floor_divide(node: TfliteNode) -> Value:
     return activate(combine("divide", node.value(0), node.value(1)), "floor")
 
 
 @operator("SQUARED_DIFFERENCE")
-def _squared_difference(node: Node) -> Value:
+def _squared_difference(node: TfliteNode) -> Value:
     return activate(combine("subtract", node.value(0), node.value(1)), "power", 2.0)
 
 
 @operator("QUANTIZE")
-def _quantize(node: Node) -> Value:
+def _quantize(node: TfliteNode) -> Value:
     x, levels = node.value(), node.outputs[0].levels
     return x if isinstance(x, Constant) or levels is None else quantize(x, *levels)
 
 
 @operator("DEQUANTIZE")
-def _dequantize(node: Node) -> Value:
+def _dequantize(node: TfliteNode) -> Value:
     x = node.value()
     return x if isinstance(x, Constant) else whole(x).then(Op.DEQUANTIZE)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dse.importers.tflite.node import Node, operator
+from dse.importers.tflite.node import TfliteNode, operator
 from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
@@ -10,32 +10,32 @@ from dse.importers.tracing.tensor import TO_CHANNELS_LAST, Value
 
 
 @operator("DENSIFY")
-def _identity(node: Node) -> Value:
+def _identity(node: TfliteNode) -> Value:
     return node.value()
 
 
 @operator("CAST")
-def _cast(node: Node) -> Value:
+def _cast(node: TfliteNode) -> Value:
     return cast(node.value(), node.outputs[0].type)
 
 
 @operator("SHAPE")
-def _shape(node: Node) -> Value:
+def _shape(node: TfliteNode) -> Value:
     return Constant.of(node.value().dims)
 
 
 @operator("FILL")
-def _fill(node: Node) -> Value:
+def _fill(node: TfliteNode) -> Value:
     return filled(node.constant(0).integers, node.constant(1))
 
 
 @operator("ZEROS_LIKE")
-def _zeros(node: Node) -> Value:
+def _zeros(node: TfliteNode) -> Value:
     return filled(node.value().dims, Constant.of(0.0))
 
 
 @operator("RESHAPE")
-def _reshape(node: Node) -> Value:
+def _reshape(node: TfliteNode) -> Value:
     """Old converters give the target as an option, or only as the output's shape."""
     if node.block != (1, 1):  # around a 1-D convolution; the target counts the blocks as a batch
         x = node.tensor()
@@ -46,54 +46,54 @@ def _reshape(node: Node) -> Value:
 
 
 @operator("SQUEEZE")
-def _squeeze(node: Node) -> Value:
+def _squeeze(node: TfliteNode) -> Value:
     axes = node.get("SqueezeDimsAsNumpy").tolist() if node.get("SqueezeDimsLength") else []
     return movement.squeeze(node.value(), axes)
 
 
 @operator("EXPAND_DIMS")
-def _expand_dims(node: Node) -> Value:
+def _expand_dims(node: TfliteNode) -> Value:
     return movement.unsqueeze(node.value(), [node.integer(1)])
 
 
 @operator("TRANSPOSE")
-def _transpose(node: Node) -> Value:
+def _transpose(node: TfliteNode) -> Value:
     return node.value().transposed(node.constant(1).integers)
 
 
 @operator("CONCATENATION")
-def _concat(node: Node) -> Value:
+def _concat(node: TfliteNode) -> Value:
     return movement.concat(node.values, node.get("Axis"))
 
 
 @operator("PACK")
-def _pack(node: Node) -> Value:
+def _pack(node: TfliteNode) -> Value:
     axis = node.get("Axis")
     return movement.concat([movement.unsqueeze(x, [axis]) for x in node.values], axis)
 
 
 @operator("UNPACK")
-def _unpack(node: Node) -> list[Value]:
+def _unpack(node: TfliteNode) -> list[Value]:
     x, axis = node.value(), node.get("Axis")
     parts = movement.split(x, axis, [1] * len(node.outputs))
     return [movement.squeeze(part, [axis]) for part in parts]
 
 
 @operator("SPLIT")
-def _split(node: Node) -> list[Value]:
+def _split(node: TfliteNode) -> list[Value]:
     x, axis, parts = node.value(1), node.integer(0), len(node.outputs)
     return movement.split(x, axis, [x.dims[axis] // parts] * parts)
 
 
 @operator("SPLIT_V")
-def _split_unevenly(node: Node) -> list[Value]:
+def _split_unevenly(node: TfliteNode) -> list[Value]:
     x, sizes, axis = node.value(), node.constant(1).integers, node.integer(2)
     rest = x.dims[axis] - sum(sizes) - 1
     return movement.split(x, axis, [rest if size == -1 else size for size in sizes])
 
 
 @operator("SLICE")
-def _slice(node: Node) -> Value:
+def _slice(node: TfliteNode) -> Value:
     x, starts, sizes = node.value(), node.constant(1).integers, node.constant(2).integers
     for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
         x = x.sliced(axis, range(x.dims[axis])[start : None if size == -1 else start + size])
@@ -101,7 +101,7 @@ def _slice(node: Node) -> Value:
 
 
 @operator("STRIDED_SLICE")
-def _strided_slice(node: Node) -> Value:
+def _strided_slice(node: TfliteNode) -> Value:
     x, axis = node.value(), 0
     entries = list(zip(*(node.constant(index).integers for index in (1, 2, 3)), strict=True))
     masks = {
@@ -124,7 +124,7 @@ def _strided_slice(node: Node) -> Value:
 
 
 @operator("REVERSE_V2")
-def _reverse(node: Node) -> Value:
+def _reverse(node: TfliteNode) -> Value:
     x = node.value()
     for axis in node.constant(1).integers:
         x = x.sliced(axis, range(x.dims[axis])[::-1])
@@ -132,28 +132,28 @@ def _reverse(node: Node) -> Value:
 
 
 @operator("GATHER")
-def _gather(node: Node) -> Value:
+def _gather(node: TfliteNode) -> Value:
     return indexing.gather(node.value(), node.constant(1), node.get("Axis"))
 
 
 @operator("GATHER_ND")
-def _gather_points(node: Node) -> Value:
+def _gather_points(node: TfliteNode) -> Value:
     return indexing.gather_points(node.tensor(), node.constant(1))
 
 
 @operator("BROADCAST_TO")
-def _broadcast(node: Node) -> Value:
+def _broadcast(node: TfliteNode) -> Value:
     x = node.tensor()
     return x.expanded(broadcast(x.dims, tuple(node.constant(1).integers)))
 
 
 @operator("TILE")
-def _tile(node: Node) -> Value:
+def _tile(node: TfliteNode) -> Value:
     return movement.tile(node.tensor(), node.constant(1).integers)
 
 
 @operator("PAD", "PADV2", "MIRROR_PAD")
-def _pad(node: Node) -> Value:
+def _pad(node: TfliteNode) -> Value:
     widths, fill = node.constant(1).value.tolist(), node.optional(2)
     if node.kind == "MIRROR_PAD":
         return movement.pad(node.tensor(), widths, "symmetric" if node.get("Mode") else "reflect")
@@ -161,13 +161,13 @@ def _pad(node: Node) -> Value:
 
 
 @operator("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-def _move_blocks(node: Node) -> Value:
+def _move_blocks(node: TfliteNode) -> Value:
     move = movement.depth_to_space if node.kind == "DEPTH_TO_SPACE" else movement.space_to_depth
     return move(node.image(), node.get("BlockSize")).transposed(TO_CHANNELS_LAST)
 
 
 @operator("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
-def _around_dilation(node: Node) -> Value:
+def _around_dilation(node: TfliteNode) -> Value:
     """The convolution between the two is dilated instead, which leaves their padding and crop."""
     widths = node.constant(2).value * (1 if node.kind == "SPACE_TO_BATCH_ND" else -1)
     return movement.pad(node.tensor(), [(0, 0), *widths.tolist(), (0, 0)])

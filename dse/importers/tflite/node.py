@@ -10,7 +10,7 @@ from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, Tensor, Value
 
 
 @dataclass(frozen=True)
-class Node(Operands):
+class TfliteNode(Operands):
     kind: str
     options: Any  # the schema's table for this kind, or a custom operator's dictionary
     outputs: Sequence[StoredTensor]
@@ -29,12 +29,12 @@ class Node(Operands):
         return self.tensor(index).transposed(TO_CHANNELS_FIRST)
 
 
-Operator: TypeAlias = Callable[[Node], Value | Sequence[Value]]
-OPERATORS: dict[str, Operator] = {}
+TfliteOperator: TypeAlias = Callable[[TfliteNode], Value | Sequence[Value]]
+OPERATORS: dict[str, TfliteOperator] = {}
 
 
-def operator(*kinds: str) -> Callable[[Operator], Operator]:
-    def register(function: Operator) -> Operator:
+def operator(*kinds: str) -> Callable[[TfliteOperator], TfliteOperator]:
+    def register(function: TfliteOperator) -> TfliteOperator:
         OPERATORS.update(dict.fromkeys(kinds, function))
         return function
 

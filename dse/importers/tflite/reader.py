@@ -14,7 +14,7 @@ from dse.files.errors import InputError
 from dse.graph import Graph, Shape
 from dse.graph.builder import check_layer_count
 from dse.importers.tflite import arithmetic, movement, reductions, windows
-from dse.importers.tflite.node import OPERATORS, Node
+from dse.importers.tflite.node import OPERATORS, TfliteNode
 from dse.importers.tflite.stored import StoredTensor
 from dse.importers.tracing.arithmetic import activate
 from dse.importers.tracing.boundary import add_input, finish, naming_file
@@ -40,7 +40,7 @@ def _indices(vector: Any) -> list[int]:
     return [] if isinstance(vector, int) else list(vector[:_MAX_OPERANDS].tolist())
 
 
-class _Reader:
+class _TfliteReader:
     def __init__(self, model: Any) -> None:
         self.model, self.graph = model, model.Subgraphs(0)
         self.trace = Trace()
@@ -115,7 +115,7 @@ class _Reader:
         inputs = [self._value(at) if at >= 0 else None for at in reads]
         outputs = [self.stored(at) for at in writes]
         block = self.blocks.get(reads[0])
-        node = Node(self.trace, inputs, kind, _options(operator), outputs, block or (1, 1))
+        node = TfliteNode(self.trace, inputs, kind, _options(operator), outputs, block or (1, 1))
         if kind == "SPACE_TO_BATCH_ND":
             self.blocks[writes[0]] = (1, *node.constant(1).integers)[-2:]
         elif block and kind in _DILATABLE:
@@ -125,7 +125,7 @@ class _Reader:
         return _finished(node, OPERATORS[kind](node))
 
 
-def _finished(node: Node, y: Value | Sequence[Value]) -> Sequence[Value]:
+def _finished(node: TfliteNode, y: Value | Sequence[Value]) -> Sequence[Value]:
     """Apply the activation that the options name, or that the output's range stands for."""
     if isinstance(y, Sequence):
         return y
@@ -155,7 +155,7 @@ def read(path: Path, input_shape: Shape | None = None) -> Graph:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             if not tflite.Model.ModelBufferHasIdentifier(data, 0):
                 raise ValueError
-            reader = _Reader(tflite.Model.GetRootAs(data))
+            reader = _TfliteReader(tflite.Model.GetRootAs(data))
             reader.add_inputs(input_shape)
             return finish(reader.trace, path.stem, reader.run())
         except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dse.graph import Op, Shape
-from dse.importers.tflite.node import Node, operator
+from dse.importers.tflite.node import TfliteNode, operator
 from dse.importers.tracing.arithmetic import affine
 from dse.importers.tracing.constant import Constant, parameters
 from dse.importers.tracing.indexing import gather
@@ -22,7 +22,7 @@ _REDUCTIONS = {
 
 
 @operator(*_REDUCTIONS)
-def _reduce(node: Node) -> Value:
+def _reduce(node: TfliteNode) -> Value:
     x, axes, keep_axes = node.value(), node.constant(1).integers, bool(node.get("KeepDims"))
     if isinstance(x, Constant) and node.kind == "REDUCE_PROD":  # Keras counts a shape's elements
         return Constant.of(np.prod(x.value, tuple(axes), keepdims=keep_axes))
@@ -30,23 +30,23 @@ def _reduce(node: Node) -> Value:
 
 
 @operator("TOPK_V2")
-def _top(node: Node) -> list[Value]:
+def _top(node: TfliteNode) -> list[Value]:
     return [reduce(node.tensor(), name, [-1], True, node.integer(1)) for name in ("top", "argtop")]
 
 
 @operator("SOFTMAX", "LOG_SOFTMAX")
-def _softmax(node: Node) -> Value:
+def _softmax(node: TfliteNode) -> Value:
     x = affine(node.tensor(), Constant.of(node.get("Beta", 1.0)), Constant.of(0.0))
     return normalize(x, node.kind.lower(), [-1])
 
 
 @operator("L2_NORMALIZATION")
-def _l2(node: Node) -> Value:
+def _l2(node: TfliteNode) -> Value:
     return normalize(node.tensor(), "l2", [-1])
 
 
 @operator("LOCAL_RESPONSE_NORMALIZATION")
-def _local_response(node: Node) -> Value:
+def _local_response(node: TfliteNode) -> Value:
     """TFLite's alpha scales the sum of squares, and ours their mean."""
     size = 2 * node.get("Radius") + 1
     terms = (size, node.get("Alpha") * size, node.get("Beta"), node.get("Bias"))
@@ -54,7 +54,7 @@ def _local_response(node: Node) -> Value:
 
 
 @operator("TFLite_Detection_PostProcess")
-def _detect(node: Node) -> list[Value]:
+def _detect(node: TfliteNode) -> list[Value]:
     """Return the boxes, classes, scores and count, as views of one layer's rows."""
     boxes, scores, options = node.tensor(0), node.tensor(1), node.options.Value
     names = ["nms_score_threshold", "nms_iou_threshold", "num_classes"]

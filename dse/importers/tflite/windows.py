@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from tflite import Padding
 
 from dse.graph import Op
-from dse.importers.tflite.node import Node, operator
+from dse.importers.tflite.node import TfliteNode, operator
 from dse.importers.tracing.matrices import dense, matmul, swap_last
 from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, Value
-from dse.importers.tracing.windows import Sweep, convolve, pool, resize
+from dse.importers.tracing.windows import WindowAxis, convolve, pool, resize
 
 
-def _sweeps(node: Node, kernel: Sequence[int], size: Sequence[int]) -> list[Sweep]:
+def _sweeps(node: TfliteNode, kernel: Sequence[int], size: Sequence[int]) -> list[WindowAxis]:
     sweeps = [
-        Sweep(side, node.get(f"Stride{axis}"), node.get(f"Dilation{axis}Factor", 1) * block)
+        WindowAxis(side, node.get(f"Stride{axis}"), node.get(f"Dilation{axis}Factor", 1) * block)
         for side, axis, block in zip(kernel, "HW", node.block, strict=True)
     ]
     if node.get("Padding") == Padding.VALID:
@@ -22,7 +22,7 @@ def _sweeps(node: Node, kernel: Sequence[int], size: Sequence[int]) -> list[Swee
 
 
 @operator("CONV_2D", "DEPTHWISE_CONV_2D")
-def _conv(node: Node) -> Value:
+def _conv(node: TfliteNode) -> Value:
     x = node.image()
     weights = node.constant(1).transposed(
         TO_CHANNELS_FIRST if node.kind == "CONV_2D" else (3, 0, 1, 2)
@@ -32,7 +32,7 @@ def _conv(node: Node) -> Value:
 
 
 @operator("TRANSPOSE_CONV")
-def _conv_transpose(node: Node) -> Value:
+def _conv_transpose(node: TfliteNode) -> Value:
     x, weights, wanted = (
         node.image(2),
         node.constant(1).transposed(TO_CHANNELS_FIRST),
@@ -51,7 +51,7 @@ def _conv_transpose(node: Node) -> Value:
 
 
 @operator("FULLY_CONNECTED")
-def _fully_connected(node: Node) -> Value:
+def _fully_connected(node: TfliteNode) -> Value:
     x, weights = node.tensor(), node.constant(1)
     outputs, inputs = weights.dims
     rows = x if x.dims[-1] == inputs else x.reshaped((x.size // inputs, inputs))
@@ -60,20 +60,20 @@ def _fully_connected(node: Node) -> Value:
 
 
 @operator("BATCH_MATMUL")
-def _matmul(node: Node) -> Value:
+def _matmul(node: TfliteNode) -> Value:
     a, b = node.values
     return matmul(swap_last(a) if node.get("AdjX") else a, swap_last(b) if node.get("AdjY") else b)
 
 
 @operator("MAX_POOL_2D", "AVERAGE_POOL_2D")
-def _pool(node: Node) -> Value:
+def _pool(node: TfliteNode) -> Value:
     x, op = node.image(), Op.MAX_POOL if node.kind == "MAX_POOL_2D" else Op.AVG_POOL
     sweeps = _sweeps(node, (node.get("FilterHeight"), node.get("FilterWidth")), x.dims[2:])
     return pool(op, x, sweeps).transposed(TO_CHANNELS_LAST)
 
 
 @operator("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-def _resize(node: Node) -> Value:
+def _resize(node: TfliteNode) -> Value:
     function = "linear" if node.kind == "RESIZE_BILINEAR" else "nearest"
     mode, rounding = "asymmetric", "floor"
     if node.get("AlignCorners"):

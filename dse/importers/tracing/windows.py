@@ -15,7 +15,7 @@ from dse.importers.tracing.tensor import Tensor, as_map
 
 
 @dataclass(frozen=True)
-class Sweep:
+class WindowAxis:
     """How a window moves along one axis."""
 
     kernel: int
@@ -43,21 +43,21 @@ class Sweep:
         """Return the size, padding aside, that so many windows cover."""
         return (outputs - 1) * self.stride + self.span - self.before - self.after
 
-    def padded_by(self, total: int, extra_first: bool = False) -> "Sweep":
+    def padded_by(self, total: int, extra_first: bool = False) -> "WindowAxis":
         before = max(total + extra_first, 0) // 2
         return replace(self, before=before, after=total - before)
 
-    def reaching(self, outputs: int, size: int) -> "Sweep":
+    def reaching(self, outputs: int, size: int) -> "WindowAxis":
         """Change the padding at the end so that so many windows cover exactly this size."""
         return replace(self, after=self.after + self.reach(outputs) - size)
 
-    def same(self, size: int, extra_first: bool = False) -> "Sweep":
+    def same(self, size: int, extra_first: bool = False) -> "WindowAxis":
         """Pad so that the output is the size over the stride, rounded up."""
         return self.padded_by(max(self.reach(ceil_div(size, self.stride)) - size, 0), extra_first)
 
 
-def _window(sweeps: Sequence[Sweep]) -> Window:
-    rows, columns = [Sweep(1), *sweeps][-2:]
+def _window(sweeps: Sequence[WindowAxis]) -> Window:
+    rows, columns = [WindowAxis(1), *sweeps][-2:]
     if min(rows.before, columns.before) < 0:
         raise InputError("its padding is negative. Export the cropping as a slice.")
     return Window(
@@ -86,7 +86,7 @@ def convolve(
     x: Tensor,
     weights: Constant,
     bias: Constant | None,
-    sweeps: Sequence[Sweep],
+    sweeps: Sequence[WindowAxis],
     groups: int,
     op: Op = Op.CONV,
 ) -> Tensor:
@@ -99,7 +99,7 @@ def convolve(
         )
     if bias and bias.size != outputs:
         raise InputError(f"it has {bias.size} biases for {outputs} outputs. Export it again.")
-    measure = Sweep.outputs if op is Op.CONV else Sweep.reach
+    measure = WindowAxis.outputs if op is Op.CONV else WindowAxis.reach
     size = [measure(*pair) for pair in zip(sweeps, image_size(x), strict=True)]
     window = _window(sweeps)
     loader = parameters(
@@ -110,9 +110,13 @@ def convolve(
 
 
 def pool(
-    op: Op, x: Tensor, sweeps: Sequence[Sweep], round_up: bool = False, count_padding: bool = False
+    op: Op,
+    x: Tensor,
+    sweeps: Sequence[WindowAxis],
+    round_up: bool = False,
+    count_padding: bool = False,
 ) -> Tensor:
-    if len(sweeps) == 3 and sweeps[1] == sweeps[2] == Sweep(1):
+    if len(sweeps) == 3 and sweeps[1] == sweeps[2] == WindowAxis(1):
         # PyTorch spells a local-response norm with a 3-D pool that moves along one axis only.
         y = pool(
             op, x.reshaped((*x.dims[:3], prod(x.dims[3:]))), sweeps[:2], round_up, count_padding
