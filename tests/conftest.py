@@ -1,6 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -17,16 +21,41 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def _has_opencl():
+    program = "#include <CL/cl.h>\nint main() { cl_uint n; return clGetPlatformIDs(0, 0, &n); }"
+    with tempfile.TemporaryDirectory() as folder:
+        script = "g++ -x c++ - -lOpenCL -o probe && ./probe"
+        done = subprocess.run(
+            script, shell=True, cwd=folder, input=program, text=True, capture_output=True
+        )
+    return done.returncode == 0
+
+
+# The needs that are not a program on the PATH: how to find each, and what a skip calls it.
+_NEEDS = {
+    "opencl": (cache(_has_opencl), "g++, OpenCL's headers and a driver, such as PoCL"),
+    "hls4ml": (partial(find_spec, "hls4ml"), "hls4ml, for the vendor's headers"),
+    "downloads": (lambda: os.environ.get("CI"), "downloads; set CI=true to allow them"),
+}
+
+
+def _need(*names):
+    """Skip the test for lack of a program or of one of `_NEEDS`. In CI the lack is a failure."""
+    for name in names:
+        find, what = _NEEDS.get(name, (partial(shutil.which, name), name))
+        if not find():
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        _need(*mark.args)
+
+
 @pytest.fixture(scope="session")
 def need():
-    """Return a check that skips a test for lack of an outside tool; in CI the lack is a failure."""
-
-    def check(found, what):
-        if not found:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-        return found
-
-    return check
+    """What `@pytest.mark.needs("g++", "opencl")` does, for a fixture or one branch of a test."""
+    return _need
 
 
 @pytest.fixture(scope="session")

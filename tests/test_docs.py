@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,9 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"^```(\w+)(?: file=(\S+))?(?: needs=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL
+)
 RUNNERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
 
 
@@ -21,17 +22,17 @@ RUNNERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
     ids=lambda p: p.stem,
 )
 def test_examples_run(page, tmp_path, need):
-    """A block that names a file is written to it; other `sh` and `python` blocks are run."""
-    if "make " in "".join(
-        text for kind, _, text in BLOCK.findall(page.read_text()) if kind == "sh"
-    ):
-        need(shutil.which("g++"), "a C++ compiler")
+    """A block that names a file is written to it; other `sh` and `python` blocks are run.
+
+    A block that needs more than a C++ compiler says so, as in ```sh needs=opencl,yosys.
+    """
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for kind, name, text in BLOCK.findall(page.read_text()):
+    for kind, name, needs, text in BLOCK.findall(page.read_text()):
         if name:
             (tmp_path / name).write_text(text)
         elif kind in RUNNERS:
+            need(*["g++"] * ("make " in text), *filter(None, needs.split(",")))
             command, environment = [*RUNNERS[kind], text], os.environ | {"PATH": path}
             done = subprocess.run(
                 command, cwd=tmp_path, env=environment, capture_output=True, text=True

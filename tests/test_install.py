@@ -1,7 +1,6 @@
 """The main job, from a wheel in a clean environment outside the checkout."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="downloads every dependency; set CI=1 to run")
+@pytest.mark.needs("downloads")
 def test_the_wheel_does_the_main_job(tmp_path):
     source, environment = tmp_path / "source", tmp_path / "environment"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))

@@ -38,7 +38,7 @@ def emit(
         )
     if samples:
         files[SAMPLES_NAME] = _archive(Path(samples), result.graph)
-    return Project(result, write_files(Path(out), files, force))
+    return Project(result, write_files(Path(out), files, force, inputs=[design]))
 
 
 def _archive(path: Path, graph: Graph) -> bytes:

@@ -32,7 +32,7 @@ def pipeline(
     """Schedule a whole frame loop: camera, cores, DMA and accelerator."""
     changes = options.changes(assignments)
     loop = dse.pipeline(pipeline, search=search, max_bytes=max_bytes, changes=changes)
-    paths = dse.save_pipeline(loop, out, force=force) if out else []
+    paths = dse.save_pipeline(loop, out, force=force, inputs=[pipeline]) if out else []
     if json:
         print_json(loop.to_dict())
         return

@@ -31,8 +31,12 @@ def simulate(
     result = dse.simulate(
         model, platform, design, method=method, changes=changes, input_shape=input_shape
     )
-    paths = dse.save(result, out, force=force) if out else []
-    if trace:
+    # A trace inside the output folder is a part of its result.
+    inside = None
+    if out and trace and trace.resolve().is_relative_to(out.resolve()):
+        inside = str(trace.resolve().relative_to(out.resolve()))
+    paths = dse.save(result, out, force=force, inputs=[design], trace=inside) if out else []
+    if trace and not inside:
         dse.save_trace(result, trace, force=force)
     saved = dse.pass_savings(result)
     if json:

@@ -1,49 +1,132 @@
-"""Write files atomically, and never over a user's edits."""
+"""Write output, so that a folder holds one whole result and nothing of the user's is lost."""
 
 import hashlib
+import json
+import logging
 import os
-from collections.abc import Container, Mapping
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
+from typing import Self
 
 from dse.files.errors import InputError
 
-# One line for each file that dse wrote in a folder: its SHA-256 and its name.
-LEDGER_NAME = ".dse-written"
+LEDGER_NAME, BACKUP_NAME = ".dse-written", ".dse-replaced"
+_LOCK_NAME, _STAGING_NAME = ".dse-lock", ".dse-staging"
+# Samples are the user's data even when dse made the copy, so they outlive the result.
+_SAMPLES_NAME = "samples.npz"
+# What an emitted Makefile and the vendor's tools leave beside it.
+_BUILD_PRODUCTS = ("build", "csim", "board", "filter.aocx", "hls", "hls_project")
+# What a result is, by the files that it has.
+_KINDS = {
+    "pareto.csv": "an exploration",
+    "sweep.csv": "a sweep",
+    "pipeline.toml": "a frame loop",
+    "validation.html": "a validation",
+    "Makefile": "a project",
+    "pragmas.h": "a project",
+    "report.html": "a report",
+    "design.toml": "a design",
+}
+# A ledger of dse 0.1 lists files alone. These tell which files and subfolders were one result.
+_FIRST_RESULT_FILES = re.compile(
+    r"(design|pipeline|\d+(-.*)?)\.toml|(pareto|sweep)\.csv|(report|validation)\.html|Makefile"
+    r"|project\.json|trained\.npz|README\.md|\.python|.*\.(h|cpp|cl|tcl|cfg)"
+)
+_FIRST_SUBFOLDERS = {
+    "pareto.csv": ("designs", "hls"),
+    "sweep.csv": ("designs",),
+    "pragmas.h": ("example", "host", "kernel", "plain"),
+}
+
+
+@dataclass
+class _Ledger:
+    """What dse wrote in one folder. Each file is listed with its SHA-256."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    subfolders: list[str] = field(default_factory=list)
+    # Files that are no part of the folder's result, such as a calibrated platform.
+    standalone: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / LEDGER_NAME
+        text = os.fsdecode(path.read_bytes()) if path.is_file() else ""
+        with suppress(ValueError, TypeError):
+            return cls(**json.loads(text))
+        ledger = cls()
+        for digest, name in re.findall(r"^(\w{64})  (.+)$", text, re.MULTILINE):
+            is_result = _FIRST_RESULT_FILES.fullmatch(name)
+            (ledger.files if is_result else ledger.standalone)[name] = digest
+            ledger.subfolders += _FIRST_SUBFOLDERS.get(name, ())
+        return ledger
+
+    def vouches_for(self, path: Path) -> bool:
+        return (self.files | self.standalone).get(path.name) == _digest(path.read_bytes())
 
 
 def write_files(
-    folder: Path, contents: Mapping[str, str | bytes], force: bool = False
+    folder: Path,
+    contents: Mapping[str, str | bytes],
+    force: bool = False,
+    inputs: Iterable[object] = (),
 ) -> list[Path]:
-    """Write every file, or none if one would replace something that dse did not write."""
-    data = {
-        folder / name: content.encode(errors="replace") if isinstance(content, str) else content
-        for name, content in contents.items()
-    }
-    try:
-        for path, new in data.items():
-            if not force and path.exists() and _is_users(path, new):
-                raise InputError(
-                    f"{path}: edited, or not written by dse, so nothing was written. "
-                    "Choose another --out, or pass --force to replace it."
-                )
-        for path, new in data.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # The ledger knows both versions during the swap, so a kill leaves neither a stranger.
-            others = {line for line in _ledger(path) if line.partition("  ")[2] != path.name}
-            _write_ledger(path, _ledger(path) | {_entry(path, new)})
-            write_atomically(path, new)
-            _write_ledger(path, others | {_entry(path, new)})
-        for subfolder in {name.partition("/")[0] for name in contents if "/" in name}:
-            _remove_leftovers(folder / subfolder, data)
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or folder}: {error.strerror}. Choose a folder that you can write to."
-        ) from error
-    return list(data)
+    """Make `contents`, by relative path, the whole result in `folder`, in place of the last one.
+
+    Without `force`, an edited file or a result of another kind stops all writing. Edited files,
+    stale build products and the paths among this run's `inputs` move to a backup folder.
+    """
+    new = {folder / name: _encoded(content) for name, content in contents.items()}
+    with _locked(folder):
+        if not force:
+            check_kind(folder, contents)
+        used = {folder / parent for name in contents for parent in Path(name).parents} | {folder}
+        old = dict(pair for each in used for pair in _ledgers(each))
+        ledgers = {each: _Ledger(standalone=ledger.standalone) for each, ledger in old.items()}
+        for path, data in new.items():
+            ledger = ledgers[path.parent]
+            entries = ledger.standalone if path.name == _SAMPLES_NAME else ledger.files
+            ledger.standalone.pop(path.name, None)
+            entries[path.name] = _digest(data)
+        for each in sorted(used - {folder}):
+            ledgers[each.parent].subfolders.append(each.name)
+        listed = (path for each in old for path in each.glob("*") if path.name in old[each].files)
+        stale = [path for path in listed if path not in new]
+        _replace(folder, new, stale, ledgers, force, inputs)
+    return list(new)
+
+
+def write_file(path: Path, content: str | bytes, force: bool = False) -> Path:
+    """Write a file that stands alone: it replaces no result, and no later result removes it."""
+    data = _encoded(content)
+    with _locked(path.parent):
+        ledger = _Ledger.read(path.parent)
+        if path.name in ledger.files and path.exists() and not force:
+            raise InputError(f"{path}: this file is part of another result. Choose another name.")
+        ledger.files.pop(path.name, None)
+        ledger.standalone[path.name] = _digest(data)
+        _replace(path.parent, {path: data}, [], {path.parent: ledger}, force, ())
+    return path
+
+
+def check_kind(folder: Path, names: Iterable[str]) -> None:
+    """Refuse to put a result with these files in place of one that holds something else."""
+    kinds, old = {_KINDS.get(name) for name in names}, _Ledger.read(folder).files
+    for name, kind in _KINDS.items():
+        if kind not in kinds and name in old and (folder / name).exists():
+            raise InputError(
+                f"{folder}: it holds {kind}, which would be lost, so nothing was written. "
+                "Choose another --out, or pass --force to replace it."
+            )
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace `path` in one step, so that a reader never sees half a file."""
+    """Replace a file of the source tree in one step, with no ledger."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(data)
@@ -52,30 +135,123 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _remove_leftovers(subfolder: Path, current: Container[Path]) -> None:
-    """An unedited file of an earlier run would pass for a part of this one."""
-    for ledger in sorted(subfolder.rglob(LEDGER_NAME), reverse=True):
-        for path in list(ledger.parent.iterdir()):
-            if path not in current and path.is_file() and not _is_users(path, None):
-                path.unlink()
-        if list(ledger.parent.iterdir()) == [ledger]:
-            ledger.unlink()
-            ledger.parent.rmdir()
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Wait for other runs that write to the folder, or to the result that it is a part of."""
+    from filelock import FileLock
+
+    try:
+        root = folder.resolve()
+        while root.name in _Ledger.read(root.parent).subfolders:
+            root = root.parent
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / _LOCK_NAME):
+            folder.mkdir(parents=True, exist_ok=True)
+            yield
+    except OSError as error:
+        raise InputError(
+            f"{folder}: {error.strerror}, so nothing was written. "
+            "Choose a folder that you can write to."
+        ) from error
 
 
-def _is_users(path: Path, new: bytes | None) -> bool:
-    old = path.read_bytes()
-    return old != new and _entry(path, old) not in _ledger(path)
+def _ledgers(folder: Path) -> Iterator[tuple[Path, _Ledger]]:
+    """Yield the folders of one result. Another result may lie below it, and is left out."""
+    yield folder, (ledger := _Ledger.read(folder))
+    for path in folder.glob("*"):
+        if path.name in ledger.subfolders and path.is_dir():
+            yield from _ledgers(path)
 
 
-def _entry(path: Path, data: bytes) -> str:
-    return f"{hashlib.sha256(data).hexdigest()}  {path.name}"
+def _replace(
+    folder: Path,
+    new: Mapping[Path, bytes],
+    stale: list[Path],
+    ledgers: Mapping[Path, _Ledger],
+    force: bool,
+    inputs: Iterable[object],
+) -> None:
+    """Remove the stale files and write the new ones. Equal files keep their dates, for make."""
+    before = {each: _Ledger.read(each) for each in ledgers}
+    for path in (*new, *stale):
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a plain file, so nothing was written. Move it away.")
+    changed = {p: data for p, data in new.items() if not (p.exists() and p.read_bytes() == data)}
+    outgoing = [path for path in (*changed, *stale) if path.exists()]
+    edited = [path for path in outgoing if not before[path.parent].vouches_for(path)]
+    if edited and not force:
+        raise InputError(
+            f"{edited[0]}: edited, or not written by dse, so nothing was written. "
+            "Choose another --out, or pass --force to replace it."
+        )
+    read = {Path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)}
+    kept = [p for p in outgoing if p in edited or p.resolve() in read or p.name == _SAMPLES_NAME]
+    # Only a file that belongs to a project can outdate what was built from it.
+    sources = [p for p in (*changed, *stale) if p.name not in ledgers[p.parent].standalone]
+    sources += [path for path in changed if path.name == _SAMPLES_NAME]
+    products = [
+        product
+        for each, ledger in before.items()
+        if "Makefile" in ledger.files and any(each in path.parents for path in sources)
+        for product in (each / name for name in _BUILD_PRODUCTS)
+        if product.exists() and not (product / LEDGER_NAME).exists()
+    ]
+    backup = next(p for n in count(1) if not (p := folder / BACKUP_NAME / str(n)).exists())
+    records = {
+        each / LEDGER_NAME: json.dumps(asdict(ledger), indent=1).encode()
+        for each, ledger in ledgers.items()
+    }
+    _swap(folder, outgoing + products, records, changed, dict.fromkeys(kept + products, backup))
+    for each in sorted(ledgers, reverse=True):
+        if ledgers[each] == _Ledger():
+            (each / LEDGER_NAME).unlink()
+            with suppress(OSError):  # The user's own files keep a folder alive.
+                each.rmdir()
+    if kept or products:
+        names = ", ".join(str(path.relative_to(folder)) for path in kept + products)
+        logging.getLogger("dse").warning("Moved to %s: %s", backup, names)
 
 
-def _ledger(path: Path) -> set[str]:
-    ledger = path.with_name(LEDGER_NAME)
-    return set(os.fsdecode(ledger.read_bytes()).splitlines()) if ledger.exists() else set()
+def _swap(
+    folder: Path,
+    outgoing: list[Path],
+    records: Mapping[Path, bytes],
+    incoming: Mapping[Path, bytes],
+    backups: Mapping[Path, Path],
+) -> None:
+    """Stage the new files, then rename: the old ones out, the ledgers, and the new ones in.
+
+    An error or an interrupt undoes the renames. A process that is killed among them leaves a part
+    of one result, never parts of two.
+    """
+    staging = folder / _STAGING_NAME
+    shutil.rmtree(staging, ignore_errors=True)
+
+    def move(source: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source, target)
+        undo.callback(shutil.move, target, source)
+
+    def within(root: Path, path: Path) -> Path:
+        return root / path.relative_to(folder)
+
+    with ExitStack() as cleanup, ExitStack() as undo:
+        cleanup.callback(shutil.rmtree, staging, ignore_errors=True)
+        for path, data in {**records, **incoming}.items():
+            (staged := within(staging / "new", path)).parent.mkdir(parents=True, exist_ok=True)
+            staged.write_bytes(data)
+        for path in outgoing:
+            move(path, within(backups.get(path, staging / "old"), path))
+        for path in (*sorted(records, key=lambda path: len(path.parts)), *incoming):
+            if path.exists():
+                move(path, within(staging / "old", path))
+            move(within(staging / "new", path), path)
+        undo.pop_all()
 
 
-def _write_ledger(path: Path, entries: set[str]) -> None:
-    write_atomically(path.with_name(LEDGER_NAME), os.fsencode("\n".join(sorted(entries)) + "\n"))
+def _encoded(content: str | bytes) -> bytes:
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from dse.backends.hls import project_files
 from dse.engines.design_files import design_toml
-from dse.files.output import write_files
+from dse.files.output import write_file, write_files
 from dse.files.settings import to_toml
 from dse.files.tables import to_csv
 from dse.predict.results import Result
@@ -29,33 +29,42 @@ def save(
     *,
     force: bool = False,
     arguments: Sequence[str] = (),
+    inputs: Sequence[str | Path] = (),
+    trace: str | None = None,
 ) -> list[Path]:
     """Write the files of the matching command, and return their paths.
 
     `arguments` name the model and the board in the `dse emit` commands that a report shows.
+    `inputs` are files to back up if the result replaces them. `trace` names a file in the folder
+    for a `Result`'s trace.
     """
-    files: Files
     if isinstance(found, Result):
-        files = {"design.toml": design_toml(found.design), "report.html": design_report(found)}
+        files: Files = {
+            "design.toml": design_toml(found.design),
+            "report.html": design_report(found),
+            **({trace: chrome_trace(found)} if trace else {}),
+        }
     elif isinstance(found, Exploration):
         named = arguments or (found.best.graph.name, "-p", found.best.platform.name)
         files = _exploration_files(found, Path(folder), named)
     else:
         files = _sweep_files(found)
-    return write_files(Path(folder), files, force)
+    return write_files(Path(folder), files, force, inputs)
 
 
 def save_trace(result: Result, path: str | Path, *, force: bool = False) -> Path:
     """Write the whole simulation in Chrome's trace format, which Perfetto opens."""
-    return write_files(Path(path).parent, {Path(path).name: chrome_trace(result)}, force)[0]
+    return write_file(Path(path), chrome_trace(result), force)
 
 
-def save_pipeline(loop: "FrameLoop", folder: str | Path, *, force: bool = False) -> list[Path]:
+def save_pipeline(
+    loop: "FrameLoop", folder: str | Path, *, force: bool = False, inputs: Sequence[str | Path] = ()
+) -> list[Path]:
     """Write the plan as a pipeline file, and its report."""
     from dse.report.pipeline import pipeline_report
 
     files = {"pipeline.toml": loop.to_toml(), "report.html": pipeline_report(loop)}
-    return write_files(Path(folder), files, force)
+    return write_files(Path(folder), files, force, inputs)
 
 
 def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -> Files:

@@ -15,9 +15,9 @@ HOSTILE = '</script><img src=x onerror="document.title=1"><a href="//x.invalid">
 
 @pytest.fixture(scope="module")
 def browser(need):
-    chromium = need(shutil.which("chromium"), "Chromium")
+    need("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from dse.accuracy.calibration.table import read_table
 from dse.accuracy.calibration.unknowns import Topic, Unknown, topics
 from dse.accuracy.reports import read_report, recognise
 from dse.files.errors import InputError
-from dse.files.output import write_files
+from dse.files.output import write_file
 from dse.graph import Shape
 from dse.hardware import Platform, load_platform
 from dse.hardware.platform import lineage, split_changes
@@ -150,7 +150,7 @@ def calibrate(
     sources = [] if isinstance(platform, Platform) else lineage(platform)
     text = platform_toml(calibrator.board, verdicts, sources)
     if out:
-        write_files(Path(out).parent, {Path(out).name: text}, force)
+        write_file(Path(out), text, force)
     notes = [f"The column '{name}' is ignored." for name in sorted(loader.ignored_columns)]
     if not {"latency_ms", "cycles"} & set(calibrator.left_out):
         notes.append("No time on the board is used, so memory and host constants are unchanged.")

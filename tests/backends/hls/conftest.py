@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 
 import numpy as np
@@ -35,7 +34,7 @@ class Made:
 @pytest.fixture(scope="session")
 def make(need):
     """Run a target; by default with the plain types and no optimisation, which build quickest."""
-    need(shutil.which("make") and shutil.which("g++"), "make and g++")
+    need("make", "g++")
 
     def run(folder, target="csim", headers="none", flags="-O0"):
         command = ["make", "-f", folder / "Makefile", target, f"CXXFLAGS={flags}"]

@@ -8,7 +8,8 @@ from dse.backends.hls.headers import vendor_headers
 
 @pytest.fixture(scope="module")
 def headers(need):
-    return need(vendor_headers(), "hls4ml")
+    need("hls4ml")
+    return vendor_headers()
 
 
 def test_all_of_yolov4_tiny_is_bit_exact(tmp_path, make, design, headers):

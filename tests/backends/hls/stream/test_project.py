@@ -1,6 +1,5 @@
 """Emitted filters are built and run, on their own test frame and against SciPy."""
 
-import shutil
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -52,11 +51,11 @@ def mixed(image):
 
 @pytest.fixture
 def emit(tmp_path, need):
-    need(shutil.which("g++") and shutil.which("make"), "g++ and make")
+    need("make", "g++")
 
     def write(layers, board, channels=1, **keys):
         if board == "de5-net":
-            need(list(Path("/etc/OpenCL/vendors").glob("*.icd")), "an OpenCL driver, such as PoCL")
+            need("opencl")
         model = layers
         if isinstance(layers, str) and layers != "sobel":
             model = tmp_path / "filter.net"
@@ -122,7 +121,8 @@ def test_an_onnx_filter_of_a_colour_image(emit, tmp_path):
 
 
 def test_the_vendors_stream_header_serves_too(emit, need):
-    package = Path(need(find_spec("hls4ml"), "hls4ml, for hls_stream.h").origin).parent
+    need("hls4ml")
+    package = Path(find_spec("hls4ml").origin).parent
     run = csim(emit("sobel", "zedboard"), f"HLS_INCLUDE={package}/templates/vivado/ap_types")
     assert_passes(run)
     assert "WARNING" not in run.stdout

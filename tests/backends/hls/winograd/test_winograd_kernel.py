@@ -82,7 +82,8 @@ def test_random_designs_run_random_networks(tmp_path, make, random_network, seed
 
 def test_the_declared_widths_suffice(tmp_path, make, need):
     """The vendor's types hold only the bits that the resource model counts."""
-    headers = need(vendor_headers(), "ap_int.h")
+    need("hls4ml")
+    headers = vendor_headers()
     assert transformed(emit(tmp_path, tile=4, tm=8, ports=1, winograd_share=0.5))
     made = make(tmp_path, headers=headers, flags="-O1")
     assert made.passed, made.text
