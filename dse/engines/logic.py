@@ -1,9 +1,12 @@
-"""The size of the parts that engines share: multipliers, accumulators, AXI masters, control."""
+"""The parts that engines share: multipliers, accumulators, AXI masters, control."""
 
+from pydantic import Field
+
+from dse.files.settings import Settings
 from dse.graph import Precision
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
-from dse.schedule import Number, ceil_div
+from dse.schedule import Direction, Number, Transfer, ceil_div
 
 # DSP blocks for one multiply-accumulate a cycle. AMD: two int8 products that share an operand
 # pack into one block (WP486), and a float multiply takes 3 and its add 2. Intel: device overviews.
@@ -19,6 +22,42 @@ DSP_PER_MAC = {
 _FLOAT_MAC_LUT = 337
 # An m_axi adapter takes two 18 Kb blocks at 32 bits and thirty at 512 (HLS reports).
 _MASTER_BITS_PER_RAM_BLOCK, _MASTER_FIFO_WORDS = 36, 512
+
+
+class AxiMaster(Settings):
+    """A memory master. The defaults were counted in RTL simulation of Vivado HLS 2018.2 code."""
+
+    # What a burst costs beyond its words and the memory's latency.
+    setup_cycles: int = Field(default=17, ge=0, le=10**6)
+    # The longest AXI request into which it cuts a burst.
+    burst_words: int = Field(default=256, ge=1, le=256)
+    # Requests in flight. An adapter that is set to one still allows two.
+    outstanding: int = Field(default=2, ge=1, le=4096)
+
+    def transfer(
+        self,
+        unit: str,
+        direction: Direction,
+        words: Number,
+        word_bytes: int,
+        bursts: Number = 1,
+        ports: Number = 1,
+        cycles_per_word: Number = 1,
+    ) -> Transfer:
+        """Return `bursts` bursts of `words` words, by one such master on each of `ports` ports."""
+        return Transfer(
+            unit,
+            direction,
+            words,
+            word_bytes,
+            bursts,
+            blocks=ports,
+            ports=ports,
+            setup_cycles=self.setup_cycles,
+            cycles_per_word=cycles_per_word,
+            burst_words=self.burst_words,
+            outstanding=self.outstanding,
+        )
 
 
 def logic(platform: Platform, lut: Number, dsp: Number = 0) -> Resources:
@@ -45,7 +84,7 @@ def accumulators(platform: Platform, lanes: Number, bits: Number) -> Resources:
 
 
 def activations(platform: Platform, lanes: Number, bits: Number) -> Resources:
-    """Return the multipliers with which a store scales `lanes` sums in a cycle."""
+    """Return the multipliers with which a store scales `lanes` accumulators in a cycle."""
     return Resources(dsp=lanes * bits * platform.logic.activation_dsp_per_bit)
 
 

@@ -1,31 +1,64 @@
-"""A software pipeline: the ping-pong that HLS builds from several calls in one loop body."""
+"""Ping-pong: stages that work at once on successive items, as HLS builds from one loop body."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
+from dse.hardware.arithmetic import Number, minimum, total
 from dse.schedule.nodes import NOTHING, Node, Overlap, Repeat, Serial, Wait
 
 # A number of equal items, such as full tiles or edge tiles, with the stages that each goes through.
-Items: TypeAlias = tuple[int, Sequence[Node]]
+Items: TypeAlias = tuple[Number, Sequence[Node]]
 
 
 def pipelined(items: Sequence[Items], step_cycles: int = 0) -> Node:
-    """Return the steps in which stage k works on the item that entered k steps before.
+    """Return the schedule with doubled buffers, where each step adds `step_cycles` of control."""
+    steps = ping_pong_steps(items)
+    busy = repeats(*((count, together(step)) for step, count in steps.items()))
+    return Serial(busy, Wait(step_cycles * total(steps.values()))) if step_cycles else busy
+
+
+def in_turn(items: Sequence[Items]) -> Node:
+    """Return the schedule with single buffers, where each stage waits for the one before."""
+    return repeats(*((count, Serial(*stages)) for count, stages in items))
+
+
+def ping_pong_steps(items: Sequence[Items]) -> dict[tuple[Node, ...], Number]:
+    """Count the steps in which stage k works on the item that entered k steps before.
 
     Equal steps are counted together, so the tree grows with the kinds of item, not their number.
+    With two stages the counts may be arrays. An entry may then be zero only if its items have the
+    same second stage as those before.
     """
     depth = len(items[0][1])
     bubble: Sequence[Node] = (NOTHING,) * depth
     in_flight = deque([bubble] * depth, maxlen=depth)
-    steps: Counter[tuple[Node, ...]] = Counter()
-    for count, stages in (*items, (depth - 1, bubble)):
-        for entered in range(min(count, depth)):
+    steps: dict[tuple[Node, ...], Number] = {}
+    for left, stages in (*items, (depth - 1, bubble)):
+        if depth > 2 and isinstance(left, np.ndarray):
+            raise TypeError("a pipeline of over two stages takes plain counts, not arrays")
+        for entered in range(1, depth + 1):
+            if not np.count_nonzero(left):
+                break
+            count = left if entered == depth else minimum(left, 1)
             in_flight.appendleft(stages)
             step = tuple(item[stage] for stage, item in enumerate(in_flight))
-            steps[step] += count - entered if entered == depth - 1 else 1
-    busy = (Repeat(count, Overlap(*step)) for step, count in steps.items())
-    return Serial(*busy, Wait(step_cycles * steps.total()))
+            steps[step] = steps[step] + count if step in steps else count
+            left = left - count
+    return steps
+
+
+def together(stages: Sequence[Node]) -> Node:
+    """Overlap the stages that have work."""
+    busy = [stage for stage in stages if stage is not NOTHING]
+    return busy[0] if len(busy) == 1 else Overlap(*busy)
+
+
+def repeats(*counted: tuple[Number, Node]) -> Node:
+    """Repeat each node in turn. One that never runs is left out, so a search need not cost it."""
+    return Serial(*(Repeat(count, node) for count, node in counted if np.count_nonzero(count)))
 
 
 def pieces(whole: int, size: int) -> list[tuple[int, int]]:

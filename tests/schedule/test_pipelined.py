@@ -1,3 +1,5 @@
+import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,3 +36,12 @@ def test_a_length_is_cut_into_full_pieces_and_an_edge():
         [(2, 32)],
         [(1, 5)],
     ]
+
+
+def test_two_stages_take_an_array_of_counts():
+    compute = Wait(5)
+    slow, quick = np.array([1.0, 3, 2]), np.array([0.0, 0, 4])
+    schedule = pipelined([(slow, (Wait(8), compute)), (quick, (Wait(2), compute))])
+    assert list(Formula(TIMING).cycles(schedule)) == [8 + 5, 3 * 8 + 5, 2 * 8 + 5 * 5]
+    with pytest.raises(TypeError, match="plain counts"):
+        pipelined([(slow, (compute,) * 3)])

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from dse.engines.design import Design
+from dse.engines.logic import AxiMaster
 from dse.engines.stream.filter import Filter
 from dse.engines.stream.stage import Stage, power_of_two_from
 from dse.hardware import Platform
@@ -16,7 +17,7 @@ from dse.schedule.dataflow import SPARE_WORDS
 _MAX_FIFO_WORDS = 2**40
 
 # Each master keeps this many words in flight, which covers the latency of every bundled board.
-BURST_WORDS, OUTSTANDING_BURSTS = 64, 4
+MASTER = AxiMaster(setup_cycles=0, burst_words=64, outstanding=4)
 
 
 class StreamHardware(Design):

@@ -1,9 +1,10 @@
 """What a streaming kernel and its host do for one frame."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from dse.engines.host import call_ms
-from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS, Kernel
+from dse.engines.stream.hardware import MASTER, Kernel
 from dse.engines.stream.stage import Stage, power_of_two_from
 from dse.files.errors import InputError, suggest
 from dse.schedule import (
@@ -89,16 +90,9 @@ def _mover(kernel: Kernel, unit: int, stage: Stage, direction: Direction) -> Pro
 
 
 def _transfer(kernel: Kernel, stage: Stage, way: Direction, words: Number, port: int) -> Transfer:
-    return Transfer(
-        "input" if way == "read" else "store",
-        way,
-        words,
-        kernel.stored_word_bytes(stage),
-        port=port,
-        cycles_per_word=maximum(1, kernel.band_words / words),
-        burst_words=BURST_WORDS,
-        outstanding=OUTSTANDING_BURSTS,
-    )
+    unit = "input" if way == "read" else "store"
+    transfer = MASTER.transfer(unit, way, words, kernel.stored_word_bytes(stage))
+    return replace(transfer, port=port, cycles_per_word=maximum(1, kernel.band_words / words))
 
 
 def _through_memory(kernel: Kernel, unit: int) -> Node:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dse.engines import logic
 from dse.engines.memories import Buffer
-from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS, Kernel
+from dse.engines.stream.hardware import MASTER, Kernel
 from dse.engines.stream.schedule import dataflow
 from dse.engines.stream.stage import Stage
 from dse.engines.stream.values import Value
@@ -28,7 +28,7 @@ def kernel_resources(kernel: Kernel) -> Resources:
             logic.axi_master(
                 kernel.platform,
                 8 * kernel.stored_word_bytes(stage),
-                BURST_WORDS * OUTSTANDING_BURSTS,
+                MASTER.burst_words * MASTER.outstanding,
             )
             for stage in _moved(kernel)
         ),

@@ -1,12 +1,11 @@
 """The schedule of the kernel that dse emits: one flat pipeline of load, compute and store."""
 
-import numpy as np
-
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.tiling import Tiling
 from dse.engines.tiled.transfers import load_inputs, load_tables, load_weights, store_tile
 from dse.schedule import (
+    NOTHING,
     Loop,
     Node,
     Number,
@@ -19,6 +18,7 @@ from dse.schedule import (
     minimum,
     where,
 )
+from dse.schedule.pipeline import in_turn, ping_pong_steps, pipelined, repeats, together
 
 # What Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
 STEP_CYCLES = 4
@@ -43,26 +43,26 @@ def _pipeline(
 ) -> Node:
     """Step i loads piece i, computes on piece i - 1, and stores a tile that step i - 1 finished."""
     steps, kept, load = cut.tiles * cut.steps_per_tile, cut.kept_steps, Serial(inputs, weights)
-    rest = _repeats((1 - cut.keeps_inputs, inputs), (cut.keeps_inputs, weights))
+    rest = repeats((1 - cut.keeps_inputs, inputs), (cut.keeps_inputs, weights))
+    items = [(steps - kept, (load, compute)), (kept, (rest, compute))]
     control = Wait(STEP_CYCLES * steps + (2 * STEP_CYCLES + START_CYCLES))
-    if design.ping_pong == "none":
-        turns = _repeats((steps - kept, Serial(load, compute)), (kept, Serial(rest, compute)))
-        return Serial(control, turns, Repeat(cut.tiles, store))
-    busy, lighter = Overlap(load, compute), Overlap(rest, compute)
-    if design.ping_pong == "inputs":
-        middle = _repeats((steps - kept - 1, busy), (kept, lighter))
-        return Serial(control, load, middle, compute, Repeat(cut.tiles, store))
+    if design.ping_pong != "all":
+        arranged = in_turn(items) if design.ping_pong == "none" else pipelined(items)
+        return Serial(control, arranged, Repeat(cut.tiles, store))
     # With one step to a tile, the last tile but one is stored when nothing is left to load.
     late_stores = minimum(cut.tiles - 1, 1) * (cut.steps_per_tile == 1)
     kept_stores = ceil_div(kept, cut.steps_per_tile)
-    early_stores = cut.tiles - 1 - late_stores - kept_stores
-    middle = _repeats(
-        *_in_order(steps - kept - 1, early_stores, cut.steps_per_tile, busy, store),
-        *_in_order(kept, kept_stores, cut.steps_per_tile, lighter, store),
-        (1 - late_stores, compute),
-        (late_stores, Overlap(compute, store)),
-    )
-    return Serial(control, load, middle, store)
+    stores_beside = {load: cut.tiles - 1 - late_stores - kept_stores, rest: kept_stores}
+    counted: list[tuple[Number, Node]] = []
+    for (loading, computing), count in ping_pong_steps(items).items():
+        step = together((loading, computing))
+        if computing is NOTHING:
+            counted += [(1, step)]
+        elif loading is NOTHING:
+            counted += [(1 - late_stores, step), (late_stores, Overlap(step, store))]
+        else:
+            counted += _in_order(count, stores_beside[loading], cut.steps_per_tile, step, store)
+    return Serial(control, repeats(*counted), store)
 
 
 def _in_order(
@@ -71,13 +71,8 @@ def _in_order(
     """Spread the stores among the steps as the kernel does, so that a trace shows its order."""
     others = steps - stores * steps_per_tile
     first = minimum(others, 1)
-    tile = Serial(_repeats((steps_per_tile - 1, step)), Overlap(step, store))
+    tile = Serial(repeats((steps_per_tile - 1, step)), Overlap(step, store))
     return [(first, step), (stores, tile), (others - first, step)]
-
-
-def _repeats(*counted: tuple[Number, Node]) -> Node:
-    """Leave out what never runs, which spares a search the time to cost it."""
-    return Serial(*(Repeat(count, node) for count, node in counted if np.count_nonzero(count)))
 
 
 def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:

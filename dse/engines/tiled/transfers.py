@@ -1,5 +1,6 @@
 """What the kernel's loaders and its store move in one step."""
 
+from dse.engines.logic import AxiMaster
 from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
@@ -7,17 +8,15 @@ from dse.engines.tiled.tiling import Share, Tiling
 from dse.graph import Shape
 from dse.schedule import NOTHING, Direction, Node, Number, Overlap, Serial, Transfer, where
 
-# What Vivado HLS 2018.2 adds, counted in RTL simulation of a published tiled accelerator.
-BURST_SETUP_CYCLES = 17
 BIAS_BITS = 32
 # A master keeps 512 words in flight, which its shallowest block RAM holds.
-BURST_WORDS, OUTSTANDING_BURSTS = 32, 16
+MASTER = AxiMaster(burst_words=32, outstanding=16)
 
 
 def load_tables(design: TiledHardware, job: Job) -> Node:
     if not (tables := job.activation_units.count(ActivationUnit.TABLE)):
         return NOTHING
-    return _on_each_port(design, "weights", "read", 1, tables, table_points(design))
+    return MASTER.transfer("weights", "read", table_points(design), design.word_bytes, tables)
 
 
 def table_points(design: TiledHardware) -> int:
@@ -30,16 +29,16 @@ def load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
     inputs = _move_patch(design, "input", "read", job.source, cut.inputs, *patch)
     if not job.is_gated:
         return inputs
-    gates = _on_each_port(design, "input", "read", cut.inputs.ports, 1, cut.inputs.planes_per_port)
+    words, ports = cut.inputs.planes_per_port, cut.inputs.ports
+    gates = MASTER.transfer("input", "read", words, design.word_bytes, ports=ports)
     return Serial(gates, inputs)
 
 
 def load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
     if job.mode is Mode.MAX:
         return NOTHING
-    return _on_each_port(
-        design, "weights", "read", cut.outputs.ports, 1, block_words(design, job, cut)
-    )
+    words = block_words(design, job, cut)
+    return MASTER.transfer("weights", "read", words, design.word_bytes, ports=cut.outputs.ports)
 
 
 def block_words(design: TiledHardware, job: Job, cut: Tiling) -> Number:
@@ -76,28 +75,6 @@ def _move_patch(
     is_whole_planes = is_whole_rows & (rows == whole.height)
     bursts = where(is_whole_planes, 1, planes.planes_per_port * where(is_whole_rows, 1, rows))
     words = planes.planes_per_port * (rows * columns) / bursts
-    return _on_each_port(design, unit, direction, planes.ports, bursts, words, cycles_per_word)
-
-
-def _on_each_port(
-    design: TiledHardware,
-    unit: str,
-    direction: Direction,
-    ports: Number,
-    bursts: Number,
-    words: Number,
-    cycles_per_word: int = 1,
-) -> Transfer:
-    return Transfer(
-        unit,
-        direction,
-        words,
-        design.word_bytes,
-        bursts=bursts,
-        blocks=ports,
-        ports=ports,
-        setup_cycles=BURST_SETUP_CYCLES,
-        cycles_per_word=cycles_per_word,
-        burst_words=BURST_WORDS,
-        outstanding=OUTSTANDING_BURSTS,
+    return MASTER.transfer(
+        unit, direction, words, design.word_bytes, bursts, planes.ports, cycles_per_word
     )

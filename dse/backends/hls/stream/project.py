@@ -6,7 +6,7 @@ from dse.backends.hls.stream.vectors import check_vectors
 from dse.backends.text import render
 from dse.engines.stream import StreamDesign
 from dse.engines.stream.filter import peak_bits
-from dse.engines.stream.hardware import BURST_WORDS, OUTSTANDING_BURSTS
+from dse.engines.stream.hardware import MASTER
 from dse.engines.stream.schedule import dataflow
 from dse.predict.results import Result
 
@@ -41,8 +41,8 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
         "statements": statements,
         "fifos": dataflow(kernel).fifos,
         "wide_bits": 32 if max(map(peak_bits, kernel.filter.stages)) <= 32 else 64,
-        "burst_words": BURST_WORDS,
-        "outstanding": OUTSTANDING_BURSTS,
+        "burst_words": MASTER.burst_words,
+        "outstanding": MASTER.outstanding,
         "vectors": check_vectors(kernel.filter, design.precision.bits),
     }
     templates = {name: name for name in _SHARED} | {n: f"{target}/{n}" for n in _OWN[target]}

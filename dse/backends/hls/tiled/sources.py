@@ -20,7 +20,7 @@ from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.schedule import ACCUMULATOR_DISTANCE
 from dse.engines.tiled.size import has_pools, stages_with
-from dse.engines.tiled.transfers import BURST_WORDS, OUTSTANDING_BURSTS
+from dse.engines.tiled.transfers import MASTER
 from dse.graph import Layer, Op
 from dse.predict.results import Result
 from dse.schedule import Loop, leaves
@@ -131,8 +131,10 @@ def _limits(clamps: list[Layer]) -> str:
 
 def _ports(accelerator: Accelerator) -> Ports:
     design, memory = accelerator.design, accelerator.platform.memory
-    burst = min(BURST_WORDS, memory.max_burst_beats, _AXI_BOUNDARY_BYTES // design.word_bytes)
-    outstanding = min(OUTSTANDING_BURSTS, memory.max_outstanding)
+    burst = min(
+        MASTER.burst_words, memory.max_burst_beats, _AXI_BOUNDARY_BYTES // design.word_bytes
+    )
+    outstanding = min(MASTER.outstanding, memory.max_outstanding)
     limits = " ".join(
         # The tools take only powers of two, and no burst shorter than 2.
         f"max_{way}_burst_length={1 << max(1, burst.bit_length() - 1)} "

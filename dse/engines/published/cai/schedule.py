@@ -1,10 +1,22 @@
 """A task's schedule: its weights are loaded, then its maps pass through in bands of rows."""
 
+from dse.engines.logic import AxiMaster
 from dse.engines.published.cai.hardware import CaiHardware
 from dse.engines.tiled.schedule import DEPTH_CYCLES
-from dse.engines.tiled.transfers import BURST_SETUP_CYCLES
 from dse.graph import Layer, Op, Task
-from dse.schedule import Direction, Loop, Node, Overlap, Repeat, Serial, Transfer, ceil_div
+from dse.schedule import (
+    Direction,
+    Loop,
+    Node,
+    Overlap,
+    Repeat,
+    Serial,
+    Transfer,
+    ceil_div,
+    pipelined,
+)
+
+_MASTER = AxiMaster(outstanding=16)
 
 
 def task_schedule(design: CaiHardware, task: Task) -> Node:
@@ -24,14 +36,13 @@ def task_schedule(design: CaiHardware, task: Task) -> Node:
         Loop("compute", ceil_div(cycles, sets * bands), depth=DEPTH_CYCLES[False])
         for cycles in _engine_cycles(design, task)
     )
-    one_set = _ping_pong(
-        bands,
+    stages = (
         _move(design, "input", "read", read_bytes / bands),
         Overlap(*engines),
         _move(design, "store", "write", write_bytes / (sets * bands)),
     )
     weights = [_move(design, "weights", "read", weight_bytes / sets)] if weight_bytes else []
-    return Repeat(sets, Serial(*weights, one_set))
+    return Repeat(sets, Serial(*weights, pipelined([(bands, stages)])))
 
 
 def useful_multiplies(design: CaiHardware, task: Task) -> float:
@@ -84,19 +95,5 @@ def _values_written(task: Task) -> int:
 
 def _move(design: CaiHardware, unit: str, direction: Direction, size_bytes: float) -> Transfer:
     word_bytes = design.port_bits // 8
-    return Transfer(
-        unit,
-        direction,
-        ceil_div(size_bytes, word_bytes * design.ports),
-        word_bytes,
-        blocks=design.ports,
-        ports=design.ports,
-        setup_cycles=BURST_SETUP_CYCLES,
-    )
-
-
-def _ping_pong(steps: int, load: Node, compute: Node, store: Node) -> Node:
-    if steps == 1:
-        return Serial(load, compute, store)
-    steady = Repeat(steps - 2, Overlap(load, compute, store))
-    return Serial(load, Overlap(load, compute), steady, Overlap(compute, store), store)
+    words = ceil_div(size_bytes, word_bytes * design.ports)
+    return _MASTER.transfer(unit, direction, words, word_bytes, ports=design.ports)

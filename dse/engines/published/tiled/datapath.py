@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from dse.engines.logic import AxiMaster
 from dse.engines.tiled.hardware import Size
 from dse.files.settings import Settings
 from dse.graph import Op
@@ -12,17 +13,7 @@ Cycles = Annotated[int, Field(ge=0, le=10**6)]
 Ports = Annotated[int, Field(ge=1, le=64)]
 
 
-class Master(Settings):
-    """An AXI master. The defaults were counted in RTL simulation of Vivado HLS 2018.2 code."""
-
-    # What a request costs beyond its words and the memory's latency.
-    setup_cycles: Cycles = 17
-    burst_words: int = Field(default=256, ge=1, le=256)
-    # Bursts of one request in flight. An adapter that is set to one still allows two.
-    outstanding: Size = 2
-
-
-class Mover(Master):
+class Mover(AxiMaster):
     """A loader or a store."""
 
     ports: Ports = 1
@@ -64,7 +55,7 @@ class WeightLoader(Mover):
     cache_bytes: int = Field(default=0, ge=0, le=2**30)
 
 
-class Tables(Master):
+class Tables(AxiMaster):
     """Values for each output channel, such as biases, that are read before a layer starts."""
 
     count: Size = 1
@@ -81,7 +72,7 @@ class Pointwise(Settings):
     store: MapMover
 
 
-class Unit(Master):
+class Unit(AxiMaster):
     """Hardware for one operator, which reads, computes and writes in turn on one port."""
 
     # What it takes at a time: a tile, a row or a plane of one channel, or a number of words.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import ceil
 
-from dse.engines.published.tiled.datapath import MapMover, Master, Mover
+from dse.engines.published.tiled.datapath import MapMover, Mover
 from dse.engines.published.tiled.hardware import PublishedHardware
 from dse.graph import Shape, Window
 from dse.schedule import Direction, Loop, Node, Overlap, Serial, Transfer, Wait
@@ -42,20 +42,6 @@ class Movement:
         return Loop(self.step.unit, steps, ii=cycles, depth=cycles)
 
 
-def request(
-    design: PublishedHardware, master: Master, unit: str, direction: Direction, words: float
-) -> Transfer:
-    return Transfer(
-        unit,
-        direction,
-        ceil(words),
-        design.word_bytes,
-        setup_cycles=master.setup_cycles,
-        burst_words=master.burst_words,
-        outstanding=master.outstanding,
-    )
-
-
 def load_inputs(design: PublishedHardware, source: Shape, window: Window, tile: Shape) -> Movement:
     """Return the load of the input under an output tile, for the tile's count of channels."""
     patch = Shape(tile.channels, window.span(0, tile.height), window.span(1, tile.width))
@@ -79,12 +65,9 @@ def load_weights(design: PublishedHardware, window: Window, inputs: int, outputs
     }[loader.request]
     outputs = design.planes(outputs) * design.channels_per_word
     words = inputs * outputs * window.taps / (design.values_per_word * loader.ports)
-    step = replace(
-        request(design, loader, "weights", "read", words / (passes * steps)),
-        blocks=loader.ports,
-        ports=loader.ports,
-        port=design.datapath.input.ports * loader.has_own_ports,
-    )
+    words = ceil(words / (passes * steps))
+    step = loader.transfer("weights", "read", words, design.word_bytes, ports=loader.ports)
+    step = replace(step, port=design.datapath.input.ports * loader.has_own_ports)
     # The copy covers every multiplier, with zeros for those that have no channel.
     copied = design.tn * design.tm * window.taps / loader.copied_per_cycle
     return Movement(loader, step, copied / (passes * steps), steps, passes)
@@ -114,7 +97,7 @@ def _move_patch(
     steps = ceil(rows / joined_rows)
     unit = "input" if direction == "read" else "store"
     step = replace(
-        request(design, mover, unit, direction, pixels / design.pixels_per_word),
+        mover.transfer(unit, direction, ceil(pixels / design.pixels_per_word), design.word_bytes),
         blocks=side_by_side,
         ports=min(mover.ports, ceil(side_by_side)),
     )

@@ -5,10 +5,10 @@ from math import ceil
 from typing import TypeAlias
 
 from dse.engines.published.tiled.hardware import PublishedHardware
-from dse.engines.published.tiled.movers import load_inputs, load_weights, request, store_outputs
+from dse.engines.published.tiled.movers import load_inputs, load_weights, store_outputs
 from dse.graph import Shape, Window
 from dse.schedule import NOTHING, Loop, Node, Overlap, Repeat, Serial, pieces, pipelined
-from dse.schedule.pipeline import Items
+from dse.schedule.pipeline import Items, in_turn
 
 # Control states around each step of a ping-pong, counted in RTL simulation.
 STEP_CYCLES = 2
@@ -100,7 +100,7 @@ def _overlapped(design: PublishedHardware, loops: Sequence[tuple[int, Sequence[I
     flat = [(outer * inner, stages) for outer, items in loops for inner, stages in items]
     if design.datapath.store_overlap == "layer":
         return pipelined(flat, STEP_CYCLES)
-    return Serial(*(Repeat(count, Serial(*stages)) for count, stages in flat))
+    return in_turn(flat)
 
 
 def _load(
@@ -140,9 +140,9 @@ def _compute(design: PublishedHardware, window: Window, tile: Shape) -> Node:
 def _load_tables(design: PublishedHardware, channels: int) -> Node:
     tables = design.datapath.tables
     values_per_word = 1 if tables.burst_words == 1 else design.word_bytes / tables.bytes_each
-    words = channels / values_per_word
-    read = request(design, tables, "weights", "read", words)
-    return Repeat(tables.count, Serial(read, Loop("weights", ceil(words))))
+    words = ceil(channels / values_per_word)
+    read = tables.transfer("weights", "read", words, design.word_bytes)
+    return Repeat(tables.count, Serial(read, Loop("weights", words)))
 
 
 def _pooled_banks(design: PublishedHardware) -> int:

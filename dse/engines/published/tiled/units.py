@@ -1,11 +1,9 @@
 """Operators with hardware of their own: narrow passes through memory that overlap nothing."""
 
-from dataclasses import replace
 from math import ceil
 
 from dse.engines.published.tiled.datapath import Unit
 from dse.engines.published.tiled.hardware import PublishedHardware
-from dse.engines.published.tiled.movers import request
 from dse.graph import Layer, Op, Shape
 from dse.schedule import Direction, Loop, Node, Repeat, Serial, Transfer
 
@@ -49,4 +47,4 @@ def _move(
     bursts = ceil(rows) if unit.piece in ("tile", "row") else 1
     words = rows / bursts * design.pitch(shape.width) / across / design.pixels_per_word
     name = "input" if direction == "read" else "store"
-    return replace(request(design, unit, name, direction, round(words, 6)), bursts=bursts)
+    return unit.transfer(name, direction, ceil(round(words, 6)), design.word_bytes, bursts)
