@@ -1,7 +1,7 @@
 """Assemble a graph layer by layer, checking each against the limits as it comes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -148,7 +148,13 @@ class GraphBuilder:
         return self.add(name, Op.REARRANGE, [source], shape, function="reorg", **fields)
 
     def detect(
-        self, name: str, source: Layer, kind: str, values: int, head: tuple[int, int, float]
+        self,
+        name: str,
+        source: Layer,
+        kind: str,
+        values: int,
+        head: tuple[int, int, float],
+        parameters: Callable[[], Parameters] | None = None,
     ) -> Layer:
         """Add a head of (anchors a cell, classes, scale_x_y) that reads `values` an anchor."""
         anchors, classes, _ = head
@@ -157,7 +163,9 @@ class GraphBuilder:
                 f"{anchors} anchors of {classes} classes need {anchors * values} channels, but "
                 f"the layer before gives {channels}. Correct its filters, or classes."
             )
-        return self.add(name, Op.DETECT, [source], function=kind, coefficients=head)
+        return self.add(
+            name, Op.DETECT, [source], function=kind, coefficients=head, parameters=parameters
+        )
 
     def global_pool(self, name: str, op: Op, source: Layer) -> Layer:
         channels, height, width = source.output_shape

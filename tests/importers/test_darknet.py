@@ -1,4 +1,5 @@
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,13 @@ from dse.files.errors import InputError
 from dse.graph import Op
 from dse.graph.executor.run import run_graph
 from dse.importers import load_model
-from dse.importers.darknet.network import ACTIVATIONS, NORMALIZERS
+from dse.importers.darknet.keys import check_unread_keys
+from dse.importers.darknet.layers import convert
+from dse.importers.darknet.network import ACTIVATIONS, NORMALIZERS, Network
+from dse.importers.darknet.sections import read_sections
+from dse.importers.darknet.weights import WeightsFile
+
+KNOWN = Path(__file__).with_name("darknet")
 
 NET = "[net]\nwidth=12\nheight=8\nchannels=4\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\npad=1\nactivation=linear\n"
@@ -157,3 +164,76 @@ def test_default_maxpool_rounds_up(tmp_path_factory, extent, size, stride):
     path.write_text(f"[net]\n[maxpool]\nsize={size}\nstride={stride}")
     windows = len(range(0, extent, stride))
     assert load_model(path, f"1x{extent}x{extent}").output_shapes == [(1, windows, windows)]
+
+
+@pytest.mark.parametrize("path", sorted(KNOWN.glob("*.cfg")), ids=lambda path: path.stem)
+def test_the_output_is_darknets(path):
+    graph, known = load_model(path), np.load(path.with_suffix(".npz"))
+    results = run_graph(graph, known["input"])
+    last = "leaky_0" if path.stem == "pj_last_route" else graph.outputs[-1]
+    assert last in graph.outputs
+    np.testing.assert_allclose(results[last], known["output"], atol=2e-4, rtol=1e-4)
+
+
+def compute(graph, x):
+    return run_graph(graph, np.float32(x).reshape(graph.input_shape))[graph.outputs[0]].ravel()
+
+
+LINEAR = "[activation]\nactivation=linear\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "factors", "expected"),
+    [
+        ("per_feature", [2, 3], [5, 10]),
+        ("per_channel", [1, 2, 3, 4], [4, 12]),
+        ("per_channel\nweights_normalization=relu", [1, -2, 3, 4], [1, 2]),
+        ("per_layer\nweights_normalization=softmax", [0, 5], [1, 2]),
+    ],
+)
+def test_a_shortcuts_trained_factors_are_applied(load, tmp_path, keys, factors, expected):
+    write_weights(tmp_path, factors)
+    graph = load(f"{LINEAR}[shortcut]\nfrom=0\nweights_type={keys}", shape="2x1x1")
+    assert compute(graph, [1, 2]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_alexeyabs_shortcut_adds_maps_of_other_sizes_as_they_lie(load, tmp_path):
+    write_weights(tmp_path, [])
+    graph = load(f"{LINEAR}[maxpool]\nstride=2\n[shortcut]\nfrom=0", shape="1x2x4")
+    assert compute(graph, range(8)).tolist() == [5 + 0, 7 + 1]
+
+
+def test_cbn_has_statistics_and_bin_output_drops_the_activation(load, tmp_path):
+    write_weights(tmp_path, [0, 2, 0, 1, -3])
+    body = "[conv]\nfilters=1\ncbn=1\nxnor=1\nbin_output=1\nactivation=relu\n"
+    assert compute(load(body, shape="1x1x2"), [5, -5]) == pytest.approx([-6, 6], rel=1e-4)
+    graph = load(body + "[route]\nlayers=-1", shape="1x1x2")
+    assert compute(graph, [5, -5]) == pytest.approx([0, 6], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("[maxpool]\nmaxpool_zero_nonmax=1", "maxpool_zero_nonmax=1: Darknet gives it one meaning"),
+        ("[softmax]\ntree=9k.tree", "tree=9k.tree"),
+        ("[region]\nclasses=1", "no 'softmax'"),
+        (f"{LINEAR}[shortcut]\nfrom=0\nalpha=.5", "alpha=.5"),
+        ("[maxpool]\nquantized=1", "unknown key 'quantized'"),
+    ],
+)
+def test_a_key_that_is_not_honoured_is_costed_but_refused_with_weights(
+    load, tmp_path, body, message
+):
+    assert load(body, shape="6x2x2").output_shapes == [(6, 2, 2)]
+    write_weights(tmp_path, [])
+    with pytest.raises(InputError, match=message):
+        load(body, shape="6x2x2")
+
+
+def test_every_key_of_the_published_networks_is_known(shared):
+    for path in (shared / "corpus/darknet").glob("*.cfg"):
+        sections = read_sections(path)
+        network = Network(sections, load_model(path).input_shape, WeightsFile(path.parent / "none"))
+        for section in sections[1:]:
+            network.results.append(convert(network, section))
+            check_unread_keys(section, is_trained=True)

@@ -6,12 +6,15 @@ from dse.graph import Layer, Parameters
 from dse.graph.executor.functions import Array, sigmoid
 from dse.graph.executor.reductions import softmax
 
+DARKNET_HEADS = ("yolo", "scaled_yolo", "region", "gaussian_yolo")
+
 
 def _darknet_head(layer: Layer, x: Array) -> Array:
     """Squash each anchor's x, y, objectness and classes; the width and height stay logarithms."""
     anchors, _, scale = layer.coefficients
     raw = x.reshape(int(anchors), -1, layer.input_shape.pixels)
-    decoded: Array = sigmoid(raw)
+    # A scaled head's convolution has squashed every value already.
+    decoded: Array = raw.copy() if layer.function == "scaled_yolo" else sigmoid(raw)
     # A Gaussian head follows each box value with its uncertainty.
     centre, size = ([0, 2], [4, 6]) if layer.function == "gaussian_yolo" else ([0, 1], [2, 3])
     decoded[:, centre] = decoded[:, centre] * scale - (scale - 1) / 2
@@ -56,6 +59,6 @@ def detect(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
     # YOLOv1's outputs are already its predictions, and a selection is left to the caller.
     if layer.function in ("detection", "select"):
         return inputs[0]
-    if layer.function in ("yolo", "region", "gaussian_yolo"):
+    if layer.function in DARKNET_HEADS:
         return _darknet_head(layer, inputs[0])
     raise KeyError(layer.function)

@@ -24,11 +24,20 @@ def _standardize(x: Array, epsilon: float = 1e-5) -> Any:
 
 
 def _local_response(
-    x: Array, size: float = 5, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+    x: Array,
+    size: float = 5,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1,
+    left_out: float = -1,
 ) -> Any:
+    """The square of the channel `left_out`, if there is one, is taken from every sum."""
     count = int(size)
     squares = np.pad(x * x, ((0, 0), ((count - 1) // 2, count // 2), (0, 0)))
-    return x / (bias + alpha * sliding_window_view(squares, count, axis=1).mean(-1)) ** beta
+    sums = sliding_window_view(squares, count, axis=1).sum(-1)
+    if 0 <= left_out < x.shape[1]:
+        sums -= x[:, [int(left_out)]] ** 2
+    return x / (bias + alpha * sums / count) ** beta
 
 
 # The arguments after the first are the layer's coefficients.

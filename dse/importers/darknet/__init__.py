@@ -19,10 +19,10 @@ def read(path: Path, input_shape: Shape | None = None) -> Graph:
     weights = WeightsFile(path.with_suffix(".weights"))
     with located(f"{path}: line {net.line}: [{net.kind}]"):
         shape = input_shape or Shape(*map(net.size, ("channels", "height", "width")))
-        network = Network(shape, weights)
+        network = Network(sections, shape, weights)
     for section in body:
         with located(f"{path}: line {section.line}: [{section.kind}]"):
             network.results.append(convert(network, section))
     weights.check_size()
     heads = [layer for layer in network.results if layer.op is Op.DETECT]
-    return network.builder.finish(path.stem, heads)
+    return network.builder.finish(path.stem, heads or [network.last])

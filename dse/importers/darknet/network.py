@@ -1,10 +1,12 @@
 """The graph so far, addressed as a cfg addresses it: by the index of a section."""
 
+from functools import cached_property
 from typing import Any
 
 from dse.files.errors import InputError, suggest
 from dse.graph import Layer, Op, Shape
 from dse.graph.builder import GraphBuilder
+from dse.importers.darknet.keys import refusal
 from dse.importers.darknet.sections import Section
 from dse.importers.darknet.weights import ConvArrays, WeightsFile
 
@@ -18,7 +20,8 @@ ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
     "hardtan": ("clip", (-1.0, 1.0)),
     "logistic": ("sigmoid", ()),
     "elu": ("elu", (1.0,)),
-    **{name: (name, ()) for name in ("tanh", "swish", "mish", "hard_mish", "gelu", "selu")},
+    "gelu": ("gelu_tanh", ()),
+    **{name: (name, ()) for name in ("tanh", "swish", "mish", "hard_mish", "selu")},
     **{name: (name, ()) for name in ("ramp", "loggy", "plse", "stair", "lhtan")},
 }
 # Activations that work across channels.
@@ -30,17 +33,18 @@ NORMALIZERS = {
 
 
 class Network:
-    def __init__(self, input_shape: Shape, weights: WeightsFile) -> None:
+    def __init__(self, sections: list[Section], input_shape: Shape, weights: WeightsFile) -> None:
+        self.net, *self.body = sections
         self.builder = GraphBuilder()
         self.weights = weights
-        self._input = self.builder.add("input", Op.INPUT, [], input_shape)
+        self.input = self.builder.add("input", Op.INPUT, [], input_shape)
         # The last layer of each section.
         self.results: list[Layer] = []
         self.conv_arrays: dict[int, ConvArrays] = {}
 
     @property
     def last(self) -> Layer:
-        return self.results[-1] if self.results else self._input
+        return self.results[-1] if self.results else self.input
 
     def name(self, role: str) -> str:
         return f"{role}_{len(self.results)}"
@@ -49,6 +53,21 @@ class Network:
         self, role: str, op: Op, source: Layer, shape: Shape | None = None, **fields: Any
     ) -> Layer:
         return self.builder.add(self.name(role), op, [source], shape, **fields)
+
+    def refuse(self, section: Section, key: str, reason: str) -> None:
+        """Refuse a setting that changes values but not the cost, if there are values."""
+        if self.weights.is_present:
+            raise refusal(section, key, reason)
+
+    @cached_property
+    def reread(self) -> set[int]:
+        """The indices of the sections that a route, shortcut or scaling reads."""
+        found = set()
+        for index, section in enumerate(self.body):
+            for key in {"layers", "from"} & set(section.options):
+                named = section.integers(key) if key == "layers" else [-1, section.integers(key)[0]]
+                found |= {other if other >= 0 else index + other for other in named}
+        return found
 
     def sources(self, section: Section, key: str) -> list[Layer]:
         return [self.results[index] for index in self.indices(section, key)]

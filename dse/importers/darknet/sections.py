@@ -1,11 +1,12 @@
 """The syntax of a cfg file: [sections] of key=value lines."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
-from dse.files.errors import InputError
+from dse.files.errors import InputError, suggest
 from dse.files.text import read_text
 from dse.graph.builder import check_layer_count
 from dse.importers.place import located
@@ -26,7 +27,7 @@ class Section:
     def text(self, key: str, default: object = None) -> str:
         self._asked.add(key)
         if key not in self.options and default is None:
-            self.check_spelling()
+            self.check_spelling(self.unread)
             raise InputError(f"'{key}' is missing. Add it.")
         return self.options.get(key, str(default))
 
@@ -43,11 +44,24 @@ class Section:
         text = self._matching(key, None, f"{_WHOLE}(,{_WHOLE})*,?", "whole numbers, with commas")
         return [int(item) for item in text.split(",") if item]
 
-    def check_spelling(self) -> None:
+    def reals(self, key: str) -> list[float]:
+        text = self._matching(key, None, f"{_REAL}(,{_REAL})*,?", "numbers, with commas")
+        return [float(item) for item in text.split(",") if item]
+
+    def choice(self, key: str, choices: Iterable[str], default: str) -> str:
+        if (text := self.text(key, default)) not in choices:
+            raise InputError(f"'{key}' cannot be '{text[:40]}'. {suggest(text, choices)}")
+        return text
+
+    @property
+    def unread(self) -> list[str]:
+        return [key for key in self.options if key not in self._asked]
+
+    def check_spelling(self, keys: Iterable[str]) -> None:
         """Darknet ignores unknown keys, so a slip in one that matters would change the network."""
         absent = self._asked - set(self.options)
-        for key in self.options:
-            if key not in self._asked and (near := get_close_matches(key, absent, 1, cutoff=0.8)):
+        for key in keys:
+            if near := get_close_matches(key, absent, 1, cutoff=0.8):
                 raise InputError(f"unknown key '{key}'. Did you mean '{near[0]}'?")
 
     def _matching(self, key: str, default: object, pattern: str, wanted: str) -> str:

@@ -23,11 +23,22 @@ def convolutional(network: Network, section: Section) -> Layer:
     shape = shape._replace(channels=filters)
     kernel_shape = (filters, source.output_shape.channels // groups, size, size)
     bias, statistics, kernel = _conv_arrays(network, section, kernel_shape)
-    loader = network.weights.kernel(kernel, None if statistics else bias)
+    if is_binary := bool(section.integer("xnor", 0)):
+        if groups > 1 or dilation > 1 or len({*stride}) > 1 or section.integer("antialiasing", 0):
+            network.refuse(section, "xnor", "Darknet computes it only for plain convolutions")
+        source = network.add("bits", Op.ACTIVATION, source, function="threshold", coefficients=(0,))
+    loader = network.weights.kernel(kernel, None if statistics else bias, is_binary)
     layer = network.builder.convolve(
         network.name("conv"), Op.CONV, source, shape, groups, window=window, parameters=loader
     )
-    return _blur(network, section, _finish(network, section, layer, bias, statistics))
+    layer = _normalize(network, layer, bias, statistics)
+    activation = section.text("activation", "logistic")
+    # Darknet drops the activation of a layer whose output it expects to be binarised next.
+    if section.integer("bin_output", 0) and is_binary:
+        activation = activation if len(network.results) in network.reread else "linear"
+    if activation != "linear":
+        layer = network.activate(section, layer, "logistic")
+    return _blur(network, section, layer)
 
 
 def deconvolutional(network: Network, section: Section) -> Layer:
@@ -42,17 +53,18 @@ def deconvolutional(network: Network, section: Section) -> Layer:
     layer = network.add(
         "deconv", Op.CONV_TRANSPOSE, network.last, shape, window=window, parameters=loader
     )
-    return _finish(network, section, layer, bias, statistics)
+    return network.activate(section, _normalize(network, layer, bias, statistics), "logistic")
 
 
 def connected(network: Network, section: Section) -> Layer:
     outputs = section.size("output")
     bias = network.weights.take(outputs)
-    kernel = network.weights.take(outputs, network.last.output_shape.size)
+    inputs, is_flipped = network.last.output_shape.size, network.weights.flips_dense_layers
+    kernel = network.weights.take(outputs, inputs, is_flipped=is_flipped)
     statistics = _statistics(network, section, outputs)
     loader = network.weights.kernel(kernel, None if statistics else bias)
     layer = network.add("connected", Op.DENSE, network.last, Shape(outputs), parameters=loader)
-    return _finish(network, section, layer, bias, statistics)
+    return network.activate(section, _normalize(network, layer, bias, statistics), "logistic")
 
 
 def batchnorm(network: Network, section: Section) -> Layer:
@@ -63,17 +75,20 @@ def batchnorm(network: Network, section: Section) -> Layer:
 
 def pool(op: Op, network: Network, section: Section) -> Layer:
     source = network.last
-    if section.integer("maxpool_depth", 0):
+    is_max = op is Op.MAX_POOL
+    if is_max and section.integer("maxpool_depth", 0):
         shape = source.output_shape._replace(channels=section.size("out_channels", 1))
         depth = divided(source.output_shape.channels, shape.channels, "out_channels")
         view = (1, depth, shape.size)
         return network.add("maxpool", Op.REDUCE, source, shape, function="max", view=view)
     size = section.size("size", section.size("stride", 1))
     both_sides = _pixels(section, size - 1)
-    stride = (1, 1) if section.integer("antialiasing", 0) else _strides(section)
+    is_blurred = is_max and section.integer("antialiasing", 0)
+    stride = (1, 1) if is_blurred else _strides(section)
     window = Window((size, size), stride, padding=(both_sides // 2,) * 2)
     shape = window.swept(source.output_shape, (both_sides,) * 2)
-    return _blur(network, section, network.add(op.value, op, source, shape, window=window))
+    layer = network.add(op.value, op, source, shape, window=window)
+    return _blur(network, section, layer) if is_blurred else layer
 
 
 def _strides(section: Section) -> tuple[int, int]:
@@ -94,13 +109,16 @@ def _pixels(section: Section, default: int) -> int:
 
 def _conv_arrays(network: Network, section: Section, shape: tuple[int, ...]) -> ConvArrays:
     """Take a convolution's bias, statistics and kernel, or borrow those of `share_index`."""
+    is_flipped = bool(section.integer("flipped", 0))
+    is_normalized = section.integer("batch_normalize", 0) | section.integer("cbn", 0)
     if "share_index" in section.options:
         arrays = network.conv_arrays.get(network.indices(section, "share_index")[0])
         if arrays is None or arrays[2].shape != shape:
             raise InputError("'share_index' names no convolution of this size. Correct it.")
     else:
-        bias, statistics = network.weights.take(shape[0]), _statistics(network, section, shape[0])
-        arrays = bias, statistics, network.weights.take(*shape)
+        bias = network.weights.take(shape[0])
+        statistics = network.weights.take(3, shape[0]) if is_normalized else None
+        arrays = bias, statistics, network.weights.take(*shape, is_flipped=is_flipped)
     network.conv_arrays[len(network.results)] = arrays
     return arrays
 
@@ -110,22 +128,12 @@ def _statistics(network: Network, section: Section, channels: int) -> StoredArra
 
 
 def _normalize(
-    network: Network, source: Layer, bias: StoredArray, statistics: StoredArray
+    network: Network, source: Layer, bias: StoredArray, statistics: StoredArray | None
 ) -> Layer:
+    if not statistics:
+        return source
     loader = network.weights.batch_norm(bias, statistics)
     return network.add("bn", Op.BATCH_NORM, source, parameters=loader)
-
-
-def _finish(
-    network: Network,
-    section: Section,
-    layer: Layer,
-    bias: StoredArray,
-    statistics: StoredArray | None,
-) -> Layer:
-    if statistics:
-        layer = _normalize(network, layer, bias, statistics)
-    return network.activate(section, layer, "logistic")
 
 
 def _blur(network: Network, section: Section, source: Layer) -> Layer:

@@ -29,6 +29,7 @@ def add_functions(build, x, other, vector):
         build.combine(name, Op.ELEMENTWISE, x, other, function=name)
     for name in NORMALIZATIONS:
         build.add(name, Op.NORMALIZE, [x], function=name, view=(2, 35, 6))
+    build.add("darknet", Op.NORMALIZE, [x], function="lrn", coefficients=(3, 0.1, 0.75, 2, 1))
     for name in REDUCTIONS:
         coefficients = COEFFICIENTS.get(name, ())
         shape = SHAPE._replace(channels=2 if coefficients else 1)
@@ -56,7 +57,7 @@ def add_the_rest(build, x, other):
     build.add("pad", Op.REARRANGE, [x], Shape(14, 8, 8), **padding)
     build.concat("join", [build.split("half", x, 2, 1), x])
     build.add("levels", Op.QUANTIZE, [x], coefficients=(0.25, 0.0, 0.75))
-    for kind, anchors in {"yolo": 2, "region": 2, "gaussian_yolo": 1}.items():
+    for kind, anchors in {"yolo": 2, "scaled_yolo": 2, "region": 2, "gaussian_yolo": 1}.items():
         build.detect(kind, x, kind, 14 // anchors, (anchors, 2, 1.05))
     build.add("detection", Op.DETECT, [x], function="detection")
     build.add(

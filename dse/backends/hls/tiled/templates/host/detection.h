@@ -18,6 +18,14 @@ inline void yolo(const Arrays &in, Array &out, double anchors, double, double sc
     });
 }
 
+// Darknet's new_coords: the convolution has squashed every value already.
+inline void scaled_yolo(const Arrays &in, Array &out, double anchors, double, double scale) {
+    const int values = out.shape.channels / int(anchors);
+    out.fill([&](int c, int y, int x) {
+        return c % values < 2 ? in[0].at(c, y, x) * scale - (scale - 1) / 2 : in[0].at(c, y, x);
+    });
+}
+
 // Each box value is followed by its uncertainty.
 inline void gaussian_yolo(const Arrays &in, Array &out, double anchors, double classes, double scale) {
     yolo(in, out, anchors, classes, scale, 2);

@@ -78,11 +78,12 @@ inline Line positive_share(const Line &x) {
     return mapped(x, [&](double v) { return unary::relu(v) / sum; });
 }
 
-inline Line lrn(const Line &x, double size = 5, double alpha = 1e-4, double beta = 0.75, double bias = 1) {
+inline Line lrn(const Line &x, double size = 5, double alpha = 1e-4, double beta = 0.75, double bias = 1,
+                double left_out = -1) {
     const int count = int(size), length = int(x.size());
     Line y = x;
     for (int at = 0; at < length; at++) {
-        double sum = 0;
+        double sum = 0 <= left_out && left_out < length ? -std::pow(x[int(left_out)], 2) : 0;
         for (int near = std::max(at - (count - 1) / 2, 0); near <= std::min(at + count / 2, length - 1); near++)
             sum += x[near] * x[near];
         y[at] /= std::pow(bias + alpha * sum / count, beta);
