@@ -96,7 +96,9 @@ class Sample:
         """The size alone, which is far quicker to find than the time."""
         design = self.design.sized_for(self._prepared, platform)
         counts = used_resources(design, self._prepared, platform).counts()
-        return {name: counts[name.replace("bram36", "ram_blocks")] for name in get_args(Size)}
+        return {
+            name: float(counts[name.replace("bram36", "ram_blocks")]) for name in get_args(Size)
+        }
 
     @cached_property
     def _prepared(self) -> Graph:

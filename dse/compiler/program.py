@@ -44,7 +44,7 @@ class Call:
     """One run of the kernel. It names tensors by their layers."""
 
     job: Job
-    cut: Tiling
+    cut: Tiling[int]
     # The task's layer, those fused after it, and the cancelled quantisers whose clamps follow.
     layers: tuple[Layer, ...]
     source: str
@@ -78,7 +78,9 @@ class Step:
         return self.calls[0].targets if self.calls else (self.target,)
 
 
-def task_calls(graph: Graph, task: Task, cuts: list[tuple[Job, Tiling]], lanes: int) -> list[Call]:
+def task_calls(
+    graph: Graph, task: Task, cuts: list[tuple[Job, Tiling[int]]], lanes: int
+) -> list[Call]:
     head, target = task.layer, task.layers[-1].name
     layers = (head, *task.fused, *clamps_after(graph, target))
     if head.op in JOINS:

@@ -1,7 +1,7 @@
 """What an engine tells the rest of dse."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
@@ -15,11 +15,13 @@ from dse.graph.passes import PASSES, apply_passes
 from dse.hardware import Chip, Platform
 from dse.hardware.platform import Amount, ClockMhz
 from dse.hardware.resources import Resources
-from dse.schedule import Number, Work
+from dse.schedule import Condition, Number, Numbers, Work
 from dse.schedule.timing import Timing, shared_timing
 
 # How one task is laid on the hardware, such as its tile sizes.
-LayerMapping: TypeAlias = dict[str, Number]
+LayerMapping: TypeAlias = Mapping[str, Number]
+# The mappings among which a task may choose: entry i of every array makes up one.
+Candidates: TypeAlias = dict[str, Numbers]
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,11 @@ class Design(Settings, ABC):
         """Return a phrase for each fixed memory that a prepared graph overflows."""
         return []
 
-    def mappings(self, task: Task) -> LayerMapping:
-        """Return the task's candidate mappings, one entry of each array for each candidate."""
+    def mappings(self, task: Task) -> Candidates:
+        """Return the task's candidate mappings, if it has a choice."""
         return {}
 
-    def holds(self, task: Task, mapping: LayerMapping) -> Number:
+    def holds(self, task: Task, mapping: LayerMapping) -> Condition:
         """Return whether the buffers hold this mapping. They must hold at least one."""
         return True
 
@@ -126,7 +128,7 @@ class Design(Settings, ABC):
         """
         return []
 
-    def is_buildable(self) -> Number:
+    def is_buildable(self) -> Condition:
         """Return whether the combination of searched values makes sense."""
         return True
 
@@ -141,7 +143,7 @@ class Design(Settings, ABC):
         """Yield the keys and their values. Pydantic would add what properties have cached."""
         return ((key, getattr(self, key)) for key in type(self).model_fields)
 
-    def replace(self, **changes: Number) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return a copy with these keys changed and not checked, so that they may be arrays."""
         copy = self.model_copy(update=changes)
         for cached in vars(copy).keys() - type(self).model_fields.keys():

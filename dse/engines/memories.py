@@ -7,7 +7,7 @@ import numpy as np
 
 from dse.hardware import Chip
 from dse.hardware.resources import Resources
-from dse.schedule import Number, ceil_div
+from dse.schedule import Number, ceil_div, minimum, where
 
 # The (depth, width) shapes of the smallest block, with one read and one write port, by the size of
 # the chip's block (Yosys memory libraries; Intel Quartus help). Two 18 Kb blocks make a 36 Kb one.
@@ -42,8 +42,7 @@ class Buffer:
             bank = Resources(lut=rows * self.bits * _LUTRAM_LUTS_PER_BIT)
         else:
             bank = Resources(ram_blocks=ram_blocks(self.depth, self.bits, chip))
-        count: float = self.banks * self.copies
-        return bank * count
+        return bank * (self.banks * self.copies)
 
 
 def ram_blocks(depth: Number, bits: Number, chip: Chip) -> Number:
@@ -53,14 +52,15 @@ def ram_blocks(depth: Number, bits: Number, chip: Chip) -> Number:
     side. On UltraScale a deep memory may instead be cut into columns of different shapes.
     """
     shapes = _BLOCK_SHAPES[chip.ram_block_kbit]
-    blocks = bits * 2 ** np.ceil(np.log2(depth)) / shapes[-1][0]
+    blocks: Number = bits * 2 ** np.ceil(np.log2(depth)) / shapes[-1][0]
     for shape_depth, shape_bits in reversed(shapes):
-        blocks = np.where(depth <= shape_depth, ceil_div(bits, shape_bits), blocks)
+        blocks = where(depth <= shape_depth, ceil_div(bits, shape_bits), blocks)
     if chip.dsp_type == "dsp48e2":
-        columns, bits_left = 0, bits
+        columns: Number = 0
+        bits_left = bits
         for shape_depth, shape_bits in shapes[1:]:
-            count, bits_left = divmod(bits_left, shape_bits)
+            count, bits_left = bits_left // shape_bits, bits_left % shape_bits
             columns = columns + count * ceil_div(depth, shape_depth)
         may_cut = (depth > 2048) & (np.log2(depth) % 1 != 0)
-        blocks = np.where(may_cut, np.minimum(blocks, columns), blocks)
-    return blocks[()] / (2 if chip.ram_block_kbit == 36 else 1)
+        blocks = where(may_cut, minimum(blocks, columns), blocks)
+    return blocks / (2 if chip.ram_block_kbit == 36 else 1)

@@ -6,7 +6,7 @@ from operator import and_, sub
 from typing import Self
 
 from dse.hardware import Chip
-from dse.hardware.arithmetic import Number
+from dse.hardware.arithmetic import Condition, Number
 from dse.hardware.platform import Shell
 
 LABELS = {"dsp": "DSP", "ram_blocks": "BRAM", "uram": "URAM", "lut": "LUT", "ff": "FF"}
@@ -28,6 +28,10 @@ class Resources:
     def counts(self) -> dict[str, Number]:
         return {name: getattr(self, name) for name in LABELS}
 
+    def plain_counts(self) -> dict[str, float]:
+        """Return one design's counts as Python's numbers, whole where they can be."""
+        return {name: float(n) if n % 1 else int(n) for name, n in self.counts().items()}
+
     def __add__(self, other: "Resources") -> "Resources":
         return Resources(*map(_plus, self.counts().values(), other.counts().values()))
 
@@ -39,7 +43,7 @@ class Resources:
             *(0 if _is_none(count) else count * copies for count in self.counts().values())
         )
 
-    def within(self, budget: "Resources") -> Number:
+    def within(self, budget: "Resources") -> Condition:
         """Return whether every count is at most the budget's."""
         return reduce(and_, (excess <= 0 for excess in (self - budget).counts().values()))
 

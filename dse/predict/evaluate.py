@@ -50,7 +50,7 @@ def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = 
         if layer.inputs
     )
     used = used_resources(design, graph, platform)
-    whole = Resources(*(int(n) if n % 1 == 0 else float(n) for n in used.counts().values()))
+    whole = Resources(**used.plain_counts())
     return Result(source, platform, design, method, layers, float(frame_ms(costs)), whole)
 
 
@@ -75,8 +75,8 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
     work, layer = step.work, step.task.layer
     formula = Formula(timing)
     reader = Simulator(timing) if method == "event" else formula
-    cycles = math.ceil(round(reader.cycles(work.fabric), 3))
-    hosted_cycles = max(0, reader.cycles(work.hosted) - cycles) if work.hosted else 0
+    cycles = math.ceil(round(float(reader.cycles(work.fabric)), 3))
+    hosted_cycles = max(0, float(reader.cycles(work.hosted)) - cycles) if work.hosted else 0
     host_ms = work.host_ms + timing.milliseconds(hosted_cycles)
     waits_ms = _waits_ms(work, formula, cycles + round(hosted_cycles))
     macs = sum(layer.macs for layer in step.task.layers) if work.runs_on == "fabric" else 0
@@ -89,15 +89,15 @@ def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> La
         host_ms=float(host_ms),
         time_ms=float(timing.milliseconds(cycles) + host_ms),
         waits_ms=tuple(waits_ms.items()),
-        multiplies=macs if work.multiplies is None else work.multiplies,
-        read_bytes=round(moved_bytes(work.fabric, "read") + work.host_read_bytes),
-        write_bytes=round(moved_bytes(work.fabric, "write") + work.host_write_bytes),
+        multiplies=macs if work.multiplies is None else float(work.multiplies),
+        read_bytes=round(float(moved_bytes(work.fabric, "read") + work.host_read_bytes)),
+        write_bytes=round(float(moved_bytes(work.fabric, "write") + work.host_write_bytes)),
     )
 
 
 def _waits_ms(work: Work, formula: Formula, cycles: int) -> dict[str, float]:
     split = formula.critical_cycles(work.whole)
-    split["contention"] += cycles - split.total()
+    split["contention"] = split.get("contention", 0) + (cycles - sum(split.values()))
     waits_ms = {unit: formula.timing.milliseconds(n) for unit, n in split.items() if n >= 1}
     if work.host_ms:
         waits_ms["host"] = work.host_ms

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dse.engines import Design, LayerMapping
+from dse.engines.design import Candidates
 from dse.graph import Graph, Task
 from dse.hardware import Platform
-from dse.schedule import Number, Work, moved_bytes
+from dse.schedule import Condition, Number, Work, moved_bytes
 from dse.schedule.formula import Formula
 
 
@@ -77,7 +78,7 @@ def _work(design: Design, task: Task, platform: Platform, mapping: LayerMapping)
     return Work("in place") if task.layer.in_place else design.work(task, platform, mapping)
 
 
-def _held_mappings(design: Design, task: Task) -> tuple[LayerMapping, Number]:
+def _held_mappings(design: Design, task: Task) -> tuple[Candidates, Condition]:
     """The candidates that some design of the array holds, and which designs hold each."""
     candidates = {} if task.layer.in_place else design.mappings(task)
     if not candidates:
@@ -85,9 +86,8 @@ def _held_mappings(design: Design, task: Task) -> tuple[LayerMapping, Number]:
     count = len(next(iter(candidates.values())))
     is_held = np.ones(count, bool) & design.holds(task, candidates)
     wanted = is_held.reshape(-1, count).any(axis=0)
-    return {key: np.asarray(column)[wanted] for key, column in candidates.items()}, is_held[
-        ..., wanted
-    ]
+    kept = {key: np.asarray(column)[wanted] for key, column in candidates.items()}
+    return kept, is_held[..., wanted]
 
 
 def _best_mapping(design: Design, task: Task, platform: Platform) -> LayerMapping:

@@ -153,7 +153,7 @@ class Result:
     def resource_counts(self) -> dict[str, float]:
         """The resources under the names that the chip's vendor gives them."""
         ram_key = "bram36" if self.platform.chip.ram_block_kbit == 36 else "ram_blocks"
-        counts = self.resources.counts()
+        counts = self.resources.plain_counts()
         return {ram_key if key == "ram_blocks" else key: counts[key] for key in counts}
 
     @property

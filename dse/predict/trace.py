@@ -57,7 +57,7 @@ def _frame_spans(result: Result) -> Iterator[tuple[str, str, float, float]]:
             )
         for unit, start, end in found:
             yield unit, name, now_us + start / clock_mhz, now_us + end / clock_mhz
-        host_us = 1000 * step.work.host_ms
+        host_us = 1000 * float(step.work.host_ms)
         now_us += 1000 * costs[name].time_ms - host_us
         if host_us:
             start_us = max(now_us, host_free_us) if step.work.host_in_background else now_us

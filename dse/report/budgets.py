@@ -8,8 +8,10 @@ from dse.report.style import BAR_LABELS, BLUE, GREY, RED
 
 
 def resource_bars(result: Result) -> Section:
-    chip = Resources.of(result.platform.chip).counts()
-    used = {key: count for key, count in result.resources.counts().items() if count and chip[key]}
+    chip = Resources.of(result.platform.chip).plain_counts()
+    used = {
+        key: count for key, count in result.resources.plain_counts().items() if count and chip[key]
+    }
     percents = [100 * count / chip[key] for key, count in used.items()]
     figure = _bars(
         [LABELS[key] for key in used],
@@ -25,10 +27,10 @@ def power_bars(result: Result) -> Section:
     power, clock_mhz = result.platform.power, result.design.clock_mhz
     added = (result.resources - Resources.of(result.platform.shell)).counts()
     watts = {
-        LABELS[key]: fabric_w(power, Resources(**{key: count}), clock_mhz)
+        LABELS[key]: float(fabric_w(power, Resources(**{key: count}), clock_mhz))
         for key, count in added.items()
     }
-    watts["DRAM traffic"] = dram_mj(power, result.traffic_bytes) / result.latency_ms
+    watts["DRAM traffic"] = float(dram_mj(power, result.traffic_bytes)) / result.latency_ms
     watts = {"Board": result.power_w - sum(watts.values())} | {k: w for k, w in watts.items() if w}
     labels = [f"{value:.2f} W" for value in watts.values()]
     figure = _bars(list(watts), list(watts.values()), labels, [GREY] + [BLUE] * len(watts))

@@ -1,6 +1,16 @@
 """What hardware does for a layer, as a small tree that the formula and the simulation both read."""
 
-from dse.hardware.arithmetic import Number, ceil_div, maximum, minimum, total, where
+from dse.hardware.arithmetic import (
+    Condition,
+    Number,
+    Numbers,
+    ceil_div,
+    largest,
+    maximum,
+    minimum,
+    total,
+    where,
+)
 from dse.schedule.dataflow import Dataflow, Fifo, Process
 from dse.schedule.nodes import (
     NOTHING,
@@ -22,6 +32,7 @@ from dse.schedule.pipeline import pieces, pipelined
 
 __all__ = [
     "NOTHING",
+    "Condition",
     "Dataflow",
     "Direction",
     "Exchange",
@@ -29,6 +40,7 @@ __all__ = [
     "Loop",
     "Node",
     "Number",
+    "Numbers",
     "Overlap",
     "Place",
     "Process",
@@ -38,6 +50,7 @@ __all__ = [
     "Wait",
     "Work",
     "ceil_div",
+    "largest",
     "leaves",
     "maximum",
     "minimum",

@@ -6,10 +6,10 @@ Stepping from one such change to the next costs the same for any size of frame.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 from dse.files.errors import InfeasibleError
-from dse.hardware.arithmetic import Number, maximum
+from dse.hardware.arithmetic import Number, largest
 from dse.schedule.nodes import Loop, Overlap, Transfer
 
 # A FIFO passes a word every cycle only with two places to spare: one written while one is read.
@@ -58,7 +58,7 @@ class Dataflow(Overlap):
         needed: dict[Fifo, Number] = {}
         for process in self.processes:
             inputs = [fifo for fifo in self.fifos if fifo.reader is process]
-            latest = reduce(maximum, (behind[fifo.writer] for fifo in inputs), 0)
+            latest = largest([0, *(behind[fifo.writer] for fifo in inputs)])
             needed |= {fifo: latest - behind[fifo.writer] + SPARE_WORDS for fifo in inputs}
             behind[process] = latest + process.lag
         return needed
@@ -67,9 +67,9 @@ class Dataflow(Overlap):
 class Flow:
     """The state of one design's dataflow: the trips that each process has made."""
 
-    def __init__(self, dataflow: Dataflow, unhindered_cycles: Mapping[Process, float]) -> None:
+    def __init__(self, dataflow: Dataflow, unhindered_cycles: Mapping[Process, Number]) -> None:
         self._dataflow = dataflow
-        self._top_rates = {p: dataflow.trips(p) / n for p, n in unhindered_cycles.items()}
+        self._top_rates = {p: float(dataflow.trips(p) / n) for p, n in unhindered_cycles.items()}
         self._made = dict.fromkeys(dataflow.processes, 0.0)
         self._rounding = 1e-12 * max(map(dataflow.trips, dataflow.processes))
 
@@ -105,7 +105,7 @@ class Flow:
         for process, rate in rates.items():
             for mark in (process.lag, self._dataflow.words, self._dataflow.trips(process)):
                 if rate and not self._has_made(process, mark):
-                    yield (mark - self._made[process]) / rate
+                    yield float(mark - self._made[process]) / rate
         for fifo in self._dataflow.fifos:
             growth = rates[fifo.writer] * self._is_writing(fifo.writer)
             growth -= rates[fifo.reader] * self._is_reading(fifo.reader)
@@ -140,5 +140,5 @@ class Flow:
     def _is_done(self, process: Process) -> bool:
         return self._has_made(process, self._dataflow.trips(process))
 
-    def _has_made(self, process: Process, trips: float) -> bool:
+    def _has_made(self, process: Process, trips: Number) -> bool:
         return bool(self._made[process] >= trips - self._rounding)

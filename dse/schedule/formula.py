@@ -3,7 +3,7 @@
 The result equals the simulation's where nothing contends, and is a lower bound on it elsewhere.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from functools import reduce
 from itertools import combinations
@@ -21,6 +21,7 @@ from dse.schedule import (
     Repeat,
     Transfer,
     Wait,
+    largest,
     maximum,
     minimum,
     total,
@@ -44,13 +45,13 @@ class Formula:
             self._cycles[node] = self._fold(node)
         return self._cycles[node]
 
-    def critical_cycles(self, node: Node) -> Counter[str]:
+    def critical_cycles(self, node: Node) -> dict[str, float]:
         """Split one design's cycles among the units that the layer is waiting for."""
-        split: Counter[str] = Counter()
+        split: dict[str, Number] = defaultdict(float)
         self._blame(node, 1, split)
-        return split
+        return {unit: float(cycles) for unit, cycles in split.items()}
 
-    def _blame(self, node: Node, count: Number, split: Counter[str]) -> None:
+    def _blame(self, node: Node, count: Number, split: dict[str, Number]) -> None:
         if isinstance(node, Wait | Loop | Transfer | Exchange):
             split[node.unit] += count * self.cycles(node)
         elif isinstance(node, Overlap) and node.children:
@@ -86,13 +87,13 @@ class Formula:
 
     def _overlap_cycles(self, node: Overlap) -> Number:
         """The slowest stage, or the busiest link that several stages share."""
-        slowest = reduce(maximum, map(self.cycles, node.children))
+        slowest = largest(map(self.cycles, node.children))
         users = [self._links(stage) for stage in node.children if stage.uses_memory]
         contended = {link for pair in combinations(users, 2) for link in pair[0] & pair[1]}
         shared = [self._busy_cycles(node, link) for link in contended]
         if not shared:
             return slowest
-        busiest = reduce(maximum, shared)
+        busiest = largest(shared)
         first_word_cycles = reduce(minimum, self.timing.latency_cycles.values())
         return maximum(slowest, busiest + first_word_cycles * (busiest > 0))
 
@@ -130,10 +131,9 @@ def dataflow_cycles(dataflow: Dataflow, unhindered: Mapping[Process, Number]) ->
     backward = [(reader, writer) for writer, reader in forward]
     fill = _ramps(dataflow, dataflow.processes, forward, unhindered)
     drain = _ramps(dataflow, dataflow.processes[::-1], backward, unhindered)
-    cycles = reduce(maximum, (fill[p] + unhindered[p] + drain[p] for p in dataflow.processes))
+    cycles = largest(fill[p] + unhindered[p] + drain[p] for p in dataflow.processes)
     margins = [fifo.depth - depth for fifo, depth in dataflow.needed_depths.items()]
-    least = reduce(minimum, margins, 0)
-    if not np.ndim(cycles + least) and least < 0:
+    if not any(map(np.ndim, [cycles, *margins])) and any(margin < 0 for margin in margins):
         list(Flow(dataflow, unhindered).phases())
     return cycles
 
@@ -157,7 +157,7 @@ def _ramps(
         for feeder in feeders[process]:
             lead |= {p: maximum(lead.get(p, 0), trips) for p, trips in leads[feeder].items()}
         arrivals = (starts[p] + minimum(unhindered[p], n * paces[p]) for p, n in lead.items())
-        starts[process] = reduce(maximum, arrivals, 0)
+        starts[process] = largest([0, *arrivals])
         slower = {p: trips for p, trips in lead.items() if np.any(paces[p] > paces[process])}
         leads[process] = {p: trips + process.lag for p, trips in {process: 0, **slower}.items()}
     return starts

@@ -7,7 +7,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 import simpy
 
-from dse.schedule import Dataflow, Exchange, Loop, Node, Overlap, Process, Repeat, Transfer, Wait
+from dse.schedule import (
+    Dataflow,
+    Exchange,
+    Loop,
+    Node,
+    Number,
+    Overlap,
+    Process,
+    Repeat,
+    Transfer,
+    Wait,
+)
 from dse.schedule.dataflow import Flow
 from dse.schedule.timing import Link, Timing
 
@@ -60,16 +71,19 @@ class Simulator:
     def _is_recording(self) -> bool:
         return len(self.spans) < self._max_spans
 
+    def _wait(self, cycles: Number) -> simpy.Event:
+        return self._env.timeout(float(cycles))
+
     def _walk(self, node: Node) -> Events:
         match node:
             case Wait() | Loop():
-                yield self._env.timeout(node.cycles)
+                yield self._wait(node.cycles)
             case Transfer():
                 yield from self._transfer(node)
             case Repeat():
                 yield from self._run(node.body, int(node.count))
             case Exchange():
-                yield self._env.timeout(self._timing.exchange_cycles(node))
+                yield self._wait(self._timing.exchange_cycles(node))
             case Dataflow():
                 yield from self._dataflow(node)
             case Overlap():
@@ -81,12 +95,12 @@ class Simulator:
     def _transfer(self, transfer: Transfer) -> Events:
         route = self._timing.route(transfer)
         if self._masters == 1:
-            yield self._env.timeout(self._timing.transfer_cycles(transfer, route))
+            yield self._wait(self._timing.transfer_cycles(transfer, route))
             return
-        master_done = self._env.timeout(self._timing.master_cycles(transfer))
-        yield self._env.timeout(self._timing.latency_cycles[transfer.direction])
+        master_done = self._wait(self._timing.master_cycles(transfer))
+        yield self._wait(self._timing.latency_cycles[transfer.direction])
         rates = route.cycles_per_byte.items()
-        served = [self._links[link].serve(transfer.bytes * rate) for link, rate in rates]
+        served = [self._links[link].serve(float(transfer.bytes * rate)) for link, rate in rates]
         yield self._env.all_of([master_done, *served])
 
     def _dataflow(self, dataflow: Dataflow) -> Events:
@@ -101,7 +115,7 @@ class Simulator:
             self.spans += [Span(unit, start, end + late) for unit, start, end in loops]
 
     def _overlap(self, overlap: Overlap) -> Events:
-        # The branch that forks is one master already, and the last stage to end hands that back.
+        # The branch that forks is one master already, and goes on as the last stage to end.
         extra_masters = max(0, sum(stage.uses_memory for stage in overlap.children) - 1)
         self._masters += extra_masters
 

@@ -1,19 +1,29 @@
 """What a transfer costs on one memory system at one clock: the rules that both readers share."""
 
 from collections.abc import Hashable
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dse.files.errors import InputError
 from dse.hardware import HostLink, Memory
-from dse.schedule import Direction, Exchange, Number, Transfer, ceil_div, maximum, minimum, total
+from dse.schedule import (
+    Direction,
+    Exchange,
+    Number,
+    Numbers,
+    Transfer,
+    ceil_div,
+    largest,
+    maximum,
+    minimum,
+    total,
+)
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
-_RouteTable: TypeAlias = tuple[list[Link], NDArray[np.float64]]
+_RouteTable: TypeAlias = tuple[list[Link], Numbers]
 
 
 class Route(NamedTuple):
@@ -72,13 +82,16 @@ class Timing:
 
     def route(self, transfer: Transfer) -> Route:
         """Return the links on a transfer's way. Few routes differ, so each is worked out once."""
-        is_array = isinstance(transfer.ports, np.ndarray)
-        most_ports = int(transfer.ports.max() if is_array else transfer.ports)
+        ports = transfer.ports
+        most_ports = int(ports.max() if isinstance(ports, np.ndarray) else ports)
         key = (transfer.direction, transfer.word_bytes, transfer.port, most_ports)
         if key not in self._routes:
             self._routes[key] = self._routes_by_ports(transfer, most_ports)
         links, table = self._routes[key]
-        rates = table[:, transfer.ports.astype(int) - 1] if is_array else table[:, -1].tolist()
+        if isinstance(ports, np.ndarray):
+            rates = table[:, ports.astype(int) - 1]
+        else:
+            rates = table[:, -1].tolist()
         return Route(dict(zip(links, rates, strict=False)), rates[-1])
 
     def transfer_cycles(self, transfer: Transfer, route: Route) -> Number:
@@ -98,7 +111,7 @@ class Timing:
         time_us = total(each_us)
         if link.duplex_gb_s:
             both_us = total(n for sizes, _ in ways for n in sizes) / (1000 * link.duplex_gb_s)
-            time_us = minimum(time_us, reduce(maximum, each_us, both_us))
+            time_us = minimum(time_us, largest([both_us, *each_us]))
         return time_us * self.clock_mhz
 
     def _routes_by_ports(self, transfer: Transfer, most_ports: int) -> _RouteTable:
@@ -106,7 +119,7 @@ class Timing:
         counts = np.arange(1, most_ports + 1)
         port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
         path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
-        rates: dict[Link, Number] = {"dram": np.full(most_ports, self.dram_cycles_per_byte)}
+        rates: dict[Link, Numbers] = {"dram": np.full(most_ports, self.dram_cycles_per_byte)}
         for index in range(most_ports):
             share = (index < counts) / counts
             port = (transfer.port + index) % len(self.memory.ports)
@@ -125,7 +138,7 @@ class Timing:
             key=lambda limit: limit[1] - limit[0],
         )
 
-    def _beats_per_word(self, transfer: Transfer) -> Number:
+    def _beats_per_word(self, transfer: Transfer) -> int:
         return ceil_div(8 * transfer.word_bytes, self.memory.port_bits)
 
 

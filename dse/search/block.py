@@ -1,7 +1,7 @@
 """A lower bound on the score of every design in a table, which costing raises to the formula's."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from dse.hardware.power import board_w, dram_mj
 from dse.hardware.resources import Resources
 from dse.predict.evaluate import SHORTEST_FRAME_MS
 from dse.predict.mapping import best_cost, floor_cost
+from dse.schedule import Numbers
 from dse.search.designs import DesignTable, Rows, spread
 from dse.search.goal import Figures, Goal, chip_share
 
@@ -27,7 +28,7 @@ class _Part:
     floor_ms: NDArray[np.float32]
     floor_bytes: NDArray[np.float32]
 
-    def floor(self, rows: Rows | slice) -> NDArray[np.float64]:
+    def floor(self, rows: Rows | slice) -> Numbers:
         return np.array([self.floor_ms[rows], self.floor_bytes[rows]], float)
 
 
@@ -48,13 +49,13 @@ class Block:
 
     def __init__(self, table: DesignTable, used: Resources, goal: Goal) -> None:
         platform = table.platform
-        fits = used.within(goal.budget(platform.chip))
-        is_kept = fits.any(axis=1)
+        fits = np.asarray(used.within(goal.budget(platform.chip)))
+        is_kept = np.asarray(fits.any(axis=1))
         self.table, self._goal, self._fits = table.only(is_kept), goal, fits[is_kept]
-        used = Resources(*(counts[is_kept] for counts in used.counts().values()))
-        self._chip_share = chip_share(used, platform.chip)
+        used = Resources(*(np.asarray(counts)[is_kept] for counts in used.counts().values()))
+        self._chip_share = np.asarray(chip_share(used, platform.chip))
         added = used - Resources.of(platform.shell)
-        self._least_w = board_w(platform.power, added, table.template.clock_mhz, 0, 1)
+        self._least_w = np.asarray(board_w(platform.power, added, table.template.clock_mhz, 0, 1))
 
         self._parts = _parts(self.table)
         self._parts_done = np.zeros(len(self._fits), int)
@@ -83,17 +84,17 @@ class Block:
                 self._parts_done[batch] += 1
                 self.bounds[batch] = self._bounds(batch)
 
-    def figures(self, rows: Rows) -> Figures:
+    def figures(self, rows: Rows) -> Figures[Numbers]:
         """Return the formula's figures, or for a row that is not costed, what floors give."""
         time_ms, traffic_bytes = self._totals[:, rows]
         time_ms = np.maximum(time_ms, SHORTEST_FRAME_MS)
         dram_w = dram_mj(self.table.platform.power, traffic_bytes) / time_ms
         return Figures(time_ms, self._least_w[rows] + dram_w, self._chip_share[rows])
 
-    def _bounds(self, rows: Rows) -> NDArray[np.float64]:
+    def _bounds(self, rows: Rows) -> Numbers:
         figures, objective = self.figures(rows), self._goal.objectives[0]
         # Until a row is costed it may prove so slow that its memory draws next to nothing.
         least_w = np.where(self.is_costed[rows, None], figures.power_w, self._least_w[rows])
-        least = figures._replace(power_w=least_w)
+        least = replace(figures, power_w=least_w)
         score = (least if objective == "power" else figures).score(objective)
         return np.where(self._fits[rows] & self._goal.admits(least), score, np.inf)

@@ -113,7 +113,7 @@ def _within_budget(tables: Sequence[DesignTable], goal: Goal) -> tuple[list[Bloc
         return [], min(overflows, default=[])
     sizes = [(t, t.resources()) for t, over in zip(tables, overflows, strict=True) if not over]
     budget = goal.budget(tables[0].platform.chip)
-    blocks = [Block(table, used, goal) for table, used in sizes if used.within(budget).any()]
+    blocks = [Block(table, used, goal) for table, used in sizes if np.any(used.within(budget))]
     return blocks, [] if blocks else _least_shortfalls([used for _, used in sizes], budget)
 
 

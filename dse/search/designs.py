@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from dse.engines import Design
 from dse.files.settings import validate
@@ -14,10 +14,10 @@ from dse.graph import Graph
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.predict.evaluate import used_resources
-from dse.schedule import Number
+from dse.schedule import Numbers
 
 Rows: TypeAlias = NDArray[np.intp]
-Columns: TypeAlias = dict[str, NDArray[np.float64]]
+Columns: TypeAlias = dict[str, Numbers]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def design_tables(
                 yield table.only(np.asarray(is_buildable))
 
 
-def spread(values: Number, shape: tuple[int, int]) -> NDArray[Any]:
+def spread(values: ArrayLike, shape: tuple[int, int]) -> NDArray[Any]:
     """Return an engine's numbers as rows by columns."""
     return np.broadcast_to(values, (*shape, 1))[..., 0]
 

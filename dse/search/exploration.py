@@ -14,7 +14,6 @@ from dse.predict.results import Result
 from dse.search import Goal, Outcome, Strategy, search
 from dse.search.bound import Progress
 from dse.search.front import pareto
-from dse.search.goal import Figures
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +68,7 @@ class Question:
         results = [result for outcome in outcomes.values() for result in outcome.simulated]
         if not results:
             raise InfeasibleError(f"No design meets the limits: {self._obstacle(outcomes)}")
-        best = min(results, key=lambda result: Figures.of(result).order(self.goal))
+        best = min(results, key=self.goal.order)
         return Exploration(self.goal, best, pareto(results, self.goal), outcomes)
 
     def held_keys(self) -> dict[str, Any]:
@@ -144,7 +143,7 @@ class Question:
     def _best_without(self, **relaxed: Any) -> Result | None:
         goal = self.goal.model_copy(update=relaxed)
         winners = [outcome.best for outcome in self._search(goal).values() if outcome.best]
-        return min(winners, key=lambda result: Figures.of(result).order(goal), default=None)
+        return min(winners, key=goal.order, default=None)
 
 
 def _point(result: Result) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dse.predict.results import Result
 from dse.search.block import Block
-from dse.search.goal import Figures, Goal, Objective
+from dse.search.goal import Goal, Objective, figures_of
 from dse.search.ranking import Ranking
 
 _SIZE_CLASSES = 12
@@ -60,7 +60,7 @@ def simulate_front(rankings: Sequence[Ranking], goal: Goal) -> None:
 
 def pareto(results: Sequence[Result], goal: Goal) -> list[Result]:
     """Return the results that no other beats on every axis, the fastest first."""
-    scores = [[Figures.of(result).score(axis) for axis in _axes(goal)] for result in results]
+    scores = [[figures_of(result).score(axis) for axis in _axes(goal)] for result in results]
     is_front = moocore.is_nondominated(np.array(scores))
     front = [result for result, keep in zip(results, is_front, strict=True) if keep]
     return sorted(front, key=lambda result: result.latency_ms)

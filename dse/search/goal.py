@@ -1,8 +1,8 @@
 """What a search wants, and what it must keep within."""
 
 import math
-from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import Field
 
@@ -11,35 +11,28 @@ from dse.hardware import Chip
 from dse.hardware.platform import Amount, Count, Shell
 from dse.hardware.resources import Resources
 from dse.predict.results import Result
-from dse.schedule import Number
+from dse.schedule import Condition, Number, Numbers
 
 Objective: TypeAlias = Literal["latency", "energy", "gops_per_w", "power", "resources"]
 Percent = Annotated[float, Field(gt=0, le=100)]
 Positive = Annotated[float, Field(gt=0)]
+F = TypeVar("F", float, Numbers)
 
 
-class Figures(NamedTuple):
+@dataclass(frozen=True)
+class Figures(Generic[F]):
     """What goals are judged on, for one design or an array of them."""
 
-    latency_ms: Number
-    power_w: Number
+    latency_ms: F
+    power_w: F
     # The mean of the shares of the chip's DSPs, block RAM and LUTs.
-    chip_share: Number
+    chip_share: F
 
-    @classmethod
-    def of(cls, result: Result) -> "Figures":
-        share = chip_share(result.resources, result.platform.chip)
-        return cls(result.latency_ms, result.power_w, share)
-
-    def score(self, objective: Objective) -> Number:
+    def score(self, objective: Objective) -> F:
         """Lower is better. For one model, the least energy is the most GOPS/W."""
         if objective in ("energy", "gops_per_w"):
             return self.power_w * self.latency_ms
         return {"latency": self.latency_ms, "power": self.power_w}.get(objective, self.chip_share)
-
-    def order(self, goal: "Goal") -> tuple[float, float, float]:
-        """Sorts the best design first, and of equals the faster, then the smaller."""
-        return self.score(goal.objectives[0]), self.latency_ms, self.chip_share
 
 
 class Reserve(Shell):
@@ -87,9 +80,19 @@ class Goal(Settings):
         left = allowed - Resources.of(self.reserve)
         return Resources(*(max(0, count) for count in left.counts().values()))
 
-    def admits(self, figures: Figures) -> Number:
+    def order(self, result: Result) -> tuple[float, float, float]:
+        """A key that sorts the best design first, and of equals the faster, then the smaller."""
+        figures = figures_of(result)
+        return figures.score(self.objectives[0]), figures.latency_ms, figures.chip_share
+
+    def admits(self, figures: Figures[F]) -> Condition:
         is_fast = figures.latency_ms <= self.max_latency_ms
         return is_fast & (figures.power_w <= (self.max_watts or math.inf))
+
+
+def figures_of(result: Result) -> Figures[float]:
+    share = float(chip_share(result.resources, result.platform.chip))
+    return Figures(result.latency_ms, result.power_w, share)
 
 
 def chip_share(used: Resources, chip: Chip) -> Number:

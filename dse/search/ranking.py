@@ -9,7 +9,7 @@ from dse.graph import Graph
 from dse.predict.evaluate import evaluate
 from dse.predict.results import Result
 from dse.search.block import Block
-from dse.search.goal import Figures, Goal
+from dse.search.goal import Goal, figures_of
 
 # A design that cannot beat the best by this much is not worth costing.
 TOLERANCE = 0.005
@@ -27,13 +27,13 @@ class Ranking:
 
     @property
     def best(self) -> Result | None:
-        return min(self.results, key=self._order, default=None)
+        return min(self.results, key=self.goal.order, default=None)
 
     @property
     def cutoff(self) -> float:
         """The bound below which a design still deserves a look."""
         best = self.best
-        return self._order(best)[0] / (1 + TOLERANCE) if best else np.inf
+        return self.goal.order(best)[0] / (1 + TOLERANCE) if best else np.inf
 
     @property
     def proved_gap(self) -> float:
@@ -53,10 +53,11 @@ class Ranking:
 
     def simulate(self, block: Block, row: int, column: int) -> None:
         result = evaluate(self.graph, block.table.platform, block.table.design(row, column))
-        if self.goal.admits(Figures.of(result)):
+        if self.goal.admits(figures_of(result)):
             self.results.append(result)
         # Larger buffers that give the very same time run the same tiles, so are settled too.
-        time_ms, _, share = (values[0] for values in block.figures(np.array([row])))
+        figures = block.figures(np.array([row]))
+        time_ms, share = figures.latency_ms[0], figures.chip_share[0]
         block.bounds[row, (time_ms == time_ms[column]) & (share >= share[column])] = np.inf
 
     def _leader(self, block: Block) -> tuple[float, Block, int, int] | None:
@@ -67,6 +68,3 @@ class Ranking:
         merit = bounds * (1 + _SIZE_PREFERENCE * block.figures(rows).chip_share)
         row, column = np.unravel_index(merit.argmin(), merit.shape)
         return merit[row, column], block, int(rows[row]), int(column)
-
-    def _order(self, result: Result) -> tuple[float, float, float]:
-        return Figures.of(result).order(self.goal)

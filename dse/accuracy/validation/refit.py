@@ -95,7 +95,7 @@ def _summary(rows: Sequence[Row], fits: Fits) -> Accuracy:
         platforms=tuple(sorted({sample.platform.name for sample in timed})),
         families=tuple(sorted({sample.platform.family for sample in timed})),
         designs=tuple(sorted({type(sample.design).__name__ for sample in timed})),
-        most_multipliers=round(max(multipliers)),
+        most_multipliers=round(max(map(float, multipliers))),
         constants=tuple(
             FittedConstant(
                 owners=scope.owners,

@@ -52,7 +52,7 @@ def dataflow(kernel: Kernel, unit: int = 0) -> Dataflow:
     flow = Dataflow(kernel.band_words, [*stages.values(), *stores.values()], fifos)
     given = _given_depths(kernel)
     for fifo, needed in flow.needed_depths.items():
-        fifo.depth = given.get(fifo.name) or power_of_two_from(needed + _MARGIN_WORDS)
+        fifo.depth = given.get(fifo.name) or power_of_two_from(int(needed) + _MARGIN_WORDS)
     return flow
 
 

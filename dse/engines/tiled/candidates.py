@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dse.engines.design import LayerMapping
+from dse.engines.design import Candidates, LayerMapping
 from dse.engines.tiled.job import Job, Mode
+from dse.hardware.arithmetic import N
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 MAX_OUTPUT_SLICES = 32  # The depth of the bias buffer.
@@ -39,7 +40,7 @@ def needs(job: Job, mapping: LayerMapping) -> Needs:
     )
 
 
-def fixed_tile(job: Job, rows: Number, columns: Number) -> LayerMapping:
+def fixed_tile(job: Job, rows: Number, columns: Number) -> dict[str, Number]:
     """Return the mapping with tiles of this size, or the nearest that the map allows."""
     return {
         "rows": _clipped(rows, job.swept.height, max(job.pools)),
@@ -50,7 +51,7 @@ def fixed_tile(job: Job, rows: Number, columns: Number) -> LayerMapping:
 
 
 @lru_cache(maxsize=2**12)
-def candidates(job: Job) -> LayerMapping:
+def candidates(job: Job) -> Candidates:
     """Return the same candidates for every design, so that a larger buffer is never slower."""
     input_slices = _ladder(_INPUT_SLICES, job.source.channels if job.mode is Mode.MIX else 1)
     slices = list(product(input_slices, _ladder(_OUTPUT_SLICES, job.target.channels)))
@@ -91,7 +92,7 @@ def _even_part(size: int, limit: int, multiple: int) -> int:
     return int(multiple * ceil_div(size, multiple * pieces))
 
 
-def _clipped(part: Number, size: int, multiple: int) -> Number:
+def _clipped(part: N, size: int, multiple: int) -> N:
     return multiple * maximum(1, minimum(part, size) // multiple)
 
 

@@ -1,11 +1,10 @@
 """The tiled engine, put together."""
 
 from dataclasses import replace
-from functools import reduce
 from pkgutil import resolve_name
 from typing import Any, Self
 
-from dse.engines.design import Design, LayerMapping, Space
+from dse.engines.design import Candidates, Design, LayerMapping, Space
 from dse.engines.host import host_work
 from dse.engines.tiled.candidates import candidates, fixed_tile, needs
 from dse.engines.tiled.floor import floor_schedule
@@ -19,7 +18,7 @@ from dse.graph import Graph, Task
 from dse.graph.passes import apply_passes
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
-from dse.schedule import Node, Number, Serial, Work, ceil_div, maximum
+from dse.schedule import Condition, Node, Serial, Work, ceil_div, largest, maximum
 
 _PUBLISHED = "dse.engines.published.tiled:PublishedDesign"
 
@@ -50,21 +49,21 @@ class TiledDesign(TiledHardware):
         tile = (self.tr, self.tc) if self.tiles == "fixed" else (1, 1)
         least = [needs(job, fixed_tile(job, *tile)) for job in self.jobs(graph)]
         return self.replace(
-            input_depth=reduce(maximum, (need.inputs for need in least), self.input_depth),
-            weight_depth=reduce(maximum, (need.weights for need in least), self.weight_depth),
-            tr=reduce(maximum, (ceil_div(need.accumulators, self.tc) for need in least), self.tr),
+            input_depth=largest([self.input_depth, *(need.inputs for need in least)]),
+            weight_depth=largest([self.weight_depth, *(need.weights for need in least)]),
+            tr=largest([self.tr, *(ceil_div(need.accumulators, self.tc) for need in least)]),
         )
 
-    def mappings(self, task: Task) -> LayerMapping:
+    def mappings(self, task: Task) -> Candidates:
         job = job_for(task, self.lanes)
         return candidates(job) if job and self.tiles == "best" else {}
 
-    def holds(self, task: Task, mapping: LayerMapping) -> Number:
+    def holds(self, task: Task, mapping: LayerMapping) -> Condition:
         job = job_for(task, self.lanes)
         assert job, "only the kernel's jobs have mappings"
         return self.holds_job(job, mapping)
 
-    def holds_job(self, job: Job, mapping: LayerMapping) -> Number:
+    def holds_job(self, job: Job, mapping: LayerMapping) -> Condition:
         need = needs(job, mapping)
         return (
             (need.inputs <= self.input_depth)
@@ -101,7 +100,7 @@ class TiledDesign(TiledHardware):
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
         return tiled_spaces(graph, platform, pinned)
 
-    def is_buildable(self) -> Number:
+    def is_buildable(self) -> Condition:
         """The array's sides are whole words, and every port is used."""
         is_whole = (self.tn % self.lanes == 0) & (self.tm % self.lanes == 0)
         return is_whole & (maximum(self.input_ports, self.output_ports) == self.ports)

@@ -31,7 +31,7 @@ def floor_schedule(design: TiledHardware, job: Job, speedup: Number = 1) -> Node
     taps = job.taps_per_output / (WINDOW_SIDE**2 if may_slide(job) else 1)
     compute = Loop("compute", job.groups * passes * (taps * job.swept.pixels) / speedup)
 
-    def spread(unit: str, direction: Direction, words: float, ports: Number) -> Transfer:
+    def spread(unit: str, direction: Direction, words: Number, ports: Number) -> Transfer:
         per_port = job.groups * words / ports
         return Transfer(unit, direction, per_port, word_bytes, blocks=ports, ports=ports)
 
@@ -39,7 +39,7 @@ def floor_schedule(design: TiledHardware, job: Job, speedup: Number = 1) -> Node
     output_ports = minimum(design.output_ports, target.channels)
     load = Serial(
         spread("input", "read", source.channels * _pixels_read(job), input_ports),
-        spread("weights", "read", weight_words, output_ports) if weight_words else NOTHING,
+        spread("weights", "read", weight_words, output_ports) if job.mode is Mode.MIX else NOTHING,
     )
     store = spread("store", "write", sum(job.stored(pool).size for pool in job.pools), output_ports)
     if design.ping_pong == "none":

@@ -1,6 +1,6 @@
 """The keys of a tiled design, and the quantities that follow from them."""
 
-from functools import cached_property, reduce
+from functools import cached_property
 from math import gcd
 from typing import Annotated, Literal
 
@@ -84,8 +84,7 @@ class TiledHardware(Design):
 
     def _ports_for(self, banks: Number) -> Number:
         """Each port is wired to an equal share of the banks, so their number must divide."""
-        return reduce(
-            lambda found, ports: where((banks % ports == 0) & (ports <= self.ports), ports, found),
-            range(2, int(np.max(self.ports)) + 1),
-            1,
-        )
+        found: Number = 1
+        for ports in range(2, int(np.max(self.ports)) + 1):
+            found = where((banks % ports == 0) & (ports <= self.ports), ports, found)
+        return found

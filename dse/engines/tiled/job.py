@@ -68,7 +68,7 @@ class Job:
         return Shape(planes, height // pool, width // pool)
 
     @property
-    def weight_taps(self) -> int:
+    def weight_taps(self) -> Number:
         """Weights for one pair of channels."""
         if self.mode is Mode.MAX:
             return 0

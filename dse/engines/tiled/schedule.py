@@ -6,6 +6,7 @@ from dse.engines.tiled.tiling import Tiling
 from dse.engines.tiled.transfers import load_inputs, load_tables, load_weights, store_tile
 from dse.schedule import (
     NOTHING,
+    Condition,
     Loop,
     Node,
     Number,
@@ -32,14 +33,19 @@ WINDOW_SIDE = 3
 LINE_WORDS = 256
 
 
-def layer_schedule(design: TiledHardware, job: Job, cut: Tiling, compute: Node) -> Node:
+def layer_schedule(design: TiledHardware, job: Job, cut: Tiling[Number], compute: Node) -> Node:
     loads = load_inputs(design, job, cut), load_weights(design, job, cut)
     pipeline = _pipeline(design, cut, *loads, compute, store_tile(design, job, cut))
     return Serial(load_tables(design, job), pipeline)
 
 
 def _pipeline(
-    design: TiledHardware, cut: Tiling, inputs: Node, weights: Node, compute: Node, store: Node
+    design: TiledHardware,
+    cut: Tiling[Number],
+    inputs: Node,
+    weights: Node,
+    compute: Node,
+    store: Node,
 ) -> Node:
     """Step i loads piece i, computes on piece i - 1, and stores a tile that step i - 1 finished."""
     steps, kept, load = cut.tiles * cut.steps_per_tile, cut.kept_steps, Serial(inputs, weights)
@@ -75,7 +81,7 @@ def _in_order(
     return [(first, step), (stores, tile), (others - first, step)]
 
 
-def compute_loop(design: TiledHardware, job: Job, cut: Tiling) -> Loop:
+def compute_loop(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Loop:
     """Each pass adds one tap to every accumulator. A global pool's taps are its piece's pixels."""
     pixels = cut.rows * cut.columns
     accumulators, taps = (1, pixels) if job.is_global else (pixels, job.taps_per_output)
@@ -92,7 +98,7 @@ def may_slide(job: Job) -> bool:
     return job.mode is Mode.DEPTHWISE and is_plain and job.window.taps > 1
 
 
-def sliding_trips(design: TiledHardware, job: Job, cut: Tiling) -> Number:
+def sliding_trips(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Number:
     """Return the trips to do a 3 x 3 part of the kernel at once, on nine multipliers a channel."""
     parts = ceil_div(job.window.kernel[0], WINDOW_SIDE) * ceil_div(
         job.window.kernel[1], WINDOW_SIDE
@@ -103,7 +109,7 @@ def sliding_trips(design: TiledHardware, job: Job, cut: Tiling) -> Number:
     return where(can_slide(design) & (columns <= LINE_WORDS), trips, float("inf"))
 
 
-def can_slide(design: TiledHardware) -> Number:
+def can_slide(design: TiledHardware) -> Condition:
     """A packed pair of int8 multipliers shares an operand, so serves only one channel."""
     if design.is_float:
         return False  # A second set of float adders would cost more DSPs than it saves.

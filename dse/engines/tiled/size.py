@@ -13,7 +13,7 @@ from dse.engines.tiled.transfers import BIAS_BITS, table_points
 from dse.graph import Precision
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
-from dse.schedule import Number, ceil_div, maximum, minimum
+from dse.schedule import Number, ceil_div, maximum, minimum, where
 
 # Assumed: one channel's two shifters, adder and clamps, for each bit of data.
 _STORE_LUT_PER_BIT = 25
@@ -65,7 +65,7 @@ def sliding_channels(design: TiledHardware, jobs: Sequence[Job]) -> Number:
         return 0
     ports = minimum(design.input_ports, design.output_ports)
     per_port = minimum(design.tn // design.input_ports, design.tm // design.output_ports)
-    return ports * per_port * can_slide(design)
+    return where(can_slide(design), ports * per_port, 0)
 
 
 def buffers(design: TiledHardware, jobs: Sequence[Job]) -> list[Buffer]:

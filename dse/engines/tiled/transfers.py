@@ -24,7 +24,7 @@ def table_points(design: TiledHardware) -> int:
     return (1 << min(design.precision.bits, 9)) + 1
 
 
-def load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+def load_inputs(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
     patch = (cut.input_rows, cut.input_columns)
     inputs = _move_patch(design, "input", "read", job.source, cut.inputs, *patch)
     if not job.is_gated:
@@ -34,14 +34,14 @@ def load_inputs(design: TiledHardware, job: Job, cut: Tiling) -> Node:
     return Serial(gates, inputs)
 
 
-def load_weights(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+def load_weights(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
     if job.mode is Mode.MAX:
         return NOTHING
     words = block_words(design, job, cut)
     return MASTER.transfer("weights", "read", words, design.word_bytes, ports=cut.outputs.ports)
 
 
-def block_words(design: TiledHardware, job: Job, cut: Tiling) -> Number:
+def block_words(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Number:
     """Return the length of the burst in which one port fetches a step's biases and weights."""
     inputs = cut.inputs.ports * cut.inputs.planes_per_port * design.lanes
     words_per_plane = (inputs if job.mode is Mode.MIX else 1) * job.weight_taps
@@ -49,7 +49,7 @@ def block_words(design: TiledHardware, job: Job, cut: Tiling) -> Number:
     return cut.outputs.planes_per_port * (words_per_plane + bias_words)
 
 
-def store_tile(design: TiledHardware, job: Job, cut: Tiling) -> Node:
+def store_tile(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
     def move(direction: Direction, pool: int) -> Node:
         patch = cut.stored_patch(job, pool)
         return _move_patch(
@@ -65,7 +65,7 @@ def _move_patch(
     unit: str,
     direction: Direction,
     whole: Shape,
-    planes: Share,
+    planes: Share[Number],
     rows: Number,
     columns: Number,
     cycles_per_word: int = 1,

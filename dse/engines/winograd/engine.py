@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dse.engines.design import LayerMapping, Space
+from dse.engines.design import Candidates, LayerMapping, Space
 from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.engine import TiledDesign
@@ -21,7 +21,7 @@ from dse.engines.winograd.space import winograd_spaces
 from dse.graph import Graph, Task
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
-from dse.schedule import Number, Work, ceil_div, where
+from dse.schedule import Condition, Work, ceil_div, where
 
 
 class WinogradDesign(WinogradHardware, TiledDesign):
@@ -29,7 +29,9 @@ class WinogradDesign(WinogradHardware, TiledDesign):
 
     @property
     def summary(self) -> str:
-        columns = f" on {self.winograd_columns:g} columns" * (self.winograd_columns < self.tm)
+        columns = (
+            f" on {self.winograd_columns:g} columns" if self.winograd_columns < self.tm else ""
+        )
         return super().summary.replace("tiled", f"Winograd {self.form}{columns},", 1)
 
     def notes(self, graph: Graph, platform: Platform) -> list[str]:
@@ -53,14 +55,14 @@ class WinogradDesign(WinogradHardware, TiledDesign):
         job = job_for(task, self.lanes)
         return job if job and task.layer.macs and helps(self.form, job) else None
 
-    def mappings(self, task: Task) -> LayerMapping:
+    def mappings(self, task: Task) -> Candidates:
         if not (job := self.winograd_job(task)):
             return super().mappings(task)
         if self.tiles == "fixed":
             return {"winograd": np.arange(2.0)}
         return both_candidates(job, self.tile)
 
-    def holds(self, task: Task, mapping: LayerMapping) -> Number:
+    def holds(self, task: Task, mapping: LayerMapping) -> Condition:
         if not (job := self.winograd_job(task)):
             return super().holds(task, mapping)
         return self.holds_job(mapped(self, job, mapping), self.completed(job, mapping))
@@ -101,4 +103,4 @@ class WinogradDesign(WinogradHardware, TiledDesign):
 
     def completed(self, job: Job, mapping: LayerMapping) -> LayerMapping:
         """With fixed tiles, a mapping says only whether the layer is transformed."""
-        return mapping if "rows" in mapping else fixed_tile(job, self.tr, self.tc) | mapping
+        return mapping if "rows" in mapping else {**fixed_tile(job, self.tr, self.tc), **mapping}

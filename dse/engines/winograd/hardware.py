@@ -11,7 +11,7 @@ from dse.engines.tiled.job import Job, Mode
 from dse.engines.winograd.error import MAX_ERROR, WEIGHT_BITS
 from dse.engines.winograd.form import Form
 from dse.graph import Precision
-from dse.schedule import Number, where
+from dse.schedule import Condition, Number, where
 
 
 class WinogradHardware(TiledHardware):
@@ -60,7 +60,7 @@ class WinogradHardware(TiledHardware):
         return where(is_winograd(mapping), self.winograd_banks, super().banks_at_work(mapping))
 
 
-def is_winograd(mapping: LayerMapping) -> Number:
+def is_winograd(mapping: LayerMapping) -> Condition:
     return mapping.get("winograd", 0) > 0
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dse.engines.design import LayerMapping
+from dse.engines.design import Candidates, LayerMapping
 from dse.engines.tiled.candidates import candidates
 from dse.engines.tiled.job import Job, Mode
 from dse.engines.tiled.schedule import compute_loop, may_slide
@@ -13,7 +13,7 @@ from dse.engines.tiled.tiling import Tiling
 from dse.engines.winograd.form import Form, Part
 from dse.engines.winograd.hardware import WinogradHardware, is_winograd
 from dse.graph import Shape
-from dse.schedule import Loop, Number, ceil_div, maximum, where
+from dse.schedule import Condition, Loop, Number, ceil_div, maximum, where
 
 # Assumed: the pipeline stages that the four transform passes and the division add.
 TRANSFORM_DEPTH_CYCLES = 16
@@ -37,7 +37,7 @@ def mapped(design: WinogradHardware, job: Job, mapping: LayerMapping) -> MappedJ
 
 
 @lru_cache(maxsize=2**12)
-def both_candidates(job: Job, tile: int) -> LayerMapping:
+def both_candidates(job: Job, tile: int) -> Candidates:
     """Return the direct candidates, then Winograd ones whose sides are whole tiles if they can."""
     planes, height, width = job.target
     padded = Shape(planes, *(tile * ceil_div(size, tile) for size in (height, width)))
@@ -48,7 +48,9 @@ def both_candidates(job: Job, tile: int) -> LayerMapping:
     return columns | {"winograd": np.repeat([0.0, 1.0], counts)}
 
 
-def either_loop(design: WinogradHardware, job: Job, cut: Tiling, winograd: Number) -> Loop:
+def either_loop(
+    design: WinogradHardware, job: Job, cut: Tiling[Number], winograd: Condition
+) -> Loop:
     direct = compute_loop(design, job, cut)
     return replace(
         direct,
@@ -57,7 +59,7 @@ def either_loop(design: WinogradHardware, job: Job, cut: Tiling, winograd: Numbe
     )
 
 
-def _trips(form: Form, job: Job, cut: Tiling) -> Number:
+def _trips(form: Form, job: Job, cut: Tiling[Number]) -> Number:
     """A tile that hangs over the edge costs as much as a whole one."""
     tiles = ceil_div(cut.rows, form.tile) * ceil_div(cut.columns, form.tile)
     slices = cut.outputs.slices * (cut.inputs.slices if job.mode is Mode.MIX else 1)

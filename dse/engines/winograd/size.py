@@ -15,7 +15,7 @@ from dse.engines.winograd.hardware import WinogradHardware, helps
 from dse.graph import Precision
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
-from dse.schedule import Number, ceil_div, maximum, minimum
+from dse.schedule import Number, ceil_div, maximum, minimum, where
 
 # The widest operand that one block multiplies by a weight (AMD UG479, UG579; Intel overviews).
 _DSP_OPERAND_BITS = {"dsp48e1": 25, "dsp48e2": 27, "intel": 19, "intel_fp32": 19, "none": 25}
@@ -43,7 +43,7 @@ def _passes(form: Form, lengths: frozenset[int]) -> tuple[Pass, Pass]:
 
 def product_bits(design: WinogradHardware) -> Number:
     """Return a width that holds one part's scaled outputs. What comes before them may wrap."""
-    terms_bits = np.ceil(np.log2(design.tn * design.kernel**2))
+    terms_bits: Number = np.ceil(np.log2(design.tn * design.kernel**2))
     return 2 * design.precision.bits + terms_bits + 2 * twos(design.form.scale)
 
 
@@ -85,7 +85,8 @@ def soft_multipliers(design: WinogradHardware, used: Resources, platform: Platfo
     """Return how many multipliers are built from LUTs, if the chip lacks only a few DSPs."""
     lacking = maximum(0, used.dsp + platform.shell.dsp - platform.chip.dsp)
     count = ceil_div(lacking, _dsp_per_multiplier(design, platform))
-    return count * (count <= minimum(_MAX_SOFT_MULTIPLIERS, design.tn * design.winograd_columns))
+    most = minimum(_MAX_SOFT_MULTIPLIERS, design.tn * design.winograd_columns)
+    return where(count <= most, count, 0)
 
 
 def softened(design: WinogradHardware, used: Resources, platform: Platform) -> Resources:

@@ -5,7 +5,7 @@ from dataclasses import astuple
 from functools import cached_property
 from itertools import accumulate
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from dse.backends.hls.tiled.registers import (
     UNUSED_MAP,
@@ -66,12 +66,12 @@ class Accelerator:
         *starts, self.memory_words = accumulate(sizes, initial=self.weights_address)
         self._starts = dict(zip(self.calls, starts, strict=True))
 
-    def cuts(self, task: Task, mapping: LayerMapping) -> list[tuple[Job, Tiling]]:
+    def cuts(self, task: Task, mapping: LayerMapping) -> list[tuple[Job, Tiling[int]]]:
         """Return each call that a task takes, and how it is tiled."""
         job = job_for(task, self.design.lanes)
         assert job
         mapping = mapping or fixed_tile(job, self.design.tr, self.design.tc)
-        return [(call, tiling(self.design, call, mapping)) for call in job.calls]
+        return [(call, cast(Tiling[int], tiling(self.design, call, mapping))) for call in job.calls]
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -140,7 +140,7 @@ class Accelerator:
 
     def _blocks(self, call: Call) -> Blocks:
         job, outputs = call.job, call.cut.outputs
-        words = block_words(self.design, job, call.cut)
+        words = int(block_words(self.design, job, call.cut))
         if job.scales:
             assert call.operand
             base, last_port = self.tensors[call.operand].address, job.target.channels - words

@@ -15,11 +15,13 @@ def scheduled_counts(schedule: Node, ports: int) -> Array:
     bursts, words = np.zeros((2, len(_MOVERS), ports))
     for leaf, count in leaves(schedule).items():
         if isinstance(leaf, Loop):
-            compute_trips += count * leaf.trips
+            compute_trips += int(count * leaf.trips)
         elif isinstance(leaf, Transfer):
             mover, made = _MOVERS.index((leaf.unit, leaf.direction)), count * leaf.bursts
             bursts[mover, : leaf.ports] += made
             words[mover, : leaf.ports] += made * leaf.words
             if leaf.direction == "write":
-                requantize_trips += leaf.ports * made * leaf.words * leaf.cycles_per_word
+                requantize_trips += round(
+                    float(leaf.ports * made * leaf.words * leaf.cycles_per_word)
+                )
     return np.rint([compute_trips, requantize_trips, 0, *bursts.flat, *words.flat]).astype("<i8")

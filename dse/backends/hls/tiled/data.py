@@ -64,7 +64,7 @@ class DataWriter:
             for call, values in zip(step.calls, numbers, strict=True):
                 weights += [self._scaling(values), self.packed(call, values)]
             if step.schedule:
-                ports = max(design.input_ports, design.output_ports)
+                ports = int(max(design.input_ports, design.output_ports))
                 expected.append(scheduled_counts(step.schedule, ports))
             else:
                 parameters = self.model.parameters.get(step.layer.name, {})

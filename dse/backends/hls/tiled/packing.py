@@ -26,7 +26,7 @@ def pack(design: TiledDesign, call: Call, numbers: Numbers) -> Array:
     return np.concatenate([tables, np.concatenate([biases, weights], 4).reshape(-1, design.lanes)])
 
 
-def _port_planes(planes: int, share: Share) -> tuple[Array, Array]:
+def _port_planes(planes: int, share: Share[int]) -> tuple[Array, Array]:
     """Return the planes by (piece, port, place), and whether each is met for the first time."""
     nominal = (
         np.arange(share.pieces * share.ports).reshape(-1, share.ports, 1) * share.planes_per_port
@@ -45,7 +45,9 @@ def _bias_words(design: TiledDesign, call: Call, biases: Array, planes: Array) -
 def _weight_words(call: Call, weights: Array, planes: Array, lanes: int) -> Array:
     job, (pieces, ports, _) = call.job, planes.shape
     if job.mode is Mode.DEPTHWISE:
-        taps = np.broadcast_to(weights.reshape(len(weights), -1), (len(weights), job.weight_taps))
+        taps = np.broadcast_to(
+            weights.reshape(len(weights), -1), (len(weights), int(job.weight_taps))
+        )
         words = _in_planes(taps, 0, lanes)[planes].swapaxes(-1, -2)
         return words.reshape(1, pieces, 1, ports, -1, lanes)
     inputs, is_new = _port_planes(job.source.channels, call.cut.inputs)
@@ -68,7 +70,7 @@ def _matrix(call: Call, weights: Array, lanes: int) -> Array:
         by_pixel = _in_planes(weights.reshape(len(weights), -1, pixels), 1, lanes)
         return by_pixel.swapaxes(2, 3).reshape(1, len(weights), -1, 1)
     joined = head.groups // groups
-    parts = weights.reshape(groups, joined, -1, weights.shape[1], call.job.weight_taps)
+    parts = weights.reshape(groups, joined, -1, weights.shape[1], int(call.job.weight_taps))
     _, _, outputs, inputs, taps = parts.shape
     matrix = np.zeros((groups, joined, outputs, joined, inputs, taps), weights.dtype)
     for index in range(joined):

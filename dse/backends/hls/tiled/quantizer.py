@@ -74,7 +74,7 @@ class Quantizer:
         operand = self.fraction_bits[call.operand] if call.operand else 0
         weights, biases = self._folded(call)
         # A bias is added to the accumulator, so the accumulator's format must leave room for it.
-        bias_bits = min(BIAS_BITS, self.accelerator.buffers["accumulators"].bits - 1)
+        bias_bits = min(BIAS_BITS, int(self.accelerator.buffers["accumulators"].bits) - 1)
         room = self.arithmetic.fraction_bits(max(np.abs(biases).max(), 1e-30), bias_bits) - source
         weights, weight_format = self.encode_weights(call, weights, room)
         if call.job.scales or call.job.mode is Mode.MAX:

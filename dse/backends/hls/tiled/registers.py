@@ -95,7 +95,7 @@ class Registers:
     gates: Map
 
 
-def axis_registers(job: Job, cut: Tiling, axis: int, walk: str) -> Axis:
+def axis_registers(job: Job, cut: Tiling[int], axis: int, walk: str) -> Axis:
     source, tile = job.source[1 + axis], (cut.rows, cut.columns)[axis]
     loaded, window = (cut.input_rows, cut.input_columns)[axis], job.window
     if job.is_global:
@@ -119,7 +119,7 @@ def axis_registers(job: Job, cut: Tiling, axis: int, walk: str) -> Axis:
 
 
 def map_registers(
-    base: int, whole: Shape, share: Share, patch: tuple[int, int], slice_words: int
+    base: int, whole: Shape, share: Share[int], patch: tuple[int, int], slice_words: int
 ) -> Map:
     (rows, columns), planes = patch, share.planes_per_port
     bursts_per_plane = 1 if columns == whole.width else rows

@@ -146,7 +146,9 @@ def _ports(accelerator: Accelerator) -> Ports:
         "store": design.output_ports,
         "residual": design.output_ports * any(job.has_residual for job in accelerator.jobs),
     }
-    return Ports(Port(kind, number, limits) for kind in counts for number in range(counts[kind]))
+    return Ports(
+        Port(kind, number, limits) for kind in counts for number in range(int(counts[kind]))
+    )
 
 
 def _struct(name: str, structs: dict[str, type]) -> dict[str, Any]:
@@ -165,7 +167,7 @@ def _trip_counts(accelerator: Accelerator) -> dict[str, int]:
     nodes = [leaf for step in accelerator.steps if step.schedule for leaf in leaves(step.schedule)]
     counts = {
         "steps": [call.cut.tiles * call.cut.steps_per_tile for call in calls],
-        "trips": [node.trips for node in nodes if isinstance(node, Loop)],
+        "trips": [int(node.trips) for node in nodes if isinstance(node, Loop)],
         "input_bursts": [job.input.bursts for job in jobs],
         "input_words": [job.input.words_per_burst for job in jobs],
         "weight_words": [job.weights.words for job in jobs],

@@ -23,7 +23,7 @@ class WinogradAccelerator(Accelerator):
         super().__init__(graph, platform, design)
         self.buffers |= {buffer.name: buffer for buffer in size.tile_buffers(self.design)}
 
-    def cuts(self, task: Task, mapping: LayerMapping) -> list[tuple[Job, Tiling]]:
+    def cuts(self, task: Task, mapping: LayerMapping) -> list[tuple[Job, Tiling[int]]]:
         if not (job := self.design.winograd_job(task)):
             return super().cuts(task, mapping)
         [(_, cut)] = super().cuts(task, self.design.completed(job, mapping))

@@ -106,7 +106,7 @@ def _shared_buffers(design: PublishedHardware, channels: int) -> Iterator[Buffer
         staging, step = movement.mover.staging, movement.step
         words = step.words * (movement.steps * movement.passes if staging == "whole" else 1)
         copies = {"none": 0, "double": 2}.get(staging, 1)
-        yield _placed("staging", movement.mover.ports, words, bits, copies)
+        yield _placed("staging", movement.mover.ports, int(words), bits, copies)
 
 
 def _longest_movements(design: PublishedHardware) -> Iterator[Movement]:
