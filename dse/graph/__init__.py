@@ -2,5 +2,6 @@
 
 from dse.graph.graph import Graph, Precision, Task
 from dse.graph.layer import Layer, Op, Parameters, Shape, Window
+from dse.graph.terminals import Terminal
 
-__all__ = ["Graph", "Layer", "Op", "Parameters", "Precision", "Shape", "Task", "Window"]
+__all__ = ["Graph", "Layer", "Op", "Parameters", "Precision", "Shape", "Task", "Terminal", "Window"]

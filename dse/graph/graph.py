@@ -8,6 +8,7 @@ from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
 from dse.graph.layer import Layer, Op, Shape
+from dse.graph.terminals import Terminal
 
 
 class Precision(StrEnum):
@@ -78,6 +79,22 @@ class Graph:
     written_input: Shape | None = None
     # The arguments with which `load_model` reads it again, where they are known to give this graph.
     source: tuple[str, str | None] | None = field(default=None, compare=False)
+    # The inputs and the outputs, from a file that has its own names, shapes or order for them.
+    terminals: tuple[tuple[Terminal, ...], tuple[Terminal, ...]] | None = None
+
+    @property
+    def input_terminals(self) -> tuple[Terminal, ...]:
+        """The file's inputs in its order, without any that no output depends on."""
+        if self.terminals:
+            return self.terminals[0]
+        return tuple(Terminal.of(layer) for layer in self.layers if layer.op is Op.INPUT)
+
+    @property
+    def output_terminals(self) -> tuple[Terminal, ...]:
+        """The file's outputs in its order. `outputs` names the layers behind them, each once."""
+        if self.terminals:
+            return self.terminals[1]
+        return tuple(Terminal.of(self[name]) for name in self.outputs)
 
     def __getitem__(self, name: str) -> Layer:
         return self._by_name[name]

@@ -34,6 +34,7 @@ class Op(StrEnum):
     """What a layer does. The comments name the `Layer` fields and parameters that each uses."""
 
     INPUT = "input"
+    # If the file quantised a layer's weights, they are whole multiples of its weight_step (out).
     CONV = "conv"  # window, groups; weights (out, in / groups, rows, columns), bias
     CONV_TRANSPOSE = "conv_transpose"  # as CONV, weights in the same order and not flipped
     DENSE = "dense"  # weights (out, in), bias; takes the flattened input, or each pixel's channels
@@ -52,8 +53,11 @@ class Op(StrEnum):
     SLICE = "slice"  # a range of channels, from first_channel
     # Without the parameter `index`, the function and the shapes say where each value comes from.
     REARRANGE = "rearrange"  # function "reshape", "shuffle", "reorg", "pad"...: values only move
-    QUANTIZE = "quantize"  # coefficients (step, low, high), if known; values keep their real scale
-    DEQUANTIZE = "dequantize"
+    # Rounds to a multiple of step as the function says, then clamps; values keep their real scale.
+    # Steps that vary along an axis are the parameters step, low and high, which broadcast. With
+    # no step at all, the function is a format without fixed levels, such as "float16", or "".
+    QUANTIZE = "quantize"  # coefficients (step, low, high); function "half_even", "floor"...
+    DEQUANTIZE = "dequantize"  # changes nothing
     DETECT = "detect"  # function "yolo", "region"...: a detection head's decoding
 
 

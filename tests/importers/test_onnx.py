@@ -390,12 +390,12 @@ def test_a_fixed_batch_counts_as_one_frame(target, tmp_path):
 
 
 @pytest.mark.parametrize(("dtype", "precision"), [(np.uint8, "int8"), (np.uint16, "int16")])
-def test_a_quantiser_that_starts_at_zero_is_a_relu(dtype, precision, tmp_path):
+def test_the_widest_quantiser_sets_the_precision(dtype, precision, tmp_path):
     net = Net(opset=21)
     integers = net.random.integers(-9, 9, (2, 4, 3, 3), np.int8)
     y = net.Conv("x", net.DequantizeLinear(integers, [0.1, 0.2], np.zeros(2, np.int8), axis=0))
     y = net.DequantizeLinear(net.QuantizeLinear(y, 0.25, dtype(0)), 0.25, dtype(0))
-    assert kinds(net.check(y, tmp_path)) == "conv relu quantize dequantize"
+    assert kinds(net.check(y, tmp_path)) == "conv half_even dequantize"
     assert read(tmp_path / "net.onnx").precision is Precision(precision)
 
 

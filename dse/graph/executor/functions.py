@@ -86,6 +86,51 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+def _snapped(rounding: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """Keep a count of steps that is whole, or a tie, on paper from missing that in float32."""
+
+    def snap_and_round(x: Array) -> Any:
+        near = np.rint(2 * x) / 2
+        return rounding(np.where(np.abs(x - near) <= 2**-22 * np.abs(x), near, x))
+
+    return snap_and_round
+
+
+# How a quantiser rounds a count of steps. "away" is from zero, and "up" towards infinity.
+ROUNDINGS: dict[str, Callable[[Array], Any]] = {
+    "half_even": np.rint,
+    "half_odd": lambda x: np.rint(x + 1) - 1,
+    "half_up": _snapped(lambda x: np.floor(x + 0.5)),
+    "half_away": _snapped(lambda x: np.trunc(x + np.copysign(0.5, x))),
+    "half_toward_zero": _snapped(lambda x: np.copysign(np.ceil(np.abs(x) - 0.5), x)),
+    "floor": _snapped(np.floor),
+    "ceil": _snapped(np.ceil),
+    "away": _snapped(lambda x: np.copysign(np.ceil(np.abs(x)), x)),
+    "toward_zero": _snapped(np.trunc),
+}
+
+
+def quantize(x: Array, rounding: str, step: Any, low: Any, high: Any) -> Array:
+    """Round to a multiple of the step, and clamp."""
+    return np.asarray(np.clip(ROUNDINGS[rounding](x / np.float32(step)) * step, low, high))
+
+
+def _dynamic(x: Array) -> Array:
+    """Spread 256 levels, one of them zero, over the frame's own range."""
+    low, high = min(x.min(), 0), max(x.max(), 0)
+    step = (high - low) / 255 or 1
+    zero = np.rint(-low / step)
+    return quantize(x, "half_even", step, -zero * step, (255 - zero) * step)
+
+
+# What a quantiser without a step does.
+FORMATS: dict[str, Callable[[Array], Array]] = {
+    "": lambda x: x,
+    "dynamic": _dynamic,
+    "float16": lambda x: x.astype(np.float16),
+}
+
+
 def activate(function: str, x: Array, coefficients: tuple[float, ...] = ()) -> Array:
     """Apply the named activation to every value."""
     return np.asarray(ACTIVATIONS[function](x, *coefficients))

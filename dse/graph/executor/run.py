@@ -8,7 +8,7 @@ from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Parameters, Shape
 from dse.graph.executor import windows
 from dse.graph.executor.detection import detect
-from dse.graph.executor.functions import BINARY, Array, activate
+from dse.graph.executor.functions import BINARY, FORMATS, Array, activate, quantize
 from dse.graph.executor.movement import rearrange
 from dse.graph.executor.reductions import NORMALIZATIONS, REDUCTIONS, along_axis
 
@@ -26,11 +26,11 @@ def _fit_shortcut(x: Array, shape: Shape) -> Array:
 
 
 def _quantize(layer: Layer, x: Array, parameters: Parameters) -> Array:
-    """Round to the quantiser's levels. Values keep their real scale, so nothing undoes this."""
-    if not layer.coefficients:
-        return x
-    step, low, high = layer.coefficients
-    return np.asarray(np.clip(np.rint(x / np.float32(step)) * step, low, high))
+    if layer.coefficients:
+        return quantize(x, layer.function or "half_even", *layer.coefficients)
+    if layer.function in FORMATS:
+        return FORMATS[layer.function](x)
+    return quantize(x, layer.function, *(parameters[name] for name in ("step", "low", "high")))
 
 
 def _weighted(layer: Layer, x: Array, parameters: Parameters) -> Array:

@@ -5,7 +5,8 @@ from math import inf
 
 import numpy as np
 
-from dse.importers.onnx.node import OnnxNode, operator
+from dse.importers.onnx.integers import encoded
+from dse.importers.onnx.node import OnnxNode, Typed, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, affine, choose, combine, negated
 from dse.importers.tracing.constant import Constant, derive, filled
 from dse.importers.tracing.quantization import along
@@ -71,9 +72,14 @@ def _celu(node: OnnxNode) -> Value:
     return combine("multiply", activate(combine("divide", node.value(), alpha), "elu"), alpha)
 
 
-@operator("Clip")
-def _clip(node: OnnxNode) -> Value:
-    return activate(node.value(), "clip", node.number("min", 1, -inf), node.number("max", 2, inf))
+@operator("Clip", quantized=True)
+def _clip(node: OnnxNode) -> Value | Typed:
+    low, high = node.number("min", 1, -inf), node.number("max", 2, inf)
+    if node.elements[0].is_dynamic:
+        raise unsupported("clipping dynamically quantised integers")
+    if node.elements[0].scale:
+        return encoded(node.tensor(), node.elements[0], min(low, high), high)
+    return activate(node.value(), "clip", low, high)
 
 
 @operator("PRelu")

@@ -6,7 +6,8 @@ import numpy as np
 from onnx import helper
 
 from dse.hardware.arithmetic import ceil_div
-from dse.importers.onnx.node import OnnxNode, operator, unsupported
+from dse.importers.onnx.integers import real_number
+from dse.importers.onnx.node import Element, OnnxNode, Typed, operator, unsupported
 from dse.importers.tracing import indexing, movement
 from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
@@ -27,8 +28,9 @@ def _identity(node: OnnxNode) -> Value:
 
 
 @operator("Cast", folds=True)
-def _cast(node: OnnxNode) -> Value:
-    return cast(node.value(), helper.tensor_dtype_to_np_dtype(node.get("to")))
+def _cast(node: OnnxNode) -> Typed:
+    dtype = helper.tensor_dtype_to_np_dtype(node.get("to"))
+    return Typed(cast(node.value(), dtype), Element(dtype))
 
 
 @operator("Shape", folds=True)
@@ -143,7 +145,8 @@ def _pad(node: OnnxNode) -> Value:
     axes = node.setting("axes", 3, range(len(x.dims)))
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         widths[axis] = (before, after)
-    return movement.pad(x, widths, node.get("mode", "constant"), node.number("value", 2, 0))
+    fill = real_number(node.number("value", 2, 0), node.elements[0])
+    return movement.pad(x, widths, node.get("mode", "constant"), fill)
 
 
 @operator("DepthToSpace")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from onnx import (
     AttributeProto,
     GraphProto,
@@ -28,12 +29,14 @@ from dse.importers.onnx import (
 )
 from dse.importers.onnx.folding import fold
 from dse.importers.onnx.functions import inlined
-from dse.importers.onnx.node import FOLDING, OPERATORS, OnnxNode, unsupported
+from dse.importers.onnx.integers import MOVING, prepared
+from dse.importers.onnx.node import FLOAT, FOLDING, OPERATORS, Element, OnnxNode, Typed, unsupported
 from dse.importers.onnx.order import in_running_order, is_channels_last, label, nested, reads
 from dse.importers.onnx.unpooling import RECOUNTING, UNPOOLING, unpool
 from dse.importers.tracing.boundary import add_input, finish, naming_file
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.operands import Operands
+from dse.importers.tracing.quantization import integer_range
 from dse.importers.tracing.selection import Selection, starts_selection
 from dse.importers.tracing.tensor import Value
 from dse.importers.tracing.trace import Trace
@@ -51,6 +54,7 @@ class _OnnxReader:
         self.opset = max(versions, default=1)
         self.trace = Trace()
         self.values: dict[str, Value] = {}
+        self.elements: dict[str, Element] = {}
         self.selection = Selection()
         # The max pool whose indices each of these tensors holds.
         self.pools: dict[str, OnnxNode] = {}
@@ -71,17 +75,47 @@ class _OnnxReader:
                     self.values[info.name] = Constant(sizes, Constant.of(0.0).dtype, None)
                     continue
                 channels_last = is_channels_last(info.name, dims, nodes)
-                self.values[info.name] = add_input(self.trace, dims, channels_last, given)
+                element = self._input_element(info, graph, nodes)
+                x = add_input(self.trace, dims, channels_last, given, **_described(element))
+                self._define(info.name, x, element)
                 given = None
+
+    def _input_element(
+        self, info: ValueInfoProto, graph: GraphProto, nodes: list[NodeProto]
+    ) -> Element:
+        """An integer input has the scale and zero point of the first node that gives it any."""
+        code = info.type.tensor_type.elem_type
+        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(code)) if code else FLOAT.dtype
+        stored = {tensor.name: tensor for tensor in graph.initializer}
+        reached = {info.name}
+        for node in nodes:
+            if node.op_type == "Constant" and node.attribute[0].name == "value":
+                stored[node.output[0]] = node.attribute[0].t
+            elif reached.isdisjoint(node.input[:1]):
+                continue
+            elif node.op_type in MOVING:
+                reached.update(node.output)
+            elif node.op_type.startswith(quantized.SCALED_FIRST) and integer_range(dtype):
+                names = [name for name in node.input[1:3] if name]
+                terms = [file.constant(stored[n], self.path) for n in names if n in stored]
+                if len(terms) == len(names) and all(each.number is not None for each in terms):
+                    return Element(dtype, *(each.reshaped(()) for each in terms))  # type: ignore[arg-type]
+        return Element(dtype)
+
+    def _define(self, name: str, result: Value | Typed, usual: Element = FLOAT) -> None:
+        if isinstance(result, Constant):
+            usual = Element(result.dtype)
+        typed = result if isinstance(result, Typed) else Typed(result, usual)
+        self.values[name], self.elements[name] = typed
 
     def run(self, graph: GraphProto, nodes: Iterable[NodeProto]) -> None:
         for tensor in graph.initializer:
             with self.trace.node(tensor.name, "initializer"):
-                self.values[tensor.name] = file.constant(tensor, self.path)
+                self._define(tensor.name, file.constant(tensor, self.path))
         for node in nodes:
             with self.trace.node(label(node), node.op_type):
                 if not (self._unpools(node) or self._selects(node)):
-                    self.values.update(zip(node.output, self._outputs(node), strict=False))
+                    self._trace_node(node)
 
     def value(self, name: str) -> Value:
         if name not in self.values:
@@ -109,30 +143,46 @@ class _OnnxReader:
         self.selection.add(kinds, inputs, filter(None, node.output))
         return True
 
-    def _outputs(self, proto: NodeProto) -> Sequence[Value]:
-        kind = proto.op_type
+    def _trace_node(self, proto: NodeProto) -> None:
         inputs = [self.value(name) if name else None for name in proto.input]
+        elements = [self.elements.get(name, FLOAT) for name in proto.input]
         attributes = {each.name: self._attribute(each) for each in proto.attribute}
-        node = OnnxNode(self.trace, inputs, kind, attributes, len(proto.output), self.opset)
-        constants = [value for value in node.values if isinstance(value, Constant)]
+        kind, count = proto.op_type, len(proto.output)
+        node = prepared(OnnxNode(self.trace, inputs, kind, attributes, count, self.opset, elements))
+        for name, result in zip(proto.output, self._outputs(proto, node), strict=False):
+            self._define(name, result, *node.elements[:1])
+
+    def _outputs(self, proto: NodeProto, node: OnnxNode) -> Sequence[Value | Typed]:
+        kind, given = node.kind, list(filter(None, node.inputs))
+        constants = [value for value in given if isinstance(value, Constant)]
         if kind == "If":
             branch = node.get("then_branch" if node.constant(0).value else "else_branch")
             self.run(branch, branch.node)
-            return [self.value(output.name) for output in branch.output]
+            return [
+                Typed(self.value(y.name), self.elements.get(y.name, FLOAT)) for y in branch.output
+            ]
         if kind == "MaxPool":
             self.pools.update(dict.fromkeys(filter(None, proto.output[1:]), node))
-        if len(constants) == len(node.values) and kind not in FOLDING and proto.domain in _STANDARD:
+        if len(constants) == len(given) and kind not in FOLDING and proto.domain in _STANDARD:
             return fold(proto, constants, self.opset)
         if kind not in OPERATORS:
             raise unsupported("this operator")
         outputs = OPERATORS[kind](node)
-        return outputs if isinstance(outputs, Sequence) else [outputs]
+        return outputs if isinstance(outputs, list) else [outputs]
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         if attribute.type == AttributeProto.TENSOR:
             return file.constant(attribute.t, self.path)
         value = helper.get_attribute_value(attribute)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _described(element: Element) -> dict[str, Any]:
+    """Return the fields of a terminal that tell of its element."""
+    scale, zero = element.scale and element.scale.number, element.zero.number
+    is_uniform = scale and zero is not None
+    levels = {"scale": scale, "zero_point": int(zero or 0)} if is_uniform else {}
+    return {"dtype": element.dtype.name, **levels}
 
 
 def _declared_dims(info: ValueInfoProto) -> list[int | None]:
@@ -166,4 +216,5 @@ def read(path: Path, input_shape: Shape | None = None) -> Graph:
         reader.run(graph, nodes)
         names = [info.name for info in graph.output if info.name not in reader.selection.results]
         outputs = {name: reader.value(name) for name in names}
-        return finish(reader.trace, path.stem, outputs | reader.selection.outputs)
+        details = {name: _described(reader.elements.get(name, FLOAT)) for name in names}
+        return finish(reader.trace, path.stem, outputs | reader.selection.outputs, details)

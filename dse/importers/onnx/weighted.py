@@ -8,7 +8,7 @@ import numpy as np
 from dse.files.errors import InputError
 from dse.graph import Op
 from dse.importers.onnx.arithmetic import ACTIVATIONS
-from dse.importers.onnx.node import OPERATORS, OnnxNode, operator, unsupported
+from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.onnx.windows import declared_sweeps, sweeps
 from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
@@ -61,7 +61,11 @@ def _matmul(node: OnnxNode) -> Value:
 
 
 def _scaled(x: Value, factor: float) -> Value:
-    return x if factor == 1 else combine("multiply", x, Constant.of(factor))
+    if factor == 1:
+        return x
+    return (
+        x.scaled(factor) if isinstance(x, Constant) else combine("multiply", x, Constant.of(factor))
+    )
 
 
 @operator("FusedMatMul")
@@ -100,7 +104,8 @@ def _gemm(node: OnnxNode) -> Value:
 @operator("FusedConv", "FusedGemm")
 def _fused(node: OnnxNode) -> Value:
     """What onnxruntime's optimiser saves: the operator, a residual and an activation."""
-    y: Value = OPERATORS[node.kind.removeprefix("Fused")](replace(node, inputs=node.inputs[:3]))
+    y: Value = node.apply(node.kind.removeprefix("Fused"), *node.inputs[:3])
+    node.ignore(0, 1, 2, 3)
     for residual in filter(None, node.inputs[3:]):
         y = combine("add", y, residual)
     if not (kind := node.get("activation")):

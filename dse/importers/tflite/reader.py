@@ -18,7 +18,7 @@ from dse.importers.tflite.node import OPERATORS, TfliteNode
 from dse.importers.tflite.stored import StoredTensor
 from dse.importers.tracing.arithmetic import activate
 from dse.importers.tracing.boundary import add_input, finish, naming_file
-from dse.importers.tracing.quantization import saturate
+from dse.importers.tracing.quantization import quantize
 from dse.importers.tracing.selection import Selection, starts_selection
 from dse.importers.tracing.tensor import Tensor, Value
 from dse.importers.tracing.trace import Trace
@@ -133,8 +133,7 @@ def _finished(node: TfliteNode, y: Value | Sequence[Value]) -> Sequence[Value]:
     if fused:
         return [activate(y, *arithmetic.ACTIVATIONS[_FUSED[fused]])]
     if fused is not None and levels and isinstance(y, Tensor):
-        step, lowest, highest = levels
-        return [saturate(y, lowest * step, highest * step)]
+        return [quantize(y, *levels, "half_away")]
     return [y]
 
 

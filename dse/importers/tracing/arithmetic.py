@@ -40,7 +40,8 @@ def _aligned(operand: Layout, lead: Tensor) -> Layout | None:
     return layout and layout.without_repeats()
 
 
-def _aligned_constant(constant: Constant, lead: Tensor) -> Constant:
+def aligned_constant(constant: Constant, lead: Tensor) -> Constant:
+    """Return the constant as a C x H x W that broadcasts over the settled lead's layer."""
     packed = Layout.packed(constant.dims)
     layout = _aligned(packed, lead) or packed.expanded(lead.dims).transposed(lead.layout.order)
     dims = lead.shape if len(layout.dims) != 3 or np.prod(layout.dims) == lead.size else layout.dims
@@ -54,7 +55,7 @@ def affine(x: Tensor, scale: Constant, bias: Constant) -> Tensor:
         return x
     x = whole(x) if scale.size == bias.size == 1 else x.settled()
     aligned = {
-        name: constant.reshaped((1, 1, 1)) if constant.size == 1 else _aligned_constant(constant, x)
+        name: constant.reshaped((1, 1, 1)) if constant.size == 1 else aligned_constant(constant, x)
         for name, constant in (("scale", scale), ("bias", bias))
     }
     if all(constant.dims[1:] == (1, 1) for constant in aligned.values()):
@@ -73,7 +74,7 @@ def affine(x: Tensor, scale: Constant, bias: Constant) -> Tensor:
 
 def _elementwise(function: str, x: Tensor, constant: Constant) -> Tensor:
     x = x.settled()
-    loader = parameters(constant=_aligned_constant(constant, x))
+    loader = parameters(constant=aligned_constant(constant, x))
     return x.then(Op.ELEMENTWISE, function=function, parameters=loader)
 
 

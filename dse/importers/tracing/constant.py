@@ -1,7 +1,7 @@
 """Values that the file fixes, which stay on disk until someone needs them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -23,6 +23,10 @@ class Constant:
     dims: Dims
     dtype: np.dtype[Any]
     load: Callable[[], Array] | None  # None if the data is missing
+    # Of quantised values: what they are whole multiples of, as one number or one for each value,
+    # and the width of a signed integer that holds those multiples.
+    step: "Constant | None" = None
+    bits: int = 0
 
     @staticmethod
     def of(values: ArrayLike) -> "Constant":
@@ -54,17 +58,26 @@ class Constant:
         """The value, if there is just one and it is at hand."""
         return float(self.load().item()) if self.size == 1 and self.load else None
 
+    def moved(self, move: Callable[[Array], Array], dims: Sequence[int]) -> "Constant":
+        """Return some of the values, or all in another order. Each keeps its step."""
+        step = self.step.moved(move, dims) if self.step and self.step.size > 1 else self.step
+        return replace(derive(move, [self], dims), step=step, bits=self.bits)
+
     def reshaped(self, dims: Sequence[int]) -> "Constant":
-        return derive(lambda array: array.reshape(dims), [self], dims)
+        return self.moved(lambda array: array.reshape(dims), dims)
 
     def transposed(self, order: Sequence[int]) -> "Constant":
-        dims = [self.dims[axis] for axis in order]
-        return derive(lambda array: array.transpose(order), [self], dims)
+        return self.moved(lambda array: array.transpose(order), [self.dims[at] for at in order])
 
     def sliced(self, axis: int, kept: range) -> "Constant":
         dims = list(self.dims)
         dims[axis] = len(kept)
-        return derive(lambda array: array.take(np.array(kept, int), axis), [self], dims)
+        return self.moved(lambda array: array.take(np.array(kept, int), axis), dims)
+
+    def scaled(self, factor: float) -> "Constant":
+        product = derive(lambda array: array * factor, [self], dtype=np.float32)
+        step = self.step.scaled(abs(factor)) if self.step and factor else None
+        return replace(product, step=step, bits=self.bits)
 
 
 def derive(
@@ -110,4 +123,21 @@ def parameters(**constants: Constant | None) -> Callable[[], Parameters] | None:
     loaders = {name: constant.load for name, constant in given.items() if constant.load}
     if len(loaders) < len(given):
         return None
-    return lambda: {name: load().astype(np.float32) for name, load in loaders.items()}
+    return lambda: {name: np.asarray(load(), np.float32) for name, load in loaders.items()}
+
+
+def weight_parameters(weights: Constant, bias: Constant | None) -> Callable[[], Parameters] | None:
+    """Return the loader of a layer whose weights have the output channel first."""
+    load_values = parameters(weights=weights, bias=bias and bias.reshaped(weights.dims[:1]))
+    load_steps = weights.step.load if weights.step else None
+    if load_values is None or load_steps is None:
+        return load_values
+
+    def load() -> Parameters:
+        steps = np.broadcast_to(load_steps().ravel(), weights.size).reshape(weights.dims[0], -1)
+        least, most = steps.min(axis=1), steps.max(axis=1)
+        # Steps that vary within an output channel are of no use to an accumulator.
+        is_usable = np.array_equal(least, most) and least.min() > 0
+        return load_values() | ({"weight_step": least.astype(np.float32)} if is_usable else {})
+
+    return load

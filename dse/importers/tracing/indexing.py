@@ -4,7 +4,7 @@ import numpy as np
 
 from dse.files.errors import InputError
 from dse.graph.executor.functions import Array
-from dse.importers.tracing.constant import Constant, derive
+from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.movement import rearrange, replaced
 from dse.importers.tracing.tensor import Tensor, Value
 
@@ -25,7 +25,7 @@ def gather(x: Value, indices: Constant, axis: int) -> Value:
     dims = replaced(x.dims, axis, *indices.dims)
     picked = _within(indices.value.ravel(), x.dims[axis])
     if isinstance(x, Constant):
-        return derive(lambda array: array.take(picked, axis), [x], dims)
+        return x.moved(lambda array: array.take(picked, axis), dims)
     steps = np.diff(picked) if len(picked) > 1 else np.ones(1, int)
     if steps.min() == steps.max() != 0:
         return x.sliced(axis, range(picked[0], picked[-1] + steps[0], steps[0])).reshaped(dims)

@@ -7,7 +7,7 @@ import numpy as np
 from dse.files.errors import InputError
 from dse.graph import Op, Shape
 from dse.importers.tracing.arithmetic import whole
-from dse.importers.tracing.constant import Constant, broadcast, derive, parameters
+from dse.importers.tracing.constant import Constant, broadcast, derive, weight_parameters
 from dse.importers.tracing.tensor import Tensor, Value
 
 
@@ -25,14 +25,15 @@ def dense(x: Tensor, weights: Constant, bias: Constant | None = None) -> Tensor:
         x = whole(x)
         source, shape, layout = x.source, Shape(outputs), x.layout
         if not layout.is_contiguous:
-            weights = derive(
-                lambda array: array[:, np.argsort(layout.positions(), None)], [weights]
+            weights = weights.moved(
+                lambda array: array.take(np.argsort(layout.positions(), None), 1), weights.dims
             )
     else:
         fits = (x.shape.channels, x.shape.size) == (inputs, x.size)
         source = x.transposed(order).stored(x.shape if fits else Shape(inputs, 1, x.size // inputs))
         shape = source.output_shape._replace(channels=outputs)
-    loader = parameters(weights=weights, bias=bias and bias.reshaped((outputs,)))
+    x.trace.bits.update(filter(None, [weights.bits]))
+    loader = weight_parameters(weights, bias)
     layer = x.trace.add(Op.DENSE, [source], shape, parameters=loader)
     return x.viewing(layer, (*x.dims[:-1], outputs), order)
 

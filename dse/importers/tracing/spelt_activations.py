@@ -11,17 +11,16 @@ import numpy as np
 
 from dse.graph import Layer, Op
 from dse.graph.executor.functions import BINARY, Array, activate
-from dse.graph.layer import QUANTIZERS
 
 _PROBES = np.concatenate([[-1e4, -100, -20], np.linspace(-8, 8, 65), [20, 100, 1e4]])
 _NAMED = ("swish", "hard_swish", "hard_sigmoid", "mish", "gelu", "gelu_tanh")
-# The longest spelling, GELU by tanh with a quantiser pair after each step, has fewer layers.
+# The longest spelling, GELU by tanh, has fewer layers.
 _LONGEST_CHAIN = 24
 
 
 def _apply(layer: Layer, operands: list[Array]) -> Array | None:
     """Return the layer's outputs if it does the same to every value."""
-    if layer.op in QUANTIZERS:
+    if layer.op is Op.DEQUANTIZE:
         return operands[0]
     if layer.op is Op.ACTIVATION:
         return activate(layer.function, operands[0], layer.coefficients)
@@ -66,7 +65,7 @@ def name_activations(layers: dict[str, Layer]) -> dict[str, Layer]:
             if curve is None:
                 break
             curves[name][root] = curve
-            is_chain = set(layer.inputs) != {root} and layer.op not in QUANTIZERS
+            is_chain = set(layer.inputs) != {root} and layer.op is not Op.DEQUANTIZE
             if is_chain and named[name] is layer and (found := _identify(curve)):
                 shape = (layer.output_shape,)
                 plain = Layer(name, Op.ACTIVATION, (root,), shape, layer.output_shape)

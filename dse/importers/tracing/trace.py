@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dse.files.errors import InputError
-from dse.graph import Graph, Layer, Op, Precision, Shape
+from dse.graph import Graph, Layer, Op, Precision, Shape, Terminal
 from dse.graph.builder import GraphBuilder
 from dse.importers.place import located
 from dse.importers.tracing.spelt_activations import name_activations
@@ -29,12 +29,13 @@ class Trace:
         self.bits: set[int] = set()
         # The batch that the file was exported for, which its reshapes may spell out.
         self.batch = 1
-        self._node = ""
+        self.inputs: list[Terminal] = []
+        self.node_name = ""
 
     @contextmanager
     def node(self, name: str, kind: str) -> Iterator[None]:
         """Name the layers and the errors that arise inside after this node of the file."""
-        self._node = str(name)  # protobuf gives bytes where a name is not UTF-8
+        self.node_name = str(name)  # protobuf gives bytes where a name is not UTF-8
         place = f"node {name!r} ({repr(kind)[1:-1]})"
         try:
             with located(place):
@@ -47,14 +48,14 @@ class Trace:
         self, op: Op, inputs: Sequence[Layer], shape: Shape, role: str = "", **fields: Any
     ) -> Layer:
         """Append a layer. `role` tells a helper from the node's main layer."""
-        if not role and self._node in self.layers:
+        if not role and self.node_name in self.layers:
             role = fields.get("function") or op
-        name = f"{self._node}/{role}" if role else self._node
+        name = f"{self.node_name}/{role}" if role else self.node_name
         return self._builder.add(name, op, inputs, shape, **fields)
 
-    def graph(self, name: str, outputs: Sequence[Layer]) -> Graph:
+    def graph(self, name: str, outputs: Sequence[Terminal]) -> Graph:
         """Return the layers that these outputs need."""
-        names = tuple(dict.fromkeys(layer.name for layer in outputs))
+        names = tuple(dict.fromkeys(each.layer for each in outputs if each.layer))
         layers = fold_padding(name_activations(self.layers))
         needed = set(names)
         for layer in reversed(layers.values()):
@@ -63,6 +64,7 @@ class Trace:
         kept = tuple(layer for layer in layers.values() if layer.name in needed)
         if all(layer.op is Op.INPUT for layer in kept):
             raise InputError("the model computes nothing from its input. Export it again.")
-        widest = max(self.bits, default=0)
-        precision = next((each for each in Precision if 0 < widest <= each.bits), None)
-        return Graph(name, kept, names, precision)
+        widest = Precision.INT8 if max(self.bits, default=0) <= 8 else Precision.INT16
+        inputs = tuple(each for each in self.inputs if each.layer in needed)
+        terminals = (inputs, tuple(outputs))
+        return Graph(name, kept, names, widest if self.bits else None, terminals=terminals)

@@ -4,18 +4,33 @@ from dataclasses import replace
 from math import inf
 
 from dse.graph import Layer, Op
-from dse.graph.layer import QUANTIZERS
 
 
-def _behind_quantizers(name: str, layers: dict[str, Layer]) -> Layer:
-    layer = layers[name]
-    while layer.op in QUANTIZERS:
-        layer = layers[layer.inputs[0]]
-    return layer
+def _behind(name: str, layers: dict[str, Layer], *ops: Op) -> list[Layer]:
+    """Return the layers of these kinds that lead to a tensor, and last the one that feeds them."""
+    chain = [layers[name]]
+    while chain[-1].op in ops:
+        chain.append(layers[chain[-1].inputs[0]])
+    return chain
 
 
-def _is_never_negative(layer: Layer) -> bool:
-    return layer.function == "relu" or (layer.function == "clip" and layer.coefficients[0] >= 0)
+def _least(layer: Layer) -> float:
+    """Return a bound on the layer's values."""
+    if layer.op is Op.QUANTIZE and layer.coefficients:
+        return layer.coefficients[1]
+    if layer.function == "clip":
+        return layer.coefficients[0]
+    return 0 if layer.function == "relu" else -inf
+
+
+def _changes_nothing(layer: Layer, source: Layer, fill: float) -> bool:
+    """Whether a quantiser after a pad only repeats the one before it."""
+    if layer.op is Op.DEQUANTIZE:
+        return True
+    if source.op is not Op.QUANTIZE or not layer.coefficients:
+        return False
+    _, low, high = layer.coefficients
+    return source.coefficients == layer.coefficients and fill in (0, low) and low <= fill <= high
 
 
 def _folded(layer: Layer, pad: Layer, source: Layer) -> Layer:
@@ -37,7 +52,7 @@ def _folded(layer: Layer, pad: Layer, source: Layer) -> Layer:
         )
         if stays_inside or layer.function == "count_padding":
             return replace(folded, function="count_padding")
-    if layer.op is Op.MAX_POOL and (fill == -inf or (fill == 0 and _is_never_negative(source))):
+    if layer.op is Op.MAX_POOL and fill <= _least(source):
         always_meets_image = window.dilation == (1, 1) and all(
             before < window.kernel[axis]
             and (outputs - 1) * window.stride[axis] < before + pad.input_shape[axis + 1]
@@ -52,7 +67,9 @@ def fold_padding(layers: dict[str, Layer]) -> dict[str, Layer]:
     folded = dict(layers)
     for name, layer in layers.items():
         if layer.op in (Op.CONV, Op.AVG_POOL, Op.MAX_POOL):
-            pad = _behind_quantizers(layer.inputs[0], layers)
+            *between, pad = _behind(layer.inputs[0], layers, Op.QUANTIZE, Op.DEQUANTIZE)
             if (pad.op, pad.function) == (Op.REARRANGE, "pad"):
-                folded[name] = _folded(layer, pad, _behind_quantizers(pad.inputs[0], layers))
+                source = _behind(pad.inputs[0], layers, Op.DEQUANTIZE)[-1]
+                if all(_changes_nothing(each, source, *pad.coefficients) for each in between):
+                    folded[name] = _folded(layer, pad, source)
     return folded

@@ -8,7 +8,7 @@ from typing import Any
 from dse.files.errors import InputError
 from dse.graph import Op, Window
 from dse.hardware.arithmetic import ceil_div
-from dse.importers.tracing.constant import Constant, parameters
+from dse.importers.tracing.constant import Constant, weight_parameters
 from dse.importers.tracing.layout import Dims
 from dse.importers.tracing.movement import pad
 from dse.importers.tracing.tensor import Tensor, as_map
@@ -102,10 +102,8 @@ def convolve(
     measure = WindowAxis.outputs if op is Op.CONV else WindowAxis.reach
     size = [measure(*pair) for pair in zip(sweeps, image_size(x), strict=True)]
     window = _window(sweeps)
-    loader = parameters(
-        weights=weights.reshaped((outputs, inputs, *window.kernel)),
-        bias=bias and bias.reshaped((outputs,)),
-    )
+    x.trace.bits.update(filter(None, [weights.bits]))
+    loader = weight_parameters(weights.reshaped((outputs, inputs, *window.kernel)), bias)
     return _slide(op, x, outputs, size, window=window, groups=groups, parameters=loader)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dse.backends.text import identifier
 from dse.graph import Layer, Op, Parameters
 from dse.graph.executor import source_index
-from dse.graph.executor.functions import Array
+from dse.graph.executor.functions import ROUNDINGS, Array
 
 
 def host_statement(layer: Layer) -> str:
@@ -31,7 +31,12 @@ def host_statement(layer: Layer) -> str:
         case Op.ACTIVATION:
             return f"each(in[0], out, [](double x) {{ return unary::{function}(x{arguments}); }})"
         case Op.QUANTIZE if layer.coefficients:
-            return f"each(in[0], out, [](double x) {{ return quantize(x{arguments}); }})"
+            rounded = f"quantize(x, rounding::{function if layer.function else 'half_even'}"
+            return f"each(in[0], out, [](double x) {{ return {rounded}{arguments}); }})"
+        case Op.QUANTIZE if layer.function in ROUNDINGS:
+            return f"quantize(in, out, rounding::{function})"
+        case Op.QUANTIZE if layer.function:
+            return f"format::{function}(in[0], out)"
         case Op.NORMALIZE | Op.REDUCE:
             along = f"[](const Line &x) {{ return {layer.op}::{function}(x{arguments}); }}"
             return f"along_axis(in[0], out, {view}, {along})"
@@ -51,6 +56,8 @@ def host_constants(layer: Layer, parameters: Parameters) -> list[Array]:
             return [parameters["weights"].ravel(), bias]
         case Op.BATCH_NORM:
             return [np.broadcast_to(parameters["scale"].ravel(), bias.shape), bias]
+        case Op.QUANTIZE if layer.function in ROUNDINGS and not layer.coefficients:
+            return [parameters[name] for name in ("step", "low", "high")]
         case Op.REARRANGE:
             return [source_index(layer, parameters)]
         case Op.ELEMENTWISE if len(layer.inputs) == 1:

@@ -92,8 +92,26 @@ inline double direction(double a, double b) {
 }
 }  // namespace binary
 
-inline double quantize(double x, double step, double low, double high) {
-    return unary::clip(unary::round(x / float(step)) * step, low, high);
+// How a quantiser rounds a count of steps.
+namespace rounding {
+// Keeps a count that is whole, or a tie, on paper from missing that by a float's error.
+inline double snapped(double x) {
+    const double near = std::nearbyint(2 * x) / 2;
+    return std::abs(x - near) <= std::ldexp(std::abs(x), -22) ? near : x;
+}
+inline double half_even(double x) { return std::nearbyint(x); }
+inline double half_odd(double x) { return std::nearbyint(x + 1) - 1; }
+inline double half_up(double x) { return std::floor(snapped(x) + 0.5); }
+inline double half_away(double x) { return std::round(snapped(x)); }
+inline double half_toward_zero(double x) { return std::copysign(std::ceil(std::abs(snapped(x)) - 0.5), x); }
+inline double floor(double x) { return std::floor(snapped(x)); }
+inline double ceil(double x) { return std::ceil(snapped(x)); }
+inline double away(double x) { return std::copysign(ceil(std::abs(x)), x); }
+inline double toward_zero(double x) { return std::trunc(snapped(x)); }
+}  // namespace rounding
+
+inline double quantize(double x, double rounded(double), double step, double low, double high) {
+    return unary::clip(rounded(x / float(step)) * step, low, high);
 }
 
 #endif

@@ -16,6 +16,32 @@ inline void combine(const Array &a, const Array &b, Array &out, double function(
     out.fill([&](int c, int y, int x) { return function(a.at(c, y, x), b.at(c, y, x)); });
 }
 
+// The step and the two ends of the range follow the input, and broadcast.
+inline void quantize(const Arrays &in, Array &out, double rounded(double)) {
+    out.fill([&](int c, int y, int x) {
+        return quantize(in[0].at(c, y, x), rounded, in[1].at(c, y, x), in[2].at(c, y, x), in[3].at(c, y, x));
+    });
+}
+
+// The quantisers that have no fixed step.
+namespace format {
+// Spreads 256 levels, one of them zero, over the frame's own range.
+inline void dynamic(const Array &in, Array &out) {
+    const double low = std::min(reduce::min(in.values)[0], 0.0), high = std::max(reduce::max(in.values)[0], 0.0);
+    const double step = high > low ? (high - low) / 255 : 1, zero = std::nearbyint(-low / step);
+    each(in, out, [&](double x) { return quantize(x, rounding::half_even, step, -zero * step, (255 - zero) * step); });
+}
+
+// Keeps 11 significant bits, none of them below 2^-24.
+inline void float16(const Array &in, Array &out) {
+    each(in, out, [](double x) {
+        if (std::abs(x) >= 65520) return std::copysign(HUGE_VAL, x);
+        const double step = std::ldexp(1.0, std::max(std::ilogb(x), -14) - 10);
+        return std::nearbyint(x / step) * step;
+    });
+}
+}  // namespace format
+
 inline void batch_norm(const Arrays &in, Array &out) {
     out.fill([&](int c, int y, int x) { return in[0].at(c, y, x) * in[1].values[c] + in[2].values[c]; });
 }
