@@ -9,15 +9,25 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-_erf = np.vectorize(math.erf, otypes=[float])
+
+def _erf(x: Array) -> Any:
+    from scipy.special import erf  # slow to load, and few models need it
+
+    return erf(x)
 
 
 def sigmoid(x: Array) -> Any:
-    return 0.5 + 0.5 * np.tanh(0.5 * x)
+    """This form keeps its relative accuracy near zero, where a detector's scores lie."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x))
 
 
 def _hard_sigmoid(x: Array, slope: float = 1 / 6, offset: float = 0.5) -> Any:
     return np.clip(slope * x + offset, 0, 1)
+
+
+def _softplus(x: Array) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def _elu(x: Array, alpha: float = 1.0) -> Any:
@@ -25,7 +35,7 @@ def _elu(x: Array, alpha: float = 1.0) -> Any:
 
 
 def _leaky_relu(x: Array, slope: Any = 0.1) -> Any:
-    return np.where(x > 0, x, slope * x)
+    return np.maximum(x, 0) + slope * np.minimum(x, 0)
 
 
 # The arguments after the first are the layer's coefficients.
@@ -39,11 +49,11 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "swish": lambda x: x * sigmoid(x),
     "hard_sigmoid": _hard_sigmoid,
     "hard_swish": lambda x: x * _hard_sigmoid(x),
-    "softplus": lambda x: np.logaddexp(x, 0),
+    "softplus": _softplus,
     "softsign": lambda x: x / (1 + np.abs(x)),
-    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "mish": lambda x: x * np.tanh(_softplus(x)),
     "gelu": lambda x: 0.5 * x * (1 + _erf(x / math.sqrt(2))),
-    "gelu_tanh": lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "gelu_tanh": lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
     "elu": _elu,
     "selu": lambda x, alpha=1.6732632, gamma=1.050701: gamma * _elu(x, alpha),
     "power": np.power,
@@ -80,6 +90,11 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "greater": np.greater,
     "less": np.less,
     "equal": np.equal,
+    "quotient": lambda x, y: np.trunc(x / y),
+    "modulo": np.mod,
+    "remainder": np.fmod,
+    "mask": lambda x, y: np.where(y != 0, x, 0),
+    "second": lambda x, y: np.broadcast_arrays(x, y)[1],
     "prelu": _leaky_relu,
     "magnitude": lambda x, y: np.abs(x) + np.abs(y),
     "direction": lambda x, y: np.rint(np.arctan2(y, x) / (np.pi / 4)) % 4,

@@ -38,6 +38,8 @@ def source_index(layer: Layer, parameters: Parameters) -> Array:
 
 
 def rearrange(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
-    fill = layer.coefficients[:1] or (0,)
+    if layer.function == "reshape" and not parameters:
+        return inputs[0]
+    fill = np.array(layer.coefficients[:1] or (0,), inputs[0].dtype)
     values: Array = np.concatenate([*(x.ravel() for x in inputs), fill])
     return values[source_index(layer, parameters)]

@@ -1,6 +1,7 @@
 """Run a layer or a whole graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -39,11 +40,13 @@ def _weighted(layer: Layer, x: Array, parameters: Parameters) -> Array:
     elif layer.op is Op.CONV_TRANSPOSE:
         y = windows.convolve_transposed(layer, x, parameters["weights"])
     elif layer.op is Op.DENSE:
-        y = parameters["weights"] @ x.reshape(-1, layer.output_shape.pixels)
+        y = windows.multiply(parameters["weights"], x.reshape(-1, layer.output_shape.pixels))
     else:
         y = x * parameters["scale"].reshape(-1, 1, 1)
-    bias = np.reshape(parameters.get("bias", 0), (-1, 1, 1))
-    return np.asarray(y.reshape(layer.output_shape) + bias)
+    y = y.reshape(layer.output_shape)
+    if "bias" in parameters:
+        y += np.reshape(parameters["bias"], (-1, 1, 1))
+    return y
 
 
 def _compute(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
@@ -62,7 +65,7 @@ def _compute(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array
         case Op.RESIZE:
             return windows.resize(layer, x)
         case Op.ADD:
-            return np.asarray(sum(_fit_shortcut(addend, shape) for addend in inputs))
+            return reduce(np.add, (_fit_shortcut(addend, shape) for addend in inputs))
         case Op.MULTIPLY:
             return np.asarray(x * inputs[1])
         case Op.ELEMENTWISE:
@@ -86,8 +89,13 @@ def _compute(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array
             return detect(layer, inputs, parameters)
 
 
+# A model may divide by zero where it then picks another value.
+@np.errstate(all="ignore")
 def run_layer(layer: Layer, inputs: list[Array], parameters: Parameters) -> Array:
-    """Return the layer's C x H x W output, in float64 if its first input is, else in float32."""
+    """Return the layer's C x H x W output, in float64 if its first input is, else in float32.
+
+    It may share memory with an input.
+    """
     dtype = np.result_type(inputs[0], np.float32)
     try:
         y = _compute(layer, [np.asarray(x, dtype) for x in inputs], parameters)
@@ -95,15 +103,19 @@ def run_layer(layer: Layer, inputs: list[Array], parameters: Parameters) -> Arra
         raise InputError(
             f"Layer '{layer.name}' ({layer.op}) cannot be computed: it has no {error}."
         ) from error
-    return y.astype(dtype).reshape(layer.output_shape)
+    return np.asarray(y, dtype).reshape(layer.output_shape)
 
 
 def run_graph(
     graph: Graph,
     inputs: Array | Sequence[Array] | Mapping[str, Array],
     parameters: Mapping[str, Parameters] | None = None,
+    keep: Collection[str] | None = None,
 ) -> dict[str, Array]:
-    """Return every layer's output by name. `parameters` replace the named layers' own."""
+    """Return the outputs of the layers in `keep`, by default all; others go after their last use.
+
+    `parameters` replace the named layers' own, which are otherwise loaded a layer at a time.
+    """
     if not isinstance(inputs, Mapping):
         names = [layer.name for layer in graph.layers if layer.op is Op.INPUT]
         inputs = dict(
@@ -114,4 +126,8 @@ def run_graph(
         operands = [outputs[name] for name in layer.inputs] or [inputs[layer.name]]
         values = (parameters or {}).get(layer.name) or (layer.parameters or dict)()
         outputs[layer.name] = run_layer(layer, operands, values)
+        for name in {layer.name, *layer.inputs}:
+            is_last_use = (graph.readers[name] or [layer])[-1] is layer
+            if is_last_use and keep is not None and name not in keep:
+                del outputs[name]
     return outputs

@@ -4,9 +4,15 @@ from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dse.graph import Layer, Shape, Window
 from dse.graph.executor.functions import Array
+
+# The coefficient of cubic resizing that ONNX, PyTorch and OpenCV default to.
+USUAL_CUBIC = -0.75
+# The most values that are copied out for one matrix product. More only spills the cache.
+_PATCH_VALUES = 2**20
 
 
 def _padded_size(window: Window, image: Shape, swept: Shape) -> tuple[int, int]:
@@ -29,11 +35,32 @@ def _interior(padded: Array, window: Window, image: Shape) -> Array:
     return padded[:, top : top + image.height, left : left + image.width]
 
 
-def _input_taps(layer: Layer, x: Array, fill: float = 0) -> Iterator[Array]:
+def _padded(layer: Layer, x: Array, fill: float = 0) -> Array:
     size = _padded_size(layer.window, layer.input_shape, layer.output_shape)
+    if size == x.shape[1:]:
+        return x
     padded = np.full((len(x), *size), fill, x.dtype)
     _interior(padded, layer.window, layer.input_shape)[:] = x
-    return _taps(padded, layer.window, layer.output_shape)
+    return padded
+
+
+def _patches(layer: Layer, x: Array, fill: float = 0) -> Array:
+    """Return a view of each output's window: (channel, tap row, tap column, row, column)."""
+    window, (_, height, width) = layer.window, layer.output_shape
+    spans = sliding_window_view(_padded(layer, x, fill), (window.span(0), window.span(1)), (1, 2))
+    steps = (slice(None, None, step) for step in (1, *window.stride, *window.dilation))
+    return spans[tuple(steps)][:, :height, :width].transpose(0, 3, 4, 1, 2)
+
+
+def _pooled(function: np.ufunc, layer: Layer, x: Array, fill: float = 0) -> Array:
+    """Combine the values under each window, in as few NumPy calls as its size allows."""
+    if layer.window.taps > layer.output_shape.pixels:
+        return np.asarray(function.reduce(_patches(layer, x, fill), axis=(1, 2)))
+    taps = _taps(_padded(layer, x, fill), layer.window, layer.output_shape)
+    total = next(taps).copy()
+    for tap in taps:
+        function(total, tap, out=total)
+    return total
 
 
 def _tap_matrices(layer: Layer, weights: Array) -> Array:
@@ -48,8 +75,25 @@ def _mix(matrices: Array, x: Array) -> Array:
     return mixed.reshape(-1, *x.shape[1:])
 
 
+def multiply(weights: Array, columns: Array) -> Array:
+    """Return weights @ columns, without widening all of a large layer's weights at once."""
+    if weights.dtype == np.result_type(weights, columns):
+        return np.asarray(weights @ columns)
+    parts = np.array_split(weights, 1 + weights.size // _PATCH_VALUES, axis=-2)
+    return np.concatenate([part.astype(columns.dtype) @ columns for part in parts], axis=-2)
+
+
 def convolve(layer: Layer, x: Array, weights: Array) -> Array:
-    return reduce(np.add, map(_mix, _tap_matrices(layer, weights), _input_taps(layer, x)))
+    """Multiply the weights, as they lie, by the patches of a band of output rows at a time."""
+    channels, height, width = layer.output_shape
+    matrices = weights.reshape(layer.groups, channels // layer.groups, -1)
+    patches, depth = _patches(layer, x), matrices.shape[-1]
+    rows = max(max(_PATCH_VALUES, weights.size) // (layer.groups * depth * width), 1)
+    y = np.empty(layer.output_shape, np.result_type(x, weights))
+    for top in range(0, height, rows):
+        columns = patches[..., top : top + rows, :].reshape(layer.groups, depth, -1)
+        y[:, top : top + rows] = multiply(matrices, columns).reshape(channels, -1, width)
+    return y
 
 
 def convolve_transposed(layer: Layer, x: Array, weights: Array) -> Array:
@@ -63,18 +107,18 @@ def convolve_transposed(layer: Layer, x: Array, weights: Array) -> Array:
 
 
 def max_pool(layer: Layer, x: Array) -> Array:
-    return reduce(np.maximum, _input_taps(layer, x, -np.inf))
+    return _pooled(np.maximum, layer, x, -np.inf)
 
 
 def average_pool(layer: Layer, x: Array) -> Array:
-    total: Array = reduce(np.add, _input_taps(layer, x))
+    total = _pooled(np.add, layer, x)
     if layer.function == "count_padding":
         return np.asarray(total / layer.window.taps)
-    return np.asarray(total / reduce(np.add, _input_taps(layer, np.ones_like(x[:1]))))
+    return np.asarray(total / _pooled(np.add, layer, np.ones_like(x[:1])))
 
 
-def _cubic(distance: Array, a: float = -0.75) -> Array:
-    """Keys' kernel, with the coefficient that ONNX, PyTorch and OpenCV default to."""
+def _cubic(distance: Array, a: float) -> Array:
+    """Keys' kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (distance - 1) * (distance - 2) ** 2
     return np.asarray(np.where(distance <= 1, near, far))
@@ -90,19 +134,26 @@ def _resize_axis(layer: Layer, x: Array, axis: int) -> Array:
     below = np.floor(position + 1e-9).astype(int)
     if layer.function == "nearest":
         return x.take(below, axis, mode="clip")
-    total = np.zeros(())
-    for tap in (0, 1) if layer.function == "linear" else (-1, 0, 1, 2):
-        distance = np.abs(position - below - tap).reshape((-1, 1) if axis == 1 else -1)
-        weight = 1 - distance if layer.function == "linear" else _cubic(distance)
-        total = total + x.take(below + tap, axis, mode="clip") * weight
-    return total
+    taps = below + np.reshape((0, 1) if layer.function == "linear" else (-1, 0, 1, 2), (-1, 1))
+    distance = np.abs(position - taps)
+    a, excludes_outside = layer.coefficients[4:] or (USUAL_CUBIC, 0)
+    weights = 1 - distance if layer.function == "linear" else _cubic(distance, a)
+    if excludes_outside:
+        weights *= (taps >= 0) & (taps < inputs)
+        weights /= weights.sum(axis=0)
+    weights = weights.astype(x.dtype).reshape(len(taps), outputs, *(1,) * (2 - axis))
+    terms = (
+        x.take(at, axis, mode="clip") * weight for at, weight in zip(taps, weights, strict=True)
+    )
+    return np.asarray(reduce(np.add, terms))
 
 
 def resize(layer: Layer, x: Array) -> Array:
     """Output i of an axis samples the input at i * step + offset.
 
     The coefficients are (step, offset) of the rows and then of the columns. Without them the
-    corners of the pixels align for "nearest", and their centres otherwise.
+    corners of the pixels align for "nearest", and their centres otherwise. "cubic" may add its
+    kernel's coefficient, and 1 if taps outside the map count for nothing instead of as its edge.
     """
     rows = _resize_axis(layer, x, 1)
     return _resize_axis(layer, rows, 2)

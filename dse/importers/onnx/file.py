@@ -114,11 +114,13 @@ def constant(tensor: TensorProto, model: Path) -> Constant:
     length = int(place.get("length", prod(dims) * dtype.itemsize))
 
     def load() -> Array:
-        filled = tensor
         try:
-            if is_external:
-                data = np.fromfile(file, np.uint8, length, offset=offset).tobytes()
-                filled = TensorProto(dims=dims, data_type=tensor.data_type, raw_data=data)
+            if not is_external:
+                return numpy_helper.to_array(tensor)
+            data = np.fromfile(file, np.uint8, length, offset=offset)
+            if dtype.kind in "fiub" and dtype.isbuiltin == 1:  # Narrower types are packed.
+                return data.view(dtype.newbyteorder("<")).reshape(dims)
+            filled = TensorProto(dims=dims, data_type=tensor.data_type, raw_data=data.tobytes())
             return numpy_helper.to_array(filled)
         except (OSError, ValueError) as error:
             raise InputError(

@@ -6,6 +6,7 @@ import dse
 from dse.graph import Op, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.graph.executor import ACTIVATIONS, BINARY
+from dse.graph.executor.functions import FORMATS, ROUNDINGS
 from dse.graph.executor.reductions import NORMALIZATIONS, REDUCTIONS
 
 COEFFICIENTS = {
@@ -36,9 +37,26 @@ def add_functions(build, x, other, vector):
         build.add(name, Op.REDUCE, [x], shape, function=name, coefficients=coefficients)
 
 
+def add_quantisers(build, x):
+    # Quarters are ties and whole numbers among halves, on both sides of zero.
+    centred = build.combine(
+        "centred", Op.ELEMENTWISE, x, build.add("y", Op.INPUT, [], SHAPE), function="subtract"
+    )
+    quarters = build.add("quarters", Op.QUANTIZE, [centred], coefficients=(0.25, -9, 9))
+    steps = np.resize([0.5, 0.25, 1], (14, 1, 1))
+    by_channel = {"step": steps, "low": -2 * steps, "high": np.ones((1, 1, 1))}.copy
+    for name in ROUNDINGS:
+        build.add(name, Op.QUANTIZE, [quarters], function=name, coefficients=(0.5, -1, 1))
+        build.add(name, Op.QUANTIZE, [quarters], function=name, parameters=by_channel)
+    for name in filter(None, FORMATS):
+        build.add(name, Op.QUANTIZE, [centred], function=name)
+
+
 def add_windows(build, x):
     for name in ("nearest", "linear", "cubic"):
         build.add(name, Op.RESIZE, [x], Shape(14, 7, 11), function=name)
+    sharp = (5 / 7, -0.1, 6 / 11, -0.2, -0.5, 1)
+    build.add("sharp", Op.RESIZE, [x], Shape(14, 7, 11), function="cubic", coefficients=sharp)
     build.add("edges", Op.AVG_POOL, [x], window=Window((3, 3), padding=(1, 1)))
     vast = Window((35, 35), padding=(17, 17))
     build.add("vast pool", Op.MAX_POOL, [x], window=vast)
@@ -83,6 +101,7 @@ def test_every_host_layer_matches_numpy(tmp_path, make, design):
     build = GraphBuilder()
     x, other, vector = (build.add("x", Op.INPUT, [], shape) for shape in (SHAPE, SHAPE, Shape(14)))
     add_functions(build, x, other, vector)
+    add_quantisers(build, x)
     add_windows(build, x)
     add_the_rest(build, x, other)
     graph = build.finish("host")

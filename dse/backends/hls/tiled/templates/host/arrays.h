@@ -85,6 +85,14 @@ inline double min(double a, double b) { return std::min(a, b); }
 inline double greater(double a, double b) { return a > b; }
 inline double less(double a, double b) { return a < b; }
 inline double equal(double a, double b) { return a == b; }
+inline double quotient(double a, double b) { return std::trunc(a / b); }
+inline double remainder(double a, double b) { return std::fmod(a, b); }
+inline double modulo(double a, double b) {
+    const double rest = std::fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+inline double mask(double a, double b) { return b != 0 ? a : 0; }
+inline double second(double, double b) { return b; }
 inline double prelu(double a, double b) { return unary::leaky_relu(a, b); }
 inline double magnitude(double a, double b) { return std::abs(a) + std::abs(b); }
 inline double direction(double a, double b) {

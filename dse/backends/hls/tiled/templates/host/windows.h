@@ -72,14 +72,14 @@ inline void conv_transpose(const Array &in, const Array &weights, const Array &b
 // The number of inputs that an output mixes along each axis.
 enum Interpolation { NEAREST = 1, LINEAR = 2, CUBIC = 4 };
 
-inline double resize_weight(Interpolation kind, double distance) {
-    const double a = -0.75;  // of Keys' cubic
+inline double resize_weight(Interpolation kind, double distance, double a) {
     if (kind != CUBIC) return kind == LINEAR ? 1 - distance : 1;
     if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
     return a * (distance - 1) * (distance - 2) * (distance - 2);
 }
 
-// Output i of an axis samples the input at i * step + offset. `grid` has both for rows and columns.
+// Output i of an axis samples the input at i * step + offset. `grid` has both for rows and columns,
+// and then may have the coefficient of Keys' cubic, and whether taps outside the map count for nothing.
 inline void resize(const Array &in, Array &out, Interpolation kind, Line grid) {
     const int last[] = {in.shape.height - 1, in.shape.width - 1};
     if (grid.empty()) {
@@ -87,13 +87,17 @@ inline void resize(const Array &in, Array &out, Interpolation kind, Line grid) {
         const double columns = 1.0 * in.shape.width / out.shape.width, centre = kind == NEAREST ? 0 : 0.5;
         grid = {rows, (rows - 1) * centre, columns, (columns - 1) * centre};
     }
+    if (grid.size() == 4) grid.insert(grid.end(), {-0.75, 0});
     const auto mix = [&](int axis, int output, auto value_at) {
         const double position = output * grid[2 * axis] + grid[2 * axis + 1];
         const int first = int(std::floor(position + 1e-9)) - (kind == CUBIC);
-        double sum = 0;
-        for (int at = first; at < first + kind; at++)
-            sum += resize_weight(kind, std::fabs(position - at)) * value_at(std::min(std::max(at, 0), last[axis]));
-        return sum;
+        double sum = 0, total = 0;
+        for (int at = first; at < first + kind; at++) {
+            const int inside = std::min(std::max(at, 0), last[axis]);
+            const double weight = grid[5] && inside != at ? 0 : resize_weight(kind, std::fabs(position - at), grid[4]);
+            sum += weight * value_at(inside), total += weight;
+        }
+        return grid[5] ? sum / total : sum;
     };
     out.fill([&](int c, int y, int x) {
         return mix(1, x, [&](int column) { return mix(0, y, [&](int row) { return in.at(c, row, column); }); });
