@@ -31,10 +31,10 @@ from .report.save import save_pipeline as save_pipeline
 from .report.save import save_trace as save_trace
 from .report.validate import save_validation as save_validation
 from .report.validate import validate as validate
-from .search import Goal as Goal
 from .search.exploration import Exploration as Exploration
 from .search.exploration import explore as explore
 from .search.frames.pipeline import pipeline as pipeline
+from .search.goal import Goal as Goal
 from .search.grid import latency_grid as latency_grid
 from .search.sweep.plan import Study as Study
 from .search.sweep.run import Sweep as Sweep

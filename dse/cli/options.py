@@ -65,7 +65,7 @@ def changes(assignments: list[str] | None) -> dict[str, Any]:
 
 def goal_table(given: dict[str, Any]) -> dict[str, Any]:
     """Return the keys of a `Goal` from a command's parameters, leaving out those not given."""
-    from dse.search import Goal
+    from dse.search.goal import Goal
 
     table = {key: given.get(key) for key in Goal.model_fields}
     reserved = changes(given.get("reserve")).items()

@@ -1,6 +1,6 @@
 """Accelerator architectures. Each is a subclass of `Design`, imported only when it is needed."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from dse.engines.design import Design, LayerMapping, Space
 
@@ -8,14 +8,13 @@ ENGINES = {
     "tiled": "dse.engines.tiled:TiledDesign",
     "winograd": "dse.engines.winograd:WinogradDesign",
     "cai": "dse.engines.published.cai:CaiDesign",
-    "stream": "dse.engines.stream:StreamDesign",
+    "stream": "dse.engines.stream.engine:StreamDesign",
     "kpu": "dse.engines.kpu:KpuDesign",
 }
 
 
 def engine_class(name: str) -> type[Design]:
-    module, _, attribute = ENGINES[name].partition(":")
-    design_class: type[Design] = getattr(import_module(module), attribute)
+    design_class: type[Design] = resolve_name(ENGINES[name])
     return design_class
 
 

@@ -23,14 +23,14 @@ _REGION_OPERATIONS = 72
 
 
 def call_ms(platform: Platform, software: str, flushed_bytes: int) -> float:
-    """Return the host's share of one call of the accelerator."""
+    """Return the host overhead of one call of the accelerator."""
     host = platform.host
     software_us = {"linux": host.linux_call_us, "python": host.python_call_us}.get(software, 0)
     return (host.call_us + software_us) * 1e-3 + flushed_bytes * host.overhead_ns_per_byte * 1e-6
 
 
 def host_work(task: Task, platform: Platform, precision: Precision) -> Work:
-    """Return the cost of a task on one host core, with its data handed over and back."""
+    """Return the cost of a task on one host core, with the host overhead of its data."""
     read_bytes = precision.bytes * sum(shape.size for shape in task.layer.input_shapes)
     write_bytes = precision.bytes * task.output_shape.size
     compute_ns = platform.host.operation_ns * sum(map(_operations, task.layers))

@@ -40,7 +40,7 @@ def _engine_in(path: Path, code: str) -> type[Design]:
     name = "dse_engine_" + hashlib.sha256(bytes(path)).hexdigest()[:12]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    with _blaming(path):
+    with _errors_placed_in(path):
         exec(compile(code, path, "exec"), vars(module))
     classes = [
         item
@@ -52,7 +52,7 @@ def _engine_in(path: Path, code: str) -> type[Design]:
     engine = classes[0]
     if missing := sorted(engine.__abstractmethods__):
         raise InputError(f"{path}: {engine.__name__} lacks {' and '.join(missing)}. Define it.")
-    with _blaming(path):
+    with _errors_placed_in(path):
         engine.model_rebuild()
     for key, member in list(vars(engine).items()):
         if key in vars(Design) and not key.startswith(("_", "model_")):
@@ -76,7 +76,7 @@ def _guarded_member(name: str, member: Any, path: Path) -> Any:
 def _guarded(function: Callable[..., Any], path: Path) -> Callable[..., Any]:
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        with _blaming(path, function.__code__.co_firstlineno):
+        with _errors_placed_in(path, function.__code__.co_firstlineno):
             found = function(*arguments, **keywords)
             wanted = _RETURNS.get(function.__name__, object)
             if not isinstance(found, wanted):
@@ -107,7 +107,7 @@ def _check_counts(part: object) -> None:
 
 
 @contextmanager
-def _blaming(path: Path, line: int | None = None) -> Iterator[None]:
+def _errors_placed_in(path: Path, line: int | None = None) -> Iterator[None]:
     """Report any exception at the last line of the user's file that it passed through."""
     try:
         yield

@@ -83,7 +83,7 @@ class Host(Settings):
     python_call_us: Amount = 2000  # assumed
     # One scalar arithmetic operation with its share of loads, stores and loop control.
     operation_ns: Amount
-    # Flushing or invalidating the cache, or crossing the link to a card.
+    # Host overhead for data that the fabric shares: cache maintenance, or the link to a card.
     overhead_ns_per_byte: Amount
 
     @property

@@ -13,7 +13,7 @@ from dse.graph import Graph, Shape
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
-from dse.predict.mapping import Cost, Step, plan
+from dse.predict.mapping import Cost, MappedTask, plan
 from dse.predict.results import LayerResult, Result
 from dse.schedule import Number, Work, ceil_div, maximum, moved_bytes
 from dse.schedule.formula import Formula
@@ -71,7 +71,7 @@ def frame_ms(costs: Iterable[Cost]) -> Number:
     return maximum(now_ms, maximum(background_ends_ms, SHORTEST_FRAME_MS))
 
 
-def _cost_step(step: Step, design: Design, timing: Timing, method: Method) -> LayerResult:
+def _cost_step(step: MappedTask, design: Design, timing: Timing, method: Method) -> LayerResult:
     work, layer = step.work, step.task.layer
     formula = Formula(timing)
     reader = Simulator(timing) if method == "event" else formula

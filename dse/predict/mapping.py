@@ -23,7 +23,7 @@ class Cost(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class MappedTask:
     """A task, as one design runs it."""
 
     task: Task
@@ -31,14 +31,14 @@ class Step:
     work: Work
 
 
-def plan(design: Design, graph: Graph, platform: Platform) -> list[Step]:
+def plan(design: Design, graph: Graph, platform: Platform) -> list[MappedTask]:
     """Return the steps of one design on a prepared graph. Equal tasks share one `Work`."""
     known: dict[Any, tuple[LayerMapping, Work]] = {}
     for task in graph.tasks:
         if task.signature not in known:
             mapping = _best_mapping(design, task, platform)
             known[task.signature] = mapping, _work(design, task, platform, mapping)
-    return [Step(task, *known[task.signature]) for task in graph.tasks]
+    return [MappedTask(task, *known[task.signature]) for task in graph.tasks]
 
 
 def best_cost(design: Design, task: Task, platform: Platform) -> Cost:

@@ -8,8 +8,7 @@ from dse.engines import Design
 from dse.engines.design_files import design_table
 from dse.graph import Graph, Layer
 from dse.hardware import Platform
-from dse.hardware.power import board_w, chip_w
-from dse.hardware.resources import Resources
+from dse.hardware.resources import Resources, board_w, chip_w
 from dse.predict.error_range import Range, stored_accuracy
 from dse.schedule import Place
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from dse.files.errors import InputError
-from dse.predict.mapping import Step, plan
+from dse.predict.mapping import MappedTask, plan
 from dse.predict.results import Result
 from dse.schedule.simulator import Simulator, Span
 
@@ -14,11 +14,11 @@ from dse.schedule.simulator import Simulator, Span
 MAX_TRACE_SPANS = 1_000_000
 
 
-def steps(result: Result) -> list[Step]:
+def steps(result: Result) -> list[MappedTask]:
     return plan(result.design, result.design.prepare(result.graph), result.platform)
 
 
-def spans(result: Result, step: Step, most: int) -> list[Span]:
+def spans(result: Result, step: MappedTask, most: int) -> list[Span]:
     """Return the first `most` spans of one step, in cycles from its start."""
     simulator = Simulator(result.design.timing(result.platform), most)
     simulator.cycles(step.work.whole)

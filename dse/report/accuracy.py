@@ -7,8 +7,19 @@ from dse.accuracy.validation.measurements import Comparison
 from dse.accuracy.validation.rows import SCORED
 from dse.accuracy.validation.study import Validation
 from dse.report import accuracy_tables as tables
-from dse.report.page import Card, Section, Table, cell_text, html_page, plain, template
-from dse.report.style import BLUE, GREY, ORANGE, log_axis
+from dse.report.page import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Card,
+    Section,
+    Table,
+    cell_text,
+    html_page,
+    log_axis,
+    plain,
+    template,
+)
 
 
 def accuracy_report(validation: Validation) -> str:

@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 
+from dse.hardware.resources import LABELS, Resources, dram_mj, fabric_w
 from dse.predict.results import Result
 from dse.predict.trace import steps
 from dse.predict.what_if import pass_savings, upgrades
-from dse.report.budgets import power_bars, resource_bars
 from dse.report.layers import layer_table, layer_times, timeline
-from dse.report.page import Card, Section, Table, cell_text, html_page, range_text
+from dse.report.page import (
+    BAR_LABELS,
+    BLUE,
+    GREY,
+    RED,
+    Card,
+    Figure,
+    Section,
+    Table,
+    cell_text,
+    html_page,
+    range_text,
+)
 from dse.report.roofline import roofline
 
 
@@ -20,8 +32,8 @@ def design_report(
         *front,
         layer_times(result),
         *timeline(result, planned),
-        *([resource_bars(result)] if result.platform.chip.lut else []),
-        power_bars(result),
+        *([_resource_bars(result)] if result.platform.chip.lut else []),
+        _power_bars(result),
         _upgrades(result),
         *_savings(result),
         *search,
@@ -48,11 +60,7 @@ def _cards(result: Result) -> list[Card]:
         ),
         Card("Frame rate", f"{cell_text(result.fps)} fps", f"{result.gops:,.1f} GOPS"),
         Card("Board power", f"{result.power_w:.2f} W", f"{range_text(*ranges['power_w'])} W"),
-        Card(
-            "GOPS/W",
-            f"{result.gops_per_w:.1f}",
-            f"{cell_text(result.energy_mj)} mJ a frame",
-        ),
+        Card("GOPS/W", f"{result.gops_per_w:.1f}", f"{cell_text(result.energy_mj)} mJ a frame"),
         Card("Multipliers busy", f"{result.mac_utilization:.0%}", "of the fabric's time"),
         Card("Bottleneck", result.bottleneck, f"{share:.0%} of the time"),
     ]
@@ -77,3 +85,43 @@ def _savings(result: Result) -> list[Section]:
     return (
         [Section("What the graph passes save", text, table=table, is_narrow=True)] if rows else []
     )
+
+
+def _resource_bars(result: Result) -> Section:
+    chip = Resources.of(result.platform.chip).plain_counts()
+    used = {
+        key: count for key, count in result.resources.plain_counts().items() if count and chip[key]
+    }
+    percents = [100 * count / chip[key] for key, count in used.items()]
+    figure = _bars(
+        [LABELS[key] for key in used],
+        percents,
+        [f"{count:,.10g} of {chip[key]:,}" for key, count in used.items()],
+        [BLUE if percent <= 100 else RED for percent in percents],
+    )
+    figure["layout"]["xaxis"] = {"range": [0, max([100, *percents])], "ticksuffix": "%"}
+    return Section("Resources", "Predicted counts after implementation.", figure, is_narrow=True)
+
+
+def _power_bars(result: Result) -> Section:
+    power, clock_mhz = result.platform.power, result.design.clock_mhz
+    added = (result.resources - Resources.of(result.platform.shell)).counts()
+    watts = {
+        LABELS[key]: float(fabric_w(power, Resources(**{key: count}), clock_mhz))
+        for key, count in added.items()
+    }
+    watts["DRAM traffic"] = float(dram_mj(power, result.traffic_bytes)) / result.latency_ms
+    watts = {"Board": result.power_w - sum(watts.values())} | {k: w for k, w in watts.items() if w}
+    labels = [f"{value:.2f} W" for value in watts.values()]
+    figure = _bars(list(watts), list(watts.values()), labels, [GREY] + [BLUE] * len(watts))
+    figure["layout"]["xaxis"] = {"ticksuffix": " W"}
+    text = "What the board draws anyway, and what the design adds."
+    return Section("Power", text, figure, is_narrow=True)
+
+
+def _bars(names: list[str], values: list[float], labels: list[str], colours: list[str]) -> Figure:
+    bars = {"type": "bar", "orientation": "h", "y": names, "x": values, "text": labels}
+    return {
+        "data": [bars | {"marker": {"color": colours}, "hoverinfo": "skip"} | BAR_LABELS],
+        "layout": {"height": 220, "yaxis": {"autorange": "reversed"}},
+    }

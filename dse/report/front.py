@@ -7,8 +7,7 @@ from pathlib import Path
 from dse.engines.design_files import design_table
 from dse.hardware.resources import LABELS
 from dse.predict.results import Result
-from dse.report.page import Cell, Figure, Section, Table, plain
-from dse.report.style import GREY, INK, PALETTE, log_axis
+from dse.report.page import GREY, INK, PALETTE, Cell, Figure, Section, Table, log_axis, plain
 from dse.search.exploration import Exploration
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from dse.predict.mapping import Step
+from dse.predict.mapping import MappedTask
 from dse.predict.results import Result
 from dse.predict.trace import spans
-from dse.report.page import Cell, Section, Table, plain
-from dse.report.style import unit_colour
+from dse.report.page import Cell, Section, Table, plain, unit_colour
 
 _FEWEST_BAR_SLOTS = 8
 _LONGEST_LABEL = 18
@@ -46,7 +45,7 @@ def layer_times(result: Result) -> Section:
     return Section("Time by layer", text, {"data": bars, "layout": layout})
 
 
-def timeline(result: Result, steps: Sequence[Step]) -> list[Section]:
+def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Section]:
     slowest = max(result.layers, key=lambda cost: cost.cycles)
     if not slowest.cycles:
         return []
@@ -81,18 +80,8 @@ def timeline(result: Result, steps: Sequence[Step]) -> list[Section]:
 
 
 def layer_table(result: Result) -> Section:
-    headers = (
-        "#",
-        "Layer",
-        "Operator",
-        "Output",
-        "Runs on",
-        "ms",
-        "Bound by",
-        "MB read",
-        "MB written",
-        "Mapping",
-    )
+    names = ("#", "Layer", "Operator", "Output", "Runs on")
+    headers = (*names, "ms", "Bound by", "MB read", "MB written", "Mapping")
     rows: list[tuple[Cell, ...]] = [
         (
             index,

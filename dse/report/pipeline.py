@@ -2,8 +2,7 @@
 
 from itertools import cycle
 
-from dse.report.page import Card, Figure, Section, Table, html_page, plain
-from dse.report.style import PALETTE
+from dse.report.page import PALETTE, Card, Figure, Section, Table, html_page, plain
 from dse.search.frames.plan import NS_PER_MS
 from dse.search.frames.result import Bar, FrameLoop
 

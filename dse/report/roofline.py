@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dse.predict.mapping import Step
+from dse.predict.mapping import MappedTask
 from dse.predict.results import LayerResult, Result
-from dse.report.page import Figure, Section, plain
-from dse.report.style import GREY, INK, log_axis, unit_colour
+from dse.report.page import GREY, INK, Figure, Section, log_axis, plain, unit_colour
 from dse.schedule import Transfer, leaves
 
 _DASHES = ("dash", "dot", "dashdot")
 
 
-def roofline(result: Result, steps: Sequence[Step]) -> list[Section]:
+def roofline(result: Result, steps: Sequence[MappedTask]) -> list[Section]:
     macs = {step.task.layer.name: sum(layer.macs for layer in step.task.layers) for step in steps}
     costs = [c for c in result.layers if c.cycles and macs[c.layer.name] and c.read_bytes]
     if not costs:
@@ -51,7 +50,7 @@ def roofline(result: Result, steps: Sequence[Step]) -> list[Section]:
     return [Section("Roofline", text, figure, is_narrow=True)]
 
 
-def _port_gb_s(result: Result, steps: Sequence[Step]) -> float:
+def _port_gb_s(result: Result, steps: Sequence[MappedTask]) -> float:
     """The rate of every port and direction that the design uses, at its own word width."""
     port_bytes = result.platform.memory.port_bits / 8
     word_bytes: dict[tuple[int, str], float] = {}

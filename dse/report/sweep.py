@@ -4,8 +4,23 @@ import csv
 
 from dse.files.bundled import data_folder
 from dse.graph import Graph
-from dse.report.page import Card, Figure, Section, Table, cell_text, html_page, plain, range_text
-from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, log_axis
+from dse.report.page import (
+    BAR_LABELS,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    PALETTE,
+    Card,
+    Figure,
+    Section,
+    Table,
+    cell_text,
+    html_page,
+    log_axis,
+    plain,
+    range_text,
+)
 from dse.search.sweep.run import Sweep
 from dse.search.sweep.target import Row, row_cause, row_label
 

@@ -1,6 +1,1 @@
-"""Find the best design of an engine for a graph and a board."""
-
-from dse.search.bound import Outcome, Strategy, search
-from dse.search.goal import Goal
-
-__all__ = ["Goal", "Outcome", "Strategy", "search"]
+"""Find the best design for a model and a board, for many of them, or for a whole frame loop."""

@@ -1,9 +1,10 @@
 """Branch and bound: floors rule hardware out, the formula ranks the rest, and SimPy decides."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from dse.graph import Graph
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.predict.results import Result
-from dse.search.block import Block
-from dse.search.designs import DesignTable, design_tables
-from dse.search.front import cost_every_size, simulate_front
 from dse.search.goal import Goal
-from dse.search.ranking import Ranking
+from dse.search.ranking import Ranking, cost_every_size, simulate_front
+from dse.search.tables import BoundedTable, DesignTable, design_tables
+
+if TYPE_CHECKING:
+    import optuna
 
 Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
 Progress: TypeAlias = Callable[[float], None]
@@ -26,9 +28,14 @@ _ENUMERATION_LIMIT = 50_000
 _FIRST_ROWS = 8
 _MAX_SIMULATIONS = 60
 
+_BATCHES = 6
+_BATCH_TRIALS = 32
+
 
 @dataclass(frozen=True)
 class Outcome:
+    """How the search of one engine went."""
+
     designs: int
     # None if nothing meets the goal.
     best: Result | None = None
@@ -89,9 +96,7 @@ def _find_best(ranking: Ranking, optuna_seed: int | None) -> Iterator[float]:
     """Cost whatever might still beat the best, the most promising first; yield the part done."""
     most_rows = None
     if optuna_seed is not None:
-        from dse.search.sampling import sample_hardware
-
-        sample_hardware(ranking.blocks, optuna_seed)
+        _sample_hardware(ranking.blocks, optuna_seed)
         most_rows = _ENUMERATION_LIMIT // len(ranking.blocks)
     ranking.simulate_leaders(1)
     in_order = sorted(ranking.blocks, key=lambda block: block.bounds.min())
@@ -106,14 +111,18 @@ def _find_best(ranking: Ranking, optuna_seed: int | None) -> Iterator[float]:
     ranking.simulate_leaders(_MAX_SIMULATIONS)
 
 
-def _within_budget(tables: Sequence[DesignTable], goal: Goal) -> tuple[list[Block], list[str]]:
+def _within_budget(
+    tables: Sequence[DesignTable], goal: Goal
+) -> tuple[list[BoundedTable], list[str]]:
     """Return the blocks of designs that fit, or else what the nearest design lacks."""
     overflows = [table.template.shortfalls(table.graph) for table in tables]
     if all(overflows):
         return [], min(overflows, default=[])
     sizes = [(t, t.resources()) for t, over in zip(tables, overflows, strict=True) if not over]
     budget = goal.budget(tables[0].platform.chip)
-    blocks = [Block(table, used, goal) for table, used in sizes if np.any(used.within(budget))]
+    blocks = [
+        BoundedTable(table, used, goal) for table, used in sizes if np.any(used.within(budget))
+    ]
     return blocks, [] if blocks else _least_shortfalls([used for _, used in sizes], budget)
 
 
@@ -122,3 +131,35 @@ def _least_shortfalls(tables: Sequence[Resources], budget: Resources) -> list[st
     allowed = np.array([*budget.counts().values()])[:, None]
     excess = np.maximum(0, used - allowed) / np.maximum(used, 1)
     return Resources(*used[:, excess.sum(axis=0).argmin()]).shortfalls(budget)
+
+
+def _sample_hardware(blocks: Sequence[BoundedTable], seed: int) -> None:
+    """Let Optuna choose hardware in batches. Each trial's buffers and tiles are solved by array."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.NSGAIISampler(population_size=_BATCH_TRIALS, seed=seed)
+    study = optuna.create_study(sampler=sampler)
+    ranges: dict[str, list[float]] = defaultdict(list)
+    for block in blocks:
+        for key, values in block.table.hardware.items():
+            ranges[key] += [values.min(), values.max()]
+    for _ in range(_BATCHES):
+        trials = [study.ask() for _ in range(_BATCH_TRIALS)]
+        places = [_nearest_design(trial, blocks, ranges) for trial in trials]
+        for block in blocks:
+            block.cost(np.unique(np.array([row for chosen, row in places if chosen is block], int)))
+        for trial, (block, row) in zip(trials, places, strict=True):
+            study.tell(trial, float(block.bounds[row].min()))
+
+
+def _nearest_design(
+    trial: "optuna.Trial", blocks: Sequence[BoundedTable], ranges: dict[str, list[float]]
+) -> tuple[BoundedTable, int]:
+    """Most combinations do not fit the chip, so a trial takes the nearest hardware that does."""
+    block = blocks[trial.suggest_categorical("structure", range(len(blocks)))]
+    distance = np.zeros(len(block.bounds))
+    for key, values in block.table.hardware.items():
+        low, high = np.log1p([min(ranges[key]), max(ranges[key])])
+        distance += np.abs(np.log1p(values) - trial.suggest_float(f"log_{key}", low, high))
+    return block, int(distance.argmin())

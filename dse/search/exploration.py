@@ -11,9 +11,9 @@ from dse.graph import Graph, Precision, Shape
 from dse.hardware import Platform
 from dse.predict.inputs import Changes, ModelSource, PlatformSource, load_target
 from dse.predict.results import Result
-from dse.search import Goal, Outcome, Strategy, search
-from dse.search.bound import Progress
-from dse.search.front import pareto
+from dse.search.bound import Outcome, Progress, Strategy, search
+from dse.search.goal import Goal
+from dse.search.ranking import pareto
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +49,26 @@ class Exploration:
         import pandas as pd
 
         return pd.DataFrame(self.pareto_rows())
+
+
+def explore(
+    model: ModelSource,
+    platform: PlatformSource,
+    *,
+    goal: Goal | None = None,
+    engine: str | None = None,
+    search: Strategy = "auto",
+    seed: int = 0,
+    changes: Changes | None = None,
+    input_shape: Shape | str | None = None,
+    progress: Progress = lambda fraction: None,
+) -> Exploration:
+    """Search one engine, or every engine that suits. `changes` pins design keys.
+
+    Raises `InfeasibleError`, naming the limit that binds, if no design meets the goal.
+    """
+    graph, board, pinned = load_target(model, platform, changes, input_shape)
+    return Question(graph, board, goal or Goal(), pinned, engine, search, seed).answer(progress)
 
 
 @dataclass(frozen=True)
@@ -87,15 +107,9 @@ class Question:
 
     def _search(self, goal: Goal, progress: Progress = lambda _: None) -> dict[str, Outcome]:
         pinned = self.held_keys()
+        engines = self._engines(pinned)
         return search(
-            self._engines(pinned),
-            self.graph,
-            self.platform,
-            goal,
-            pinned,
-            self.strategy,
-            self.seed,
-            progress,
+            engines, self.graph, self.platform, goal, pinned, self.strategy, self.seed, progress
         )
 
     def _engines(self, pinned: dict[str, Any]) -> dict[str, type[Design]]:
@@ -111,7 +125,7 @@ class Question:
                 f"No {asked or 'built-in'} design runs {self.graph.name} on {self.platform.name}. "
                 "Try another --engine, board or precision."
             )
-        # If none of them has every pinned key, the first stays, so that its schema names the key.
+        # If no engine has every pinned key, keep the first, whose check then names the unknown key.
         knowing = {name: e for name, e in able.items() if set(pinned) <= set(e.model_fields)}
         return knowing or dict([next(iter(able.items()))])
 
@@ -153,23 +167,3 @@ def _point(result: Result) -> dict[str, Any]:
         **{name: getattr(result, name) for name in figures},
         "resources": result.resource_counts,
     }
-
-
-def explore(
-    model: ModelSource,
-    platform: PlatformSource,
-    *,
-    goal: Goal | None = None,
-    engine: str | None = None,
-    search: Strategy = "auto",
-    seed: int = 0,
-    changes: Changes | None = None,
-    input_shape: Shape | str | None = None,
-    progress: Progress = lambda fraction: None,
-) -> Exploration:
-    """Search one engine, or every engine that suits. `changes` pins design keys.
-
-    Raises `InfeasibleError`, naming the limit that binds, if no design meets the goal.
-    """
-    graph, board, pinned = load_target(model, platform, changes, input_shape)
-    return Question(graph, board, goal or Goal(), pinned, engine, search, seed).answer(progress)

@@ -1,16 +1,13 @@
 """The formula over a whole array of designs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dse.engines import Design
 from dse.engines.design_files import load_design
 from dse.files.errors import InputError, suggest
-from dse.graph import Graph
-from dse.hardware import Platform
 from dse.predict.evaluate import frame_ms
 from dse.predict.inputs import DesignSource, ModelSource, PlatformSource, load_target
 from dse.predict.mapping import best_cost
@@ -19,10 +16,15 @@ from dse.predict.mapping import best_cost
 _BATCH_VALUES = 2**15
 
 
-def grid_latency_ms(
-    graph: Graph, platform: Platform, design: Design, values: Mapping[str, ArrayLike]
+def latency_grid(
+    model: ModelSource, platform: PlatformSource, design: DesignSource, **values: ArrayLike
 ) -> NDArray[np.float64]:
-    """Return each design's latency in the shape that the values broadcast to; NaN if senseless."""
+    """Return the formula's latency in ms, with some of the design's numbers given as arrays.
+
+    The arrays broadcast. A combination that the engine cannot build gives NaN.
+    """
+    graph, board, _ = load_target(model, platform)
+    design = load_design(design)
     if unknown := min(set(values) - set(type(design).model_fields), default=None):
         raise InputError(f"unknown key '{unknown}'. {suggest(unknown, type(design).model_fields)}")
     if "clock_mhz" in values or "background_mb_s" in values:
@@ -33,7 +35,7 @@ def grid_latency_ms(
         **{key: np.array(v, float, ndmin=len(shape))[..., None] for key, v in values.items()}
     )
     graph = designs.prepare(graph)
-    designs = designs.sized_for(graph, platform)
+    designs = designs.sized_for(graph, board)
     tasks = graph.distinct_tasks
     columns = [column for task in tasks.values() for column in designs.mappings(task).values()]
     arrays = {key: value for key, value in designs if isinstance(value, np.ndarray)}
@@ -41,7 +43,7 @@ def grid_latency_ms(
     for part in _parts(shape, _BATCH_VALUES // max(map(len, columns), default=1)):
         batch = designs.replace(**{key: _cut(array, part) for key, array in arrays.items()})
         with np.errstate(divide="ignore", invalid="ignore"):
-            costs = {key: best_cost(batch, task, platform) for key, task in tasks.items()}
+            costs = {key: best_cost(batch, task, board) for key, task in tasks.items()}
         total_ms = frame_ms(costs[task.signature] for task in graph.tasks)
         latency_ms[part] = np.where(batch.is_buildable(), total_ms, np.nan)
     return latency_ms[..., 0]
@@ -60,14 +62,3 @@ def _parts(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
 def _cut(array: NDArray[np.float64], part: tuple[slice, ...]) -> NDArray[np.float64]:
     pairs = zip(part, array.shape, strict=False)
     return array[tuple(cut if size > 1 else slice(None) for cut, size in pairs)]
-
-
-def latency_grid(
-    model: ModelSource, platform: PlatformSource, design: DesignSource, **values: ArrayLike
-) -> NDArray[np.float64]:
-    """Return the formula's latency in ms, with some of the design's numbers given as arrays.
-
-    The arrays broadcast. A combination that the engine cannot build gives NaN.
-    """
-    graph, board, _ = load_target(model, platform)
-    return grid_latency_ms(graph, board, load_design(design), values)

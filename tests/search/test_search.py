@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import dse
 from dse import Goal
 from dse.engines.tiled import TiledDesign
-from dse.search import search
+from dse.search.bound import search
 
 
 class SmallSpace(TiledDesign):

@@ -8,7 +8,7 @@ from dse.graph import Op, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.hardware import load_platform
 from dse.predict.evaluate import evaluate
-from dse.search.frames.load import load_pipeline
+from dse.search.frames.pipeline import load_pipeline
 from dse.search.frames.plan import Plan
 from dse.search.frames.scheduler import run
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from dse.accuracy.validation.measurements import Comparison
 from dse.engines.design_files import load_design
-from dse.engines.stream import StreamDesign
+from dse.engines.stream.engine import StreamDesign
 from dse.engines.stream.size import line_buffers
 from dse.files.bundled import data_folder
 from dse.graph import Shape

@@ -1,20 +1,25 @@
-"""The streaming engine, put together."""
+"""The streaming engine: its figures, what they assume, and the designs that a search may offer."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from dse.engines.design import LayerMapping, Space
 from dse.engines.stream.filter import as_one_task, filter_of
 from dse.engines.stream.hardware import Kernel, StreamHardware
-from dse.engines.stream.notes import assumptions
 from dse.engines.stream.schedule import dataflow, frame_work
 from dse.engines.stream.size import kernel_resources
-from dse.engines.stream.space import stream_spaces
 from dse.files.errors import InputError
 from dse.files.settings import validate
 from dse.graph import Graph, Task
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Work, ceil_div
+
+_PIXELS_PER_CLOCK = (1, 2, 4, 8, 16, 32, 64)
+_COMPUTE_UNITS = (1, 2, 3, 4)
+_STRIPS = (1, 2, 4, 8, 16, 32, 64)
+# The widest AXI port that HLS builds.
+_MAX_WORD_BYTES = 128
 
 
 class StreamDesign(StreamHardware):
@@ -32,7 +37,7 @@ class StreamDesign(StreamHardware):
         return ", ".join(filter(None, parts))
 
     def notes(self, graph: Graph, platform: Platform) -> list[str]:
-        return assumptions(self.kernel(graph, platform))
+        return _assumptions(self.kernel(graph, platform))
 
     def prepare(self, graph: Graph) -> Graph:
         return as_one_task(graph)
@@ -63,4 +68,62 @@ class StreamDesign(StreamHardware):
         except InputError:
             return []
         known = {key: value for key, value in pinned.items() if key in cls.model_fields}
-        return stream_spaces(Kernel(stages, validate(cls, known, "--set"), platform))
+        return _spaces(Kernel(stages, validate(cls, known, "--set"), platform))
+
+
+def _spaces(kernel: Kernel) -> list[Space]:
+    """`kernel` has the pinned keys. Widths at which pinned FIFOs are too shallow are left out."""
+    design, stages, platform = kernel.design, kernel.filter, kernel.platform
+    pixel_bytes = max(stage.pixel_bytes for stage in stages.inputs + stages.outputs)
+    most = min(_MAX_WORD_BYTES // pixel_bytes, stages.grid.width)
+    widths = [lanes for lanes in _PIXELS_PER_CLOCK if lanes <= most]
+    if "pixels_per_clock" in design.model_fields_set:
+        widths = [design.pixels_per_clock]
+    # If none is deep enough, the widest stays, so that its deadlock says what it needs.
+    safe = [lanes for lanes in widths if _is_deep_enough(kernel, lanes)] or widths[-1:]
+    # A second unit only gains on a wider first one by bringing ports of its own.
+    ports, rows = len(platform.memory.ports), stages.grid.height
+    units = [units for units in _COMPUTE_UNITS if units <= min(ports, rows)]
+    strips = [strips for strips in _STRIPS if strips <= rows] if platform.link else [1]
+    structure = {"pixels_per_clock": safe, "compute_units": units}
+    return [Space(structure=dict(structure), hardware={"strips": strips})]
+
+
+def _is_deep_enough(kernel: Kernel, lanes: int) -> bool:
+    flow = dataflow(replace(kernel, design=kernel.design.replace(pixels_per_clock=lanes)))
+    return all(fifo.depth >= needed for fifo, needed in flow.needed_depths.items())
+
+
+def _assumptions(kernel: Kernel) -> list[str]:
+    design, stages = kernel.design, kernel.filter.computed
+    notes = [f"Input pixels are taken as unsigned {design.precision.bits}-bit whole numbers."]
+    if any(stage.recipe.is_rounded for stage in stages):
+        notes[0] += " Every stage rounds its result to a whole number."
+    if any(stage.recipe.coefficients for stage in stages) and not design.constant_weights:
+        notes.append(
+            "The model has no weights, so the host gives them, and results saturate to a pixel."
+        )
+    notes += [
+        f"A result of 1 from {stage.layer.function} is stored as {stage.recipe.gain}."
+        for stage in stages
+        if stage.recipe.gain > 1
+    ]
+    if design.frames_overlap:
+        notes.append("The time is that from frame to frame, with several frames in flight.")
+    return list(dict.fromkeys(notes)) + _link_assumptions(kernel)
+
+
+def _link_assumptions(kernel: Kernel) -> list[str]:
+    design, link = kernel.design, kernel.platform.link
+    if not link or design.data_path == "streams":
+        return []
+    sent, fetched = (
+        sum(map(kernel.stored_word_bytes, stages)) / design.pixels_per_clock
+        for stages in (kernel.filter.inputs, kernel.filter.outputs)
+    )
+    is_duplex = link.duplex_gb_s and (design.strips > 1 or design.frames_overlap)
+    turns = f"both at once, {link.duplex_gb_s:g} GB/s in all" if is_duplex else "in turn"
+    return [
+        f"PCIe is assumed to carry {sent:g} B a pixel to the card at {link.to_card_gb_s:g} GB/s "
+        f"and {fetched:g} B back at {link.to_host_gb_s:g} GB/s, {turns}."
+    ]

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from dse.engines.stream.recipes import recipe
-from dse.engines.stream.stage import Recipe, Stage
-from dse.engines.stream.stencils import Unsuited
-from dse.engines.stream.values import Value
+from dse.engines.stream.recipes import Recipe, Unsuited, recipe
+from dse.engines.stream.values import Expression, parts
 from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape, Task
+from dse.schedule import ceil_div
+
+# Assumed: reading a FIFO, reading the line buffers and writing a FIFO.
+_HANDLING_CYCLES = 3
 
 # An image has at most colour and alpha. Anything wider is a network, for another engine.
 MAX_CHANNELS = 4
@@ -22,6 +24,66 @@ _LEAST_ROUNDED_LEVELS = 8
 # The floating point of the NumPy reference is exact this far.
 _MAX_BITS = 53
 _NAME_LETTERS = 32
+
+
+@dataclass(eq=False)
+class Stage:
+    """A layer with a loop of its own. An input of the filter is a stage with no sources."""
+
+    # Unique in its filter, and made of lower-case letters, digits and underscores.
+    name: str
+    layer: Layer
+    sources: tuple["Stage", ...]
+    recipe: Recipe
+    is_output: bool = False
+
+    @property
+    def channels(self) -> int:
+        return self.layer.output_shape.channels
+
+    @cached_property
+    def parts(self) -> list[Expression]:
+        return parts(self.recipe.pixel)
+
+    @cached_property
+    def span(self) -> Expression:
+        """The range of all its channels together."""
+        pixel = self.recipe.pixel
+        return Expression("", min(value.low for value in pixel), max(value.high for value in pixel))
+
+    @property
+    def value_bytes(self) -> int:
+        """The size of the narrowest C type that holds every result."""
+        return power_of_two_from(ceil_div(self.span.bits, 8))
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.channels * self.value_bytes
+
+    @property
+    def latency_cycles(self) -> int:
+        return _HANDLING_CYCLES + max(value.latency_cycles for value in self.recipe.pixel)
+
+    @property
+    def is_stencil(self) -> bool:
+        return self.layer.window.taps > 1
+
+    @property
+    def window_rows(self) -> int:
+        return int(self.layer.window.span(0))
+
+    def before(self, axis: int) -> int:
+        """Return the rows above a pixel, or the columns left of it, that its window covers."""
+        return self.layer.window.padding[axis]
+
+    def after(self, axis: int) -> int:
+        return int(self.layer.window.span(axis)) - 1 - self.before(axis)
+
+    @cached_property
+    def halo_rows(self) -> tuple[int, int]:
+        """The input rows above and below a pixel on which it depends."""
+        above, below = zip((0, 0), *(source.halo_rows for source in self.sources), strict=True)
+        return max(above) + self.before(0), max(below) + self.after(0)
 
 
 class Channel(NamedTuple):
@@ -106,6 +168,11 @@ def peak_bits(stage: Stage) -> int:
     return max(peaks).bit_length() + 3  # the sign, and room to round
 
 
+def power_of_two_from(number: int) -> int:
+    """Return the least power of two that is at least the number."""
+    return 1 << (number - 1).bit_length()
+
+
 def _input_layers(task: Task) -> list[Layer]:
     shapes = {n: s for x in task.layers for n, s in zip(x.inputs, x.input_shapes, strict=True)}
     made = {layer.name for layer in task.layers}
@@ -125,7 +192,7 @@ def _check_place(layer: Layer, earlier: Sequence[Stage]) -> None:
 
 def _stage(layer: Layer, stages: dict[str, Stage], bits: int, is_output: bool) -> Stage:
     sources = {name: stages[name] for name in layer.inputs}
-    made = Recipe((Value("", 0, 2**bits - 1),) * layer.output_shape.channels)
+    made = Recipe((Expression("", 0, 2**bits - 1),) * layer.output_shape.channels)
     if sources:
         made = recipe(layer, {name: source.recipe.pixel for name, source in sources.items()}, bits)
     name = _unique_name(layer.name, {"memory", *(stage.name for stage in stages.values())})

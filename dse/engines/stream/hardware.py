@@ -8,8 +8,7 @@ from pydantic import Field, field_validator
 
 from dse.engines.design import Design
 from dse.engines.logic import AxiMaster
-from dse.engines.stream.filter import Filter
-from dse.engines.stream.stage import Stage, power_of_two_from
+from dse.engines.stream.filter import Filter, Stage, power_of_two_from
 from dse.hardware import Platform
 from dse.schedule import Number, ceil_div, minimum
 from dse.schedule.dataflow import SPARE_WORDS
@@ -94,7 +93,7 @@ class Kernel:
         return self.kept_rows * self.row_words
 
     def words_for(self, pixels: int) -> int:
-        return int(ceil_div(pixels, self.design.pixels_per_clock))
+        return ceil_div(pixels, self.design.pixels_per_clock)
 
     def ramp_words(self, stage: Stage) -> int:
         """Return the words that a stage reads before its first window is whole."""

@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from dse.engines.host import call_ms
+from dse.engines.stream.filter import Stage, power_of_two_from
 from dse.engines.stream.hardware import MASTER, Kernel
-from dse.engines.stream.stage import Stage, power_of_two_from
 from dse.files.errors import InputError, suggest
 from dse.schedule import (
     Dataflow,

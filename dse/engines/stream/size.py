@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from dse.engines import logic
 from dse.engines.memories import Buffer
+from dse.engines.stream.filter import Stage
 from dse.engines.stream.hardware import MASTER, Kernel
 from dse.engines.stream.schedule import dataflow
-from dse.engines.stream.stage import Stage
-from dse.engines.stream.values import Value
+from dse.engines.stream.values import Expression
 from dse.graph import Precision
 from dse.hardware.resources import Resources
 from dse.schedule import ceil_div
@@ -83,7 +83,7 @@ def _stage_logic(kernel: Kernel, stage: Stage) -> Resources:
     return lane * kernel.design.pixels_per_clock + control + Resources(ff=registers)
 
 
-def _operator(kernel: Kernel, value: Value) -> Resources:
+def _operator(kernel: Kernel, value: Expression) -> Resources:
     """An adder takes a LUT a bit. Those of a tree are on average two bits wider than its leaves."""
     widths = [operand.bits for operand in value.operands]
     if not value.is_product or kernel.design.constant_weights:

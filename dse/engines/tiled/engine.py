@@ -20,7 +20,7 @@ from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Condition, Node, Serial, Work, ceil_div, largest, maximum
 
-_PUBLISHED = "dse.engines.published.tiled:PublishedDesign"
+_PUBLISHED = "dse.engines.published.tiled.engine:PublishedDesign"
 
 
 class TiledDesign(TiledHardware):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import dse
 from dse.engines.design_files import design_toml
-from dse.engines.stream import StreamDesign
+from dse.engines.stream.engine import StreamDesign
 from dse.files.errors import InfeasibleError, InputError
 from dse.hardware import load_platform
 from dse.importers import load_model

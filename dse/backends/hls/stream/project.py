@@ -4,7 +4,7 @@ from dse.backends.hls import Tool
 from dse.backends.hls.stream.statements import statements
 from dse.backends.hls.stream.vectors import check_vectors
 from dse.backends.text import render
-from dse.engines.stream import StreamDesign
+from dse.engines.stream.engine import StreamDesign
 from dse.engines.stream.filter import peak_bits
 from dse.engines.stream.hardware import MASTER
 from dse.engines.stream.schedule import dataflow

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dse.engines.stream.stage import Stage
+from dse.engines.stream.filter import Stage
 
 
 def statements(stage: Stage) -> list[str]:

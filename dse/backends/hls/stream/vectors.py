@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dse.engines.stream.filter import Filter
-from dse.engines.stream.stage import Stage
+from dse.engines.stream.filter import Filter, Stage
 from dse.graph import Op, Parameters
 from dse.graph.executor import run_layer
 from dse.graph.executor.functions import Array

@@ -1,13 +1,13 @@
-"""A published tiled design, put together."""
+"""Which hardware of a published tiled design does each layer."""
 
 from dataclasses import replace
 
 from dse.engines.design import LayerMapping
 from dse.engines.host import call_ms, host_work
 from dse.engines.published.tiled.hardware import PublishedHardware
+from dse.engines.published.tiled.movers import unit_schedule
 from dse.engines.published.tiled.schedule import convolution, pool
 from dse.engines.published.tiled.size import core_resources
-from dse.engines.published.tiled.units import unit_schedule
 from dse.graph import Graph, Layer, Op, Shape, Task, Window
 from dse.hardware import Platform
 from dse.hardware.resources import Resources

@@ -1,12 +1,11 @@
-"""What the loaders and the store do for one tile."""
+"""What the loaders, the store and the units for single operators move."""
 
 from dataclasses import dataclass, replace
 from math import ceil
 
-from dse.engines.published.tiled.datapath import MapMover, Mover
-from dse.engines.published.tiled.hardware import PublishedHardware
-from dse.graph import Shape, Window
-from dse.schedule import Direction, Loop, Node, Overlap, Serial, Transfer, Wait
+from dse.engines.published.tiled.hardware import MapMover, Mover, PublishedHardware, Unit
+from dse.graph import Layer, Op, Shape, Window
+from dse.schedule import Direction, Loop, Node, Overlap, Repeat, Serial, Transfer, Wait
 
 # Control states on entering a mover and between its passes, counted in RTL simulation.
 ENTRY_CYCLES, PASS_CYCLES = 4, 2
@@ -73,6 +72,13 @@ def load_weights(design: PublishedHardware, window: Window, inputs: int, outputs
     return Movement(loader, step, copied / (passes * steps), steps, passes)
 
 
+def unit_schedule(design: PublishedHardware, unit: Unit, layer: Layer) -> Node:
+    """An operator with hardware of its own makes a narrow pass that overlaps nothing."""
+    if layer.op is Op.CONCAT:
+        return Serial(*(_pass(design, unit, shape, shape) for shape in layer.input_shapes[1:]))
+    return _pass(design, unit, layer.input_shape, layer.output_shape)
+
+
 def _move_patch(
     design: PublishedHardware,
     mover: MapMover,
@@ -91,8 +97,8 @@ def _move_patch(
         most_rows = max(1, mover.join_pixels // pitch) if mover.join_pixels else rows
         joined_rows = min(most_rows, rows)
         if rows >= whole.height:
-            bursts = ceil(passes / (most_rows // joined_rows))
-            passes, joined_planes = bursts, passes / bursts
+            joined_passes = ceil(passes / (most_rows // joined_rows))
+            passes, joined_planes = joined_passes, passes / joined_passes
         pixels = pitch * joined_rows * joined_planes
     steps = ceil(rows / joined_rows)
     unit = "input" if direction == "read" else "store"
@@ -114,3 +120,39 @@ def _passes(
     wired = design.planes(banks) if mover.ports_take_ranges else planes
     passes = min(planes, ceil(wired / (mover.ports * mover.channels_per_port)))
     return passes, planes / passes
+
+
+def _pass(design: PublishedHardware, unit: Unit, source: Shape, target: Shape) -> Node:
+    down, across = _cuts(design, unit, target)
+    read = _move(design, unit, "read", source, down, across)
+    write = _move(design, unit, "write", target, down, across)
+    compute = Loop("compute", write.bursts * write.words * unit.cycles_per_word)
+    count = ceil(design.planes(target.channels) * down * across)
+    return Repeat(count, Serial(read, compute, write))
+
+
+def _cuts(design: PublishedHardware, unit: Unit, target: Shape) -> tuple[float, int]:
+    """Return how many pieces lie down and across one plane; under one if a piece spans planes."""
+    match unit.piece:
+        case "tile":
+            return ceil(target.height / design.tr), ceil(target.width / design.tc)
+        case "row":
+            return target.height, 1
+        case "plane":
+            return 1, 1
+    return target.height * design.pitch(target.width) / design.pixels_per_word / unit.piece, 1
+
+
+def _move(
+    design: PublishedHardware,
+    unit: Unit,
+    direction: Direction,
+    shape: Shape,
+    down: float,
+    across: int,
+) -> Transfer:
+    rows = shape.height / down
+    bursts = ceil(rows) if unit.piece in ("tile", "row") else 1
+    words = rows / bursts * design.pitch(shape.width) / across / design.pixels_per_word
+    name = "input" if direction == "read" else "store"
+    return unit.transfer(name, direction, ceil(round(words, 6)), design.word_bytes, bursts)

@@ -6,8 +6,7 @@ from math import ceil
 
 from dse.engines import logic
 from dse.engines.memories import Buffer
-from dse.engines.published.tiled.datapath import Mover
-from dse.engines.published.tiled.hardware import PublishedHardware
+from dse.engines.published.tiled.hardware import Mover, PublishedHardware
 from dse.engines.published.tiled.movers import Movement, load_inputs, load_weights, store_outputs
 from dse.engines.published.tiled.schedule import tile_size
 from dse.graph import Graph, Op, Precision, Shape, Window
@@ -16,8 +15,8 @@ from dse.hardware.resources import Resources
 
 # Unless told otherwise, HLS builds a smaller memory from LUTs (public synthesis reports).
 _LEAST_BLOCK_BITS = 1024
-# Sums are read and written on two full ports, for which a block has no 512 x 36 shape.
-_LEAST_SUM_DEPTH = 1024
+# Accumulators are read and written on two full ports, for which a block has no 512 x 36 shape.
+_LEAST_ACCUMULATOR_DEPTH = 1024
 _FLOAT_ADDER_DSP = 2
 # A 32-bit barrel shifter is three ranks of four-way multiplexers, each one LUT a bit.
 _SHIFTER_LUT = 3 * 32
@@ -75,11 +74,11 @@ def _array(
         platform, path.store.ports * design.channels_per_word, path.accumulator_bits
     )
     stored = 1 if path.store_overlap == "none" else 2
-    sum_depth = max(design.tr * design.tc, _LEAST_SUM_DEPTH)
+    depth = max(design.tr * design.tc, _LEAST_ACCUMULATOR_DEPTH)
     for buffer in (
         _placed("inputs", design.tn, input_depth, bits, 2),
         _placed("weights", design.tn * design.tm, taps, bits, 2),
-        Buffer("sums", design.tm, sum_depth, path.accumulator_bits, stored),
+        Buffer("accumulators", design.tm, depth, path.accumulator_bits, stored),
     ):
         yield buffer.resources(platform.chip)
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import dse
 from dse.backends.hls import project_files
-from dse.engines.stream import StreamDesign
+from dse.engines.stream.engine import StreamDesign
 from dse.files.output import write_files
 
 ROWS, COLUMNS = 47, 37
