@@ -10,6 +10,7 @@ from dse.compiler.samples import SAMPLES_NAME, read_samples
 from dse.files.errors import InputError
 from dse.files.output import write_files
 from dse.graph import Graph, Shape
+from dse.importers.cutting import Outputs
 from dse.predict.evaluate import simulate
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
 
@@ -24,13 +25,16 @@ def emit(
     samples: str | Path | None = None,
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
+    outputs: Outputs = None,
     force: bool = False,
 ) -> Project:
     """Write the sources into `out`. A file that was edited is replaced only with `force`.
 
     `samples` is a NumPy file of N x C x H x W inputs, which set each layer's number format.
     """
-    result = simulate(model, platform, design, changes=changes, input_shape=input_shape)
+    result = simulate(
+        model, platform, design, changes=changes, input_shape=input_shape, outputs=outputs
+    )
     files = project_files(result, tool=tool)
     if samples and "project.json" not in files:
         raise InputError(

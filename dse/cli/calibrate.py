@@ -26,6 +26,7 @@ def calibrate(
         str | None, Option("--design", "-d", help="The design of the reports, or of every row.")
     ] = None,
     input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
     assignments: options.Set = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="The platform file to write.")] = None,
     force: options.Force = False,
@@ -40,6 +41,7 @@ def calibrate(
             design=design,
             changes=options.changes(assignments),
             input_shape=input_shape,
+            outputs=outputs,
             out=out,
             force=force,
             progress=progress,

@@ -24,6 +24,7 @@ def emit(
         Option(metavar="FILE", help="A .npy of N x C x H x W inputs, to set the number formats."),
     ] = None,
     input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
     assignments: options.Set = None,
     force: options.Force = False,
     json: options.Json = False,
@@ -38,6 +39,7 @@ def emit(
         samples=samples,
         changes=options.changes(assignments),
         input_shape=input_shape,
+        outputs=outputs,
         force=force,
     )
     if json:

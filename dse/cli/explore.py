@@ -14,6 +14,7 @@ def explore(
     search: options.Search = "auto",
     seed: options.Seed = 0,
     input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
     assignments: options.Set = None,
     objectives: options.Objective = None,
     min_fps: options.MinFps = None,
@@ -43,10 +44,12 @@ def explore(
             seed=seed or 0,
             changes=options.changes(assignments),
             input_shape=input_shape,
+            outputs=outputs,
             progress=progress,
         )
     folder = out or Path("reports", f"{found.best.graph.name}-{Path(platform).stem}")
     arguments = [model, "-p", platform, *(["--input-shape", input_shape] if input_shape else [])]
+    arguments += [f"--outputs={outputs}"] if outputs else []
     arguments += [f"--set={text}" for text in assignments or () if text.startswith("platform.")]
     paths = dse.save(found, folder, force=force, arguments=arguments)
     if json:

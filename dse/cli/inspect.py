@@ -15,10 +15,13 @@ _NAMES = {"batch_norm": "bn", "resize": "resize", "avgpool": "avgpool"}
 
 
 def inspect(
-    model: options.Model, input_shape: options.InputShape = None, json: options.Json = False
+    model: options.Model,
+    input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
+    json: options.Json = False,
 ) -> None:
     """Show a model's layers, shapes, MACs and weights."""
-    description = dse.describe_model(model, input_shape)
+    description = dse.describe_model(model, input_shape, outputs)
     if json:
         print_json(description.to_dict())
         return
@@ -27,7 +30,9 @@ def inspect(
         counts = (f"{count:,}" if count else "" for count in (task.layer.macs, task.layer.weights))
         if work := " +".join(_work(layer) for layer in task.layers if not _is_cancelled(layer)):
             rows.add_row(task.layer.name, work, str(task.output_shape), *counts)
-    console(long_lines=True).print(rows, "", _totals(description), sep="\n")
+    console(long_lines=True).print(
+        rows, "", _totals(description), *description.graph.notes, sep="\n"
+    )
 
 
 def _is_cancelled(layer: "Layer") -> bool:
@@ -37,7 +42,7 @@ def _is_cancelled(layer: "Layer") -> bool:
 def _work(layer: "Layer") -> str:
     window = layer.window
     name = "depthwise" if layer.is_depthwise else _NAMES.get(layer.op, layer.function or layer.op)
-    words = [name]
+    words = ["quantize" if layer.op == "quantize" else name]
     if window.taps > 1 or layer.op == "conv":
         stride = "x".join(map(str, dict.fromkeys(window.stride)))
         words.append("{}x{}".format(*window.kernel) + f"/{stride}" * (stride != "1"))

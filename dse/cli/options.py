@@ -11,6 +11,9 @@ Model = Annotated[
 Platform = Annotated[str, Option("--platform", "-p", help="A bundled board or a .toml file.")]
 Design = Annotated[str, Option("--design", "-d", help="A bundled design or a .toml file.")]
 InputShape = Annotated[str | None, Option(metavar="CxHxW", help="The size of the model's input.")]
+Outputs = Annotated[
+    str | None, Option(metavar="NAME,NAME", help="Cut the model at these tensors or layers.")
+]
 Set = Annotated[
     list[str] | None,
     Option(

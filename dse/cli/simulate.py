@@ -18,6 +18,7 @@ def simulate(
         Literal["event", "formula"], Option(help="SimPy, or the formula that bounds it.")
     ] = "event",
     input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
     assignments: options.Set = None,
     out: options.Out = None,
     trace: Annotated[
@@ -29,7 +30,13 @@ def simulate(
     """Predict the speed, size and power of one design."""
     changes = options.changes(assignments)
     result = dse.simulate(
-        model, platform, design, method=method, changes=changes, input_shape=input_shape
+        model,
+        platform,
+        design,
+        method=method,
+        changes=changes,
+        input_shape=input_shape,
+        outputs=outputs,
     )
     # A trace inside the output folder is a part of its result.
     inside = None

@@ -35,6 +35,7 @@ def sweep(
     search: options.Search = None,
     seed: options.Seed = None,
     input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
     objectives: options.Objective = None,
     min_fps: options.MinFps = None,
     max_watts: options.MaxWatts = None,

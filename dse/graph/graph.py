@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from dse.graph.layer import Layer, Op, Shape
 from dse.graph.terminals import Terminal
+
+# A model's name or path, its input shape, and the outputs if it is cut.
+Source: TypeAlias = tuple[str, str | None] | tuple[str, str | None, tuple[str, ...]]
 
 
 class Precision(StrEnum):
@@ -78,7 +81,7 @@ class Graph:
     # The first input as the file writes it, where the layers hold its axes in another order.
     written_input: Shape | None = None
     # The arguments with which `load_model` reads it again, where they are known to give this graph.
-    source: tuple[str, str | None] | None = field(default=None, compare=False)
+    source: Source | None = field(default=None, compare=False)
     # The inputs and the outputs, from a file that has its own names, shapes or order for them.
     terminals: tuple[tuple[Terminal, ...], tuple[Terminal, ...]] | None = None
 
@@ -95,6 +98,14 @@ class Graph:
         if self.terminals:
             return self.terminals[1]
         return tuple(Terminal.of(self[name]) for name in self.outputs)
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The input '{each.name}' is a batch of {each.batch:,}. All figures are for one frame."
+            for each in self.input_terminals
+            if each.batch > 1
+        ]
 
     def __getitem__(self, name: str) -> Layer:
         return self._by_name[name]

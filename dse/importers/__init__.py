@@ -7,8 +7,9 @@ from pathlib import Path
 from dse.files.bundled import locate
 from dse.files.errors import InputError
 from dse.graph import Graph, Op, Shape
+from dse.importers.cutting import Outputs, parse_outputs
 
-# Each module has `read(path, input_shape)`, and is imported only when a file needs it.
+# Each module has `read(path, input_shape, outputs)`, and is imported only when a file needs it.
 READERS = {
     ".cfg": "darknet",
     ".csv": "scalesim",
@@ -19,8 +20,13 @@ READERS = {
 }
 
 
-def load_model(model: str | Path, input_shape: Shape | str | None = None) -> Graph:
-    """Return a bundled model or a file as it is described, before any pass."""
+def load_model(
+    model: str | Path, input_shape: Shape | str | None = None, outputs: Outputs = None
+) -> Graph:
+    """Return a bundled model or a file as it is described, before any pass.
+
+    `outputs` cuts it at these tensors, or at these layers in a format that names no tensors.
+    """
     path = locate("models", model)
     if path.suffix.lower() not in READERS:
         raise InputError(
@@ -28,9 +34,10 @@ def load_model(model: str | Path, input_shape: Shape | str | None = None) -> Gra
         )
     shape = None if input_shape is None else parse_shape(str(input_shape))
     reader = import_module(f"{__name__}.{READERS[path.suffix.lower()]}")
-    graph: Graph = reader.read(path, shape)
+    graph: Graph = reader.read(path, shape, parse_outputs(outputs))
     if all(layer.op is Op.INPUT for layer in graph.layers):
-        raise InputError(f"{path}: the model has no layers. Check that the file is complete.")
+        advice = "Cut it further on" if outputs else "Check that the file is complete"
+        raise InputError(f"{path}: the model has no layers. {advice}.")
     return graph
 
 

@@ -1,6 +1,7 @@
 """SCALE-Sim topology files. Rows are independent, so each has an input of its own."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from dse.files.numbers import parse_number
 from dse.files.tables import Row, read_rows
 from dse.graph import Graph, Op, Shape, Window
 from dse.graph.builder import GraphBuilder
+from dse.importers.cutting import cut
 from dse.importers.place import located
 
 CONV_COLUMNS = (
@@ -25,14 +27,15 @@ _SYNONYMS = {
 }
 
 
-def read(path: Path, input_shape: Shape | None = None) -> Graph:
+def read(path: Path, input_shape: Shape | None = None, outputs: Sequence[str] = ()) -> Graph:
     header, rows = _table(path)
     is_gemm = any(column.lower() in header[:3] for column in GEMM_COLUMNS) and not header[6:]
     builder = GraphBuilder()
     for line, (name, *cells) in rows:
         with located(f"{path}: line {line}"):
             (_add_gemm if is_gemm else _add_conv)(builder, name or f"line_{line}", cells, header)
-    graph = builder.finish(path.stem)
+    with located(path):
+        graph = cut(builder.finish(path.stem), outputs)
     channels, _, width = first = graph.input_shape
     written = Shape(width, 1, channels) if is_gemm else first
     if input_shape not in (None, written):

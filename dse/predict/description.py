@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dse.graph import Graph, Op, Precision, Shape
+from dse.graph import Graph, Op, Precision, Shape, Terminal
 from dse.graph.memory import peak_activation_bytes
 from dse.graph.passes import PASSES, apply_passes
 from dse.importers import load_model
+from dse.importers.cutting import Outputs
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class ModelDescription:
             "model": self.graph.name,
             "input_shape": list(self.input_shape),
             "output_shapes": [list(shape) for shape in self.graph.output_shapes],
+            "inputs": list(map(_described, self.graph.input_terminals)),
+            "outputs": list(map(_described, self.graph.output_terminals)),
+            "notes": self.graph.notes,
             "macs": self.graph.macs,
             "weights": self.graph.weights,
             "precision": self.precision.value,
@@ -49,8 +53,14 @@ class ModelDescription:
         }
 
 
-def describe_model(model: str | Path, input_shape: Shape | str | None = None) -> ModelDescription:
+def _described(terminal: Terminal) -> dict[str, Any]:
+    return {"name": terminal.name, "shape": list(terminal.shape), "batch_axis": terminal.batch_axis}
+
+
+def describe_model(
+    model: str | Path, input_shape: Shape | str | None = None, outputs: Outputs = None
+) -> ModelDescription:
     """Return a model's layers and counts, what fuses, and the memory that its activations need."""
-    graph = apply_passes(load_model(model, input_shape), PASSES)
+    graph = apply_passes(load_model(model, input_shape, outputs), PASSES)
     precision = graph.precision or Precision.INT16
     return ModelDescription(graph, precision, peak_activation_bytes(graph, precision))

@@ -12,6 +12,7 @@ from dse.files.errors import InputError
 from dse.graph import Graph, Shape
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
+from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
 from dse.predict.mapping import Cost, MappedTask, plan
 from dse.predict.results import LayerResult, Result
@@ -112,7 +113,8 @@ def simulate(
     method: Method = "event",
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
+    outputs: Outputs = None,
 ) -> Result:
     """Return the figures of one design. A source is a bundled name, a path or an object."""
-    graph, board, design_changes = load_target(model, platform, changes, input_shape)
+    graph, board, design_changes = load_target(model, platform, changes, input_shape, outputs)
     return evaluate(graph, board, load_design(design, design_changes), method)

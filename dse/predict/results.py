@@ -139,7 +139,7 @@ class Result:
             )
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
-        notes += self.design.notes(self.graph, self.platform)
+        notes += self.graph.notes + self.design.notes(self.graph, self.platform)
         return notes + stored_accuracy().caveats(self.platform, self.design)
 
     @property

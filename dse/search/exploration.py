@@ -9,6 +9,7 @@ from dse.engines.design_files import design_table, find_engine, pinned_keys
 from dse.files.errors import InfeasibleError, InputError
 from dse.graph import Graph, Precision, Shape
 from dse.hardware import Platform
+from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, ModelSource, PlatformSource, load_target
 from dse.predict.results import Result
 from dse.search.bound import Outcome, Progress, Strategy, search
@@ -61,13 +62,14 @@ def explore(
     seed: int = 0,
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
+    outputs: Outputs = None,
     progress: Progress = lambda fraction: None,
 ) -> Exploration:
     """Search one engine, or every engine that suits. `changes` pins design keys.
 
     Raises `InfeasibleError`, naming the limit that binds, if no design meets the goal.
     """
-    graph, board, pinned = load_target(model, platform, changes, input_shape)
+    graph, board, pinned = load_target(model, platform, changes, input_shape, outputs)
     return Question(graph, board, goal or Goal(), pinned, engine, search, seed).answer(progress)
 
 

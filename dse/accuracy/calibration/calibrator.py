@@ -18,6 +18,7 @@ from dse.files.output import write_file
 from dse.graph import Shape
 from dse.hardware import Platform, load_platform
 from dse.hardware.platform import lineage, split_changes
+from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
 
 _DIGITS = 4
@@ -121,6 +122,7 @@ def calibrate(
     design: DesignSource | None = None,
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
+    outputs: Outputs = None,
     out: str | Path | None = None,
     force: bool = False,
     progress: Callable[[float], None] = lambda fraction: None,
@@ -140,7 +142,7 @@ def calibrate(
         raise InputError("the board is not given. Pass -p, such as -p zedboard.")
     board_changes, design_changes = split_changes(changes or {})
     board = load_platform(platform, board_changes)
-    loader = Loader(board, model, design, design_changes, input_shape)
+    loader = Loader(board, model, design, design_changes, input_shape, outputs)
     builds = [*map(loader.from_row, rows), *([loader.from_reports(reports)] if reports else [])]
     if not (evidence := list(weigh(builds, board))):
         raise InputError(f"{next(iter(found))}: no figure to compare. Add a measured one.")

@@ -17,6 +17,7 @@ from dse.graph import Graph, Shape
 from dse.hardware import Platform, load_platform
 from dse.hardware.platform import split_changes
 from dse.importers import load_model
+from dse.importers.cutting import Outputs, cut, parse_outputs
 
 
 @dataclass
@@ -28,11 +29,12 @@ class Loader:
     design: str | Path | Design | None
     changes: Mapping[str, Any]
     input_shape: Shape | str | None
+    outputs: Outputs = None
     ignored_columns: set[str] = field(default_factory=set)
     _graphs: dict[object, Graph] = field(default_factory=dict)
 
     def from_reports(self, reports: Sequence[Report]) -> Build:
-        graph = self._graph(self.model, self.input_shape)
+        graph = self._graph(self.model, self.input_shape, self.outputs)
         return Build(graph.name, graph, self._design(self.design), reports=reports)
 
     def from_row(self, row: BuildRow) -> Build:
@@ -44,7 +46,9 @@ class Loader:
     def _from_row(self, row: BuildRow) -> Build:
         self._check_board(row.cells.get("platform", "").lower())
         shape = row.cells.get("input_shape", self.input_shape)
-        graph = self._graph(row.source("model") or self.model, shape)
+        graph = self._graph(
+            row.source("model") or self.model, shape, row.cells.get("outputs", self.outputs)
+        )
         design = self._design(row.source("design") or self.design)
         changes = self._keys_among(row.others(), design) | parse_assignments(row.assignments())
         board_changes, design_changes = split_changes(changes)
@@ -74,14 +78,17 @@ class Loader:
             self.ignored_columns.add(column)
         return {key: cell for key, cell in cells.items() if key in keys}
 
-    def _graph(self, model: str | Path | Graph | None, shape: Shape | str | None) -> Graph:
+    def _graph(
+        self, model: str | Path | Graph | None, shape: Shape | str | None, outputs: Outputs
+    ) -> Graph:
         if not model:
             raise InputError("the build's model is not given. Pass -m, or add a model column.")
+        names = parse_outputs(outputs)
         if isinstance(model, Graph):
-            return model
-        if (model, shape) not in self._graphs:
-            self._graphs[model, shape] = load_model(model, shape)
-        return self._graphs[model, shape]
+            return cut(model, names)
+        if (model, shape, names) not in self._graphs:
+            self._graphs[model, shape, names] = load_model(model, shape, names)
+        return self._graphs[model, shape, names]
 
     def _design(self, design: str | Path | Design | None) -> Design:
         if not design:

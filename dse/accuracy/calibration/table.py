@@ -15,7 +15,10 @@ from dse.hardware.resources import LABELS
 
 MAX_BUILDS = 200
 _FIGURES = ("latency_ms", "cycles", "power_w", "chip_power_w", *LABELS)
-_TEXTS = ("name", "model", "input_shape", "design", "set", "reports", "stage", "platform", "notes")
+_TEXTS = (
+    *("name", "model", "input_shape", "outputs", "design", "set"),
+    *("reports", "stage", "platform", "notes"),
+)
 _EVIDENCE = {*_FIGURES, "reports"}
 _ALIASES = {
     **{f"{name}s": name for name in LABELS},

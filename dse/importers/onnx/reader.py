@@ -17,6 +17,7 @@ from onnx import (
 
 from dse.files.errors import InputError
 from dse.graph import Graph, Shape
+from dse.importers.cutting import check_names, leading_to
 from dse.importers.onnx import (
     arithmetic,
     file,
@@ -62,7 +63,8 @@ class _OnnxReader:
     def add_inputs(self, graph: GraphProto, nodes: list[NodeProto], given: Shape | None) -> None:
         """The given shape is the first input's. Old exports list weights as inputs too."""
         constants = {tensor.name for tensor in graph.initializer}
-        read = {name for node in nodes for name in node.input} - constants
+        read = {name for node in nodes for name in reads(node)}
+        read = (read | {info.name for info in graph.output}) - constants
         weights = {
             name for node in nodes if node.op_type in weighted.TRAINED for name in node.input[1:]
         }
@@ -205,16 +207,28 @@ def _check_domains(nodes: Sequence[NodeProto]) -> None:
         )
 
 
-def read(path: Path, input_shape: Shape | None = None) -> Graph:
+def _ends(graph: GraphProto, nodes: Sequence[NodeProto], names: Sequence[str]) -> dict[str, str]:
+    """Return the tensor behind each output. A node's name stands for its first result."""
+    if not names:
+        return {info.name: info.name for info in graph.output}
+    known = {label(node): node.output[0] for node in nodes if node.output}
+    known |= {name: name for node in nodes for name in (*node.input, *node.output) if name}
+    check_names(names, known)
+    return {name: known[name] for name in names}
+
+
+def read(path: Path, input_shape: Shape | None = None, outputs: Sequence[str] = ()) -> Graph:
     """Return the model's layers for one frame. `input_shape` replaces the first input's size."""
     with naming_file(path):
         model = inlined(file.parse(path))
         graph, reader = model.graph, _OnnxReader(path, model)
         nodes = in_running_order(graph)
+        ends = _ends(graph, nodes, outputs)
+        nodes = leading_to(ends.values(), nodes, reads, lambda node: filter(None, node.output))
         _check_domains(nodes)
         reader.add_inputs(graph, nodes, input_shape)
         reader.run(graph, nodes)
-        names = [info.name for info in graph.output if info.name not in reader.selection.results]
-        outputs = {name: reader.value(name) for name in names}
-        details = {name: _described(reader.elements.get(name, FLOAT)) for name in names}
-        return finish(reader.trace, path.stem, outputs | reader.selection.outputs, details)
+        ends = {name: end for name, end in ends.items() if end not in reader.selection.results}
+        values = {name: reader.value(end) for name, end in ends.items()}
+        details = {name: _described(reader.elements.get(end, FLOAT)) for name, end in ends.items()}
+        return finish(reader.trace, path.stem, values | reader.selection.outputs, details)

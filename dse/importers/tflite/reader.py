@@ -13,6 +13,7 @@ from flatbuffers import flexbuffers
 from dse.files.errors import InputError
 from dse.graph import Graph, Shape
 from dse.graph.builder import check_layer_count
+from dse.importers.cutting import check_names, leading_to
 from dse.importers.tflite import arithmetic, movement, reductions, windows
 from dse.importers.tflite.node import OPERATORS, TfliteNode
 from dse.importers.tflite.stored import StoredTensor
@@ -50,7 +51,29 @@ class _TfliteReader:
         self.stored = cache(lambda index: StoredTensor(model, self.graph.Tensors(index)))
         check_layer_count(self.graph.OperatorsLength())
         self.operators = [self.graph.Operators(at) for at in range(self.graph.OperatorsLength())]
+        # The positions of the operators to trace, and the tensors to give, by name.
+        self.positions = list(range(len(self.operators)))
+        self.ends = {
+            self.stored(at).name or f"output_{at}": at
+            for at in _indices(self.graph.OutputsAsNumpy())
+        }
         self.computed = {at for each in self.operators for at in _indices(each.OutputsAsNumpy())}
+
+    def cut(self, names: Sequence[str]) -> None:
+        """End at these tensors. A layer's name stands for its operator's first output."""
+        reads = [_indices(each.InputsAsNumpy()) for each in self.operators]
+        writes = [_indices(each.OutputsAsNumpy()) for each in self.operators]
+        known = {
+            f"{self._kind(each).lower()}_{position}": writes[position][0]
+            for position, each in enumerate(self.operators)
+        }
+        tensors = (*_indices(self.graph.InputsAsNumpy()), *sorted(self.computed))
+        known |= {self.stored(at).name: at for at in tensors}
+        check_names(names, known)
+        self.ends = {name: known[name] for name in names}
+        self.positions = leading_to(
+            self.ends.values(), self.positions, reads.__getitem__, writes.__getitem__
+        )
 
     def add_inputs(self, given: Shape | None) -> None:
         """The given shape is the first input's. A vector of int32 is a shape, not data."""
@@ -64,16 +87,15 @@ class _TfliteReader:
                     given = None
 
     def run(self) -> dict[str, Value]:
-        for position, operator in enumerate(self.operators):
+        for position in self.positions:
+            operator = self.operators[position]
             kind, outputs = self._kind(operator), _indices(operator.OutputsAsNumpy())
             # Tensor names are often whole paths of fused operators, too long to read in a table.
             with self.trace.node(f"{kind.lower()}_{position}", kind):
                 if not self._selects(operator, kind):
                     self.values.update(zip(outputs, self._outputs(operator, kind), strict=True))
-        ends = [
-            at for at in _indices(self.graph.OutputsAsNumpy()) if at not in self.selection.results
-        ]
-        return {f"output_{at}": self._value(at) for at in ends} | self.selection.outputs
+        ends = {name: at for name, at in self.ends.items() if at not in self.selection.results}
+        return {name: self._value(at) for name, at in ends.items()} | self.selection.outputs
 
     def _selects(self, operator: Any, kind: str) -> bool:
         reads = _indices(operator.InputsAsNumpy())
@@ -147,7 +169,7 @@ def _options(operator: Any) -> Any:
     return None
 
 
-def read(path: Path, input_shape: Shape | None = None) -> Graph:
+def read(path: Path, input_shape: Shape | None = None, outputs: Sequence[str] = ()) -> Graph:
     """Return the model's layers for one frame. `input_shape` replaces the first input's size."""
     with naming_file(path), path.open("rb") as file:
         try:
@@ -155,6 +177,8 @@ def read(path: Path, input_shape: Shape | None = None) -> Graph:
             if not tflite.Model.ModelBufferHasIdentifier(data, 0):
                 raise ValueError
             reader = _TfliteReader(tflite.Model.GetRootAs(data))
+            if outputs:
+                reader.cut(outputs)
             reader.add_inputs(input_shape)
             return finish(reader.trace, path.stem, reader.run())
         except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:

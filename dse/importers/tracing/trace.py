@@ -8,6 +8,7 @@ from typing import Any
 from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape, Terminal
 from dse.graph.builder import GraphBuilder
+from dse.importers.cutting import ending_at
 from dse.importers.place import located
 from dse.importers.tracing.spelt_activations import name_activations
 from dse.importers.tracing.window_padding import fold_padding
@@ -55,16 +56,11 @@ class Trace:
 
     def graph(self, name: str, outputs: Sequence[Terminal]) -> Graph:
         """Return the layers that these outputs need."""
-        names = tuple(dict.fromkeys(each.layer for each in outputs if each.layer))
-        layers = fold_padding(name_activations(self.layers))
-        needed = set(names)
-        for layer in reversed(layers.values()):
-            if layer.name in needed:
-                needed.update(layer.inputs)
-        kept = tuple(layer for layer in layers.values() if layer.name in needed)
-        if all(layer.op is Op.INPUT for layer in kept):
-            raise InputError("the model computes nothing from its input. Export it again.")
+        layers = tuple(fold_padding(name_activations(self.layers)).values())
         widest = Precision.INT8 if max(self.bits, default=0) <= 8 else Precision.INT16
-        inputs = tuple(each for each in self.inputs if each.layer in needed)
-        terminals = (inputs, tuple(outputs))
-        return Graph(name, kept, names, widest if self.bits else None, terminals=terminals)
+        terminals = (tuple(self.inputs), ())
+        traced = Graph(name, layers, (), widest if self.bits else None, terminals=terminals)
+        graph = ending_at(traced, outputs)
+        if all(layer.op is Op.INPUT for layer in graph.layers):
+            raise InputError("the model computes nothing from its input. Export it again.")
+        return graph

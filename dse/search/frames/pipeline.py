@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dse.predict.results import Result
 
 _MAX_BASES = 8
-_SIMULATION_KEYS = {"model", "platform", "design", "input_shape", "changes"}
+_SIMULATION_KEYS = {"model", "platform", "design", "input_shape", "outputs", "changes"}
 
 
 def pipeline(
@@ -114,7 +114,9 @@ def _simulate(stage: Stage) -> "Result":
     from dse.search.exploration import Question
     from dse.search.goal import Goal
 
-    graph, board, keys = load_target(stage.model, stage.platform, stage.changes, stage.input_shape)
+    graph, board, keys = load_target(
+        stage.model, stage.platform, stage.changes, stage.input_shape, stage.outputs
+    )
     if not stage.design:
         return Question(graph, board, Goal(), keys).answer().best
     result = evaluate(graph, board, load_design(stage.design, keys))

@@ -66,12 +66,15 @@ class Stage(Settings):
     # The best that a search finds, if left out.
     design: str = ""
     input_shape: str | None = None
+    outputs: str | tuple[str, ...] | None = None
     # As `--set` takes them.
     changes: dict[str, Any] = Field(default={})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        simulated = self.model or self.platform or self.design or self.input_shape or self.changes
+        simulated = any(
+            (self.model, self.platform, self.design, self.input_shape, self.outputs, self.changes)
+        )
         if simulated if self.ms else not (self.model and self.platform):
             raise ValueError("Give either ms, or a model and a platform to simulate")
         return self

@@ -38,6 +38,7 @@ class Study(Settings):
     search: Strategy = "auto"
     seed: int = Field(default=0, ge=0, lt=2**32)
     input_shape: str | None = None
+    outputs: str | tuple[str, ...] | None = None
 
     @field_validator("models", "platforms", mode="before")
     @classmethod
@@ -68,7 +69,7 @@ class Study(Settings):
                 f"The sweep has {count:,} targets; the limit is {MAX_TARGETS:,}. Split it."
             )
         sources = list(dict.fromkeys(self.models))
-        graphs = [portable(load_model(model, self.input_shape)) for model in sources]
+        graphs = [portable(load_model(model, self.input_shape, self.outputs)) for model in sources]
         names = _distinct([graph.name for graph in graphs], sources)
         named = [replace(graph, name=name) for graph, name in zip(graphs, names, strict=True)]
         groups = [tuple(named)] if self.joint else [(graph,) for graph in named]
