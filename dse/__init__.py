@@ -1,9 +1,22 @@
 """Find, explain and emit the FPGA accelerator for a network and a board.
 
-The names below are the public API. Each loads on first use, so that a command pays only for the
-libraries that it needs.
+The names in `__init__.pyi` are the public API. Each loads on first use, so that a command pays only
+for the libraries that it needs.
 """
+
+import inspect
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from dse.files.arguments import checked
+
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# An engine calls these in its inner loops, and its mistakes are reported with its own line.
+_ENGINE_PARTS = ("accumulators", "axi_master", "control", "host_work", "mac_array", "marked")
+
+
+def __getattr__(name: str) -> object:
+    found = _load(name)
+    is_checked = inspect.isfunction(found) and name not in _ENGINE_PARTS
+    globals()[name] = checked(found) if is_checked else found
+    return globals()[name]

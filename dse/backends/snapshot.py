@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from dse.engines import Design, engine_class
 from dse.engines.design_files import design_table
-from dse.files.errors import InputError
+from dse.files.errors import InputError, emit_again
 from dse.files.text import read_text
 from dse.graph import Graph, Parameters
 from dse.hardware import Platform
@@ -65,7 +65,7 @@ def read_snapshot(folder: Path) -> Snapshot:
         archived = _unarchive(graph, folder / _TRAINED) if document["has_trained_file"] else {}
     except (ValueError, LookupError, TypeError, OSError) as error:
         raise InputError(
-            f"{path}: damaged, or from another version of dse. Emit the project again."
+            f"{path}: damaged, or from another version of dse. {emit_again(folder)}"
         ) from error
     return Snapshot(graph, platform, design, _reload(graph, path) if graph.source else archived)
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import dse
 from dse.cli import options
 from dse.cli.printing import console, print_files, print_json, progress_bar, table
+from dse.files.output import check_kind
 
 if TYPE_CHECKING:
     from dse.search.sweep.run import Sweep
@@ -68,6 +69,8 @@ def sweep(
     chosen = {key: given[key] for key in dse.Study.model_fields if given[key] is not None}
     plan = validate(dse.Study, merged(written, chosen), "sweep")
     folder = out or Path("reports", Path(study or "sweep").stem)
+    if not force:  # Before the search, which is long and writes its database there.
+        check_kind(folder, ["sweep.csv", "report.html"])
     with progress_bar("Sweeping") as progress:
         found = dse.sweep(
             plan, out=folder, storage=storage, jobs=jobs, scheduler=scheduler, progress=progress
@@ -77,9 +80,11 @@ def sweep(
     paths = dse.save(found, folder, force=force)
     if json:
         print_json(found.to_dict())
-        return
-    _print_rows(found, folder)
-    print_files(folder, paths)
+    else:
+        _print_rows(found, folder)
+        print_files(folder, paths)
+    if not any(found.smallest_boards.values()):
+        raise dse.InfeasibleError("no target has a design. Relax a limit, or add a larger board.")
 
 
 def _print_rows(found: "Sweep", folder: Path) -> None:

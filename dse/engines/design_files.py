@@ -14,12 +14,18 @@ from dse.files.errors import InputError, suggest
 from dse.files.settings import Settings, merged, read_toml, to_toml, validate
 
 
-def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None = None) -> Design:
+def load_design(
+    design: str | Path | Design | Mapping[str, Any], changes: Mapping[str, Any] | None = None
+) -> Design:
     """Return a bundled or user's design, with `changes` such as {"tn": 8} applied."""
     source = "design"
     if not isinstance(design, Design):
-        path = locate("designs", design)
-        table, source = _read_design(path), str(design)
+        if isinstance(design, Mapping):
+            path, table = Path(source), merged({}, design)
+        else:
+            path, source = locate("designs", design), str(design)
+            table = read_toml(path)
+        table = _inherited(table, path)
         name, design_class = find_engine(str(table.get("engine", "tiled")), path.parent, source)
         design = validate(design_class.class_for(table), {**table, "engine": name}, source)
     if not changes:
@@ -30,14 +36,14 @@ def load_design(design: str | Path | Design, changes: Mapping[str, Any] | None =
     return validate(type(design), table, f"{source} with --set")
 
 
-def _read_design(path: Path) -> dict[str, Any]:
+def _inherited(table: dict[str, Any], path: Path) -> dict[str, Any]:
     """Return a file's keys, over those of the bundled design that it is `like`, if any."""
-    table, known = read_toml(path), bundled("designs")
+    known = bundled("designs")
     if not (name := str(table.pop("like", "")).lower()):
         return table
     if name not in known:
         raise InputError(f"{path}: like names no bundled design. {suggest(name, known)}")
-    base = _read_design(known[name])
+    base = _inherited(read_toml(known[name]), known[name])
     base["engine"], _ = find_engine(base.get("engine", "tiled"), known[name].parent, name)
     return merged(base, {"title": "", **table})
 

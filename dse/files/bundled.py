@@ -1,5 +1,6 @@
 """Find a file from a bundled name or a path."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -35,9 +36,10 @@ def locate(kind: Kind, name_or_path: str | Path) -> Path:
     if isinstance(name_or_path, str) and name_or_path.lower() in known:
         return known[name_or_path.lower()]
     path = Path(name_or_path)
-    if path.is_file():
+    # Path's own methods raise on a name that is too long.
+    if os.path.isfile(path):  # noqa: PTH113
         return path
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112
         raise InputError(f"{path}: this is a folder. Name a file.")
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"{path}: no such file. Check the path.")

@@ -1,7 +1,9 @@
 """The errors that a user can cause. Each message is one line: the file, the place and the fix."""
 
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class DseError(Exception):
@@ -25,3 +27,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     nearest = get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(choices)}."
+
+
+def emit_again(project: Path) -> str:
+    """Return the sentence that tells how to renew an emitted project."""
+    folder = project.absolute()
+    options = shlex.join(["-d", str(folder / "design.toml"), "--out", str(folder)])
+    return f"Emit it again, with its model, board and options: dse emit MODEL -p PLATFORM {options}"

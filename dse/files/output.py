@@ -35,7 +35,7 @@ _KINDS = {
 # A ledger of dse 0.1 lists files alone. These tell which files and subfolders were one result.
 _FIRST_RESULT_FILES = re.compile(
     r"(design|pipeline|\d+(-.*)?)\.toml|(pareto|sweep)\.csv|(report|validation)\.html|Makefile"
-    r"|project\.json|trained\.npz|README\.md|\.python|.*\.(h|cpp|cl|tcl|cfg)"
+    r"|project\.json|trained\.npz|README\.md|\.python|\.gitignore|.*\.(h|cpp|cl|tcl|cfg)"
 )
 _FIRST_SUBFOLDERS = {
     "pareto.csv": ("designs", "hls"),

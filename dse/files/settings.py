@@ -1,7 +1,8 @@
 """Validated TOML: platforms, designs, pipelines and studies are all read through here."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -14,8 +15,9 @@ from pydantic import (
     model_validator,
 )
 
+from dse.files.arguments import plain
 from dse.files.errors import InputError, suggest
-from dse.files.toml_text import parse_toml
+from dse.files.text import parse_toml
 
 FORMAT_VERSION = 1
 # Keys that stored files may hold, and their names today.
@@ -31,6 +33,13 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
+    def __init__(self, /, **table: Any) -> None:
+        with _explained(type(self), type(self).__name__):
+            super().__init__(**plain(table))
+
+    # Without this mark, pydantic would also call it for inner tables, and errors lose their place.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @model_validator(mode="before")
     @classmethod
     def _with_renamed_keys(cls, table: Any) -> Any:
@@ -43,16 +52,29 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _in_any_case(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
-        """A word from a fixed list may be written in capitals."""
+    def _as_typed(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
         try:
             return check(value)
         except ValidationError:
-            if isinstance(value, str):
-                return check(value.lower())
-            if isinstance(value, list) and all(isinstance(word, str) for word in value):
-                return check([word.lower() for word in value])
+            for reading in _other_readings(value):
+                with suppress(ValidationError):
+                    return check(reading)
             raise
+
+
+def _other_readings(value: Any) -> Iterator[Any]:
+    """A word may be in capitals, a number in quotes, and a list without its brackets."""
+    if isinstance(value, str):
+        yield _parse_value(value.lower())
+        words = [word.strip() for word in value.split(",") if word.strip()]
+        value = [value] if any(" " in word for word in words) else words
+        yield value
+    if isinstance(value, list | tuple):
+        yield [_parse_value(item.lower()) if isinstance(item, str) else item for item in value]
+    elif isinstance(value, dict):
+        yield {k: _parse_value(v) if isinstance(v, str) else v for k, v in value.items()}
+    else:
+        yield [value]
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -83,8 +105,14 @@ def to_toml(table: Mapping[str, Any]) -> str:
 
 def validate(schema: type[SettingsT], table: Mapping[str, Any], source: object) -> SettingsT:
     """Check a table against its schema; `source` is the file or option that errors name."""
-    try:
+    with _explained(schema, source):
         return schema.model_validate(table)
+
+
+@contextmanager
+def _explained(schema: type[Settings], source: object) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         # A misspelt key also shows up as a missing one; the misspelling is the cause.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
@@ -119,14 +147,18 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Turn `KEY=VALUE` texts into a dictionary; a value is TOML, or else a bare word."""
     changes = {}
     for assignment in assignments:
-        key, _, text = (part.strip() for part in assignment.partition("="))
-        if not key or not text:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as tn=8.")
-        try:
-            changes[key.lower()] = tomllib.loads(f"value = {text}")["value"]
-        except ValueError:
-            changes[key.lower()] = text
+        changes[key.lower()] = _parse_value(text)
     return changes
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text
 
 
 def _keys_at(schema: type[BaseModel], location: Iterable[str | int]) -> list[str]:

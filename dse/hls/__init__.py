@@ -1,6 +1,7 @@
-"""The Makefile of a project from dse 0.1 runs a module of this name."""
+"""The Makefile of a project from dse 0.1 runs a module of this name, in the project's folder."""
 
-raise SystemExit(
-    "dse: this project was written by an older dse. Emit it again: "
-    "dse emit MODEL -p PLATFORM -d design.toml --out ."
-)
+from pathlib import Path
+
+from dse.files.errors import emit_again
+
+raise SystemExit(f"dse: this project was written by an older dse. {emit_again(Path.cwd())}")

@@ -3,6 +3,7 @@
 import re
 from importlib import import_module
 from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 from dse.files.bundled import locate
 from dse.files.errors import InputError
@@ -20,13 +21,26 @@ READERS = {
 }
 
 
+@runtime_checkable
+class OnnxModel(Protocol):
+    """An `onnx.ModelProto`, known without importing onnx."""
+
+    graph: Any
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
 def load_model(
-    model: str | Path, input_shape: Shape | str | None = None, outputs: Outputs = None
+    model: str | Path | OnnxModel, input_shape: Shape | str | None = None, outputs: Outputs = None
 ) -> Graph:
     """Return a bundled model or a file as it is described, before any pass.
 
     `outputs` cuts it at these tensors, or at these layers in a format that names no tensors.
     """
+    if isinstance(model, OnnxModel):
+        from dse.importers.onnx.file import saved
+
+        model = saved(model)
     path = locate("models", model)
     if path.suffix.lower() not in READERS:
         raise InputError(
@@ -43,7 +57,7 @@ def load_model(
 
 def parse_shape(text: str) -> Shape:
     """Read `CxHxW`; `CxL` is a 1-D signal and `N` a vector."""
-    sizes = re.split(r"\s*[x,*\N{MULTIPLICATION SIGN}]\s*", text.strip().lower())
+    sizes = re.split(r"\s*[x,*\N{MULTIPLICATION SIGN}]\s*", text.strip(" \t()[],").lower())
     if len(sizes) > 3 or not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
         raise InputError(
             f"input shape '{text}' is not CxHxW. "

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 from dse.files.errors import InputError
-from dse.files.numbers import parse_number
-from dse.files.tables import Row, read_rows
+from dse.files.tables import Row, parse_number, read_rows
 from dse.graph import Graph, Op, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.importers.cutting import cut
@@ -64,7 +64,28 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
             f"{path}: no layers found. Give a row for each, with a name and then "
             f"{', '.join(CONV_COLUMNS)}; or a name and then {', '.join(GEMM_COLUMNS)}."
         )
-    return [title.lower() for title in titles] if has_header else [], layers
+    return [title.lower() for title in titles] if has_header else [], _without_thousands_marks(
+        layers
+    )
+
+
+def _without_thousands_marks(rows: list[Row]) -> list[Row]:
+    """1,000 is a thousand if its column has a number without decimals; else it may be 1.000.
+
+    A file of one row has only that row to tell by, and then only a comma is trusted.
+    """
+    plain = {
+        column
+        for row in rows
+        for column, cell in enumerate(row.cells[1:], 1)
+        if re.fullmatch(r"\d+|\d+[.,](?!000)\d{3}", cell)
+    }
+
+    def unmarked(column: int, cell: str) -> str:
+        is_known = column in plain or (len(rows) == 1 and bool(plain) and "," in cell)
+        return re.sub(r"^(\d{1,3})[.,]000$", r"\g<1>000", cell) if column and is_known else cell
+
+    return [Row(line, list(starmap(unmarked, enumerate(cells)))) for line, cells in rows]
 
 
 def _in_usual_order(rows: list[Row]) -> list[Row]:
@@ -141,7 +162,7 @@ def _sizes(cells: list[str], columns: tuple[str, ...]) -> list[int]:
 def _size(column: str, cell: str) -> int:
     text = cell.partition("#")[0].strip()
     with suppress(ValueError):
-        # 1,024 can only be a thousand or so, but 224.000 may be 224.
+        # A size is whole, so 1,024 can only be 1024; but 224.000 may be 224.
         size = parse_number(text, {".", ","}, is_count=not re.fullmatch(r"\d+[.,]000", text))
         if size >= 1 and size.is_integer():
             return int(size)

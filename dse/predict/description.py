@@ -1,14 +1,13 @@
 """What a model is, before any board is chosen."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from dse.graph import Graph, Op, Precision, Shape, Terminal
 from dse.graph.memory import peak_activation_bytes
 from dse.graph.passes import PASSES, apply_passes
-from dse.importers import load_model
 from dse.importers.cutting import Outputs
+from dse.predict.inputs import ModelSource, load_graph
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,9 @@ def _described(terminal: Terminal) -> dict[str, Any]:
 
 
 def describe_model(
-    model: str | Path, input_shape: Shape | str | None = None, outputs: Outputs = None
+    model: ModelSource, input_shape: Shape | str | None = None, outputs: Outputs = None
 ) -> ModelDescription:
     """Return a model's layers and counts, what fuses, and the memory that its activations need."""
-    graph = apply_passes(load_model(model, input_shape, outputs), PASSES)
+    graph = apply_passes(load_graph(model, input_shape, outputs), PASSES)
     precision = graph.precision or Precision.INT16
     return ModelDescription(graph, precision, peak_activation_bytes(graph, precision))

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from dse.engines import Design
+from dse.files.errors import InputError
 from dse.graph import Graph, Shape
 from dse.hardware import Platform, load_platform
 from dse.hardware.platform import split_changes
-from dse.importers import load_model
+from dse.importers import OnnxModel, load_model, parse_shape
 from dse.importers.cutting import Outputs, cut, parse_outputs
 
-ModelSource: TypeAlias = str | Path | Graph
+ModelSource: TypeAlias = str | Path | Graph | OnnxModel
 PlatformSource: TypeAlias = str | Path | Platform
-DesignSource: TypeAlias = str | Path | Design
+DesignSource: TypeAlias = str | Path | Design | Mapping[str, Any]
 # Design keys, and platform keys behind "platform.", as `--set` takes them.
 Changes: TypeAlias = Mapping[str, Any]
 
@@ -29,17 +30,18 @@ def load_target(
     """Return the graph, the changed platform, and the changes that are left for the design."""
     platform_changes, design_changes = split_changes(changes or {})
     board = load_platform(platform, platform_changes)
-    names = parse_outputs(outputs)
+    return load_graph(model, input_shape, outputs), board, design_changes
+
+
+def load_graph(model: ModelSource, input_shape: Shape | str | None, outputs: Outputs) -> Graph:
+    """Record the model's file, if it has one: an emitted project reads the weights from it."""
+    names, shape = parse_outputs(outputs), None if input_shape is None else str(input_shape)
     if isinstance(model, Graph):
-        return cut(model, names), board, design_changes
-    return _load_traceably(model, input_shape, names), board, design_changes
-
-
-def _load_traceably(
-    model: str | Path, input_shape: Shape | str | None, outputs: tuple[str, ...]
-) -> Graph:
-    """An emitted project goes back to the model's file for the trained weights."""
-    graph = load_model(model, input_shape, outputs)
+        if shape and parse_shape(shape) not in (model.input_shape, model.written_input):
+            raise InputError("a loaded model's size is fixed. Give input_shape to load_model.")
+        return cut(model, names)
+    graph = load_model(model, input_shape, names)
+    if isinstance(model, OnnxModel):
+        return graph
     place = Path(model).absolute() if Path(model).is_file() else model
-    shape = None if input_shape is None else str(input_shape)
-    return replace(graph, source=(str(place), shape, outputs))
+    return replace(graph, source=(str(place), shape, names))

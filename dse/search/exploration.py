@@ -70,6 +70,8 @@ def explore(
     Raises `InfeasibleError`, naming the limit that binds, if no design meets the goal.
     """
     graph, board, pinned = load_target(model, platform, changes, input_shape, outputs)
+    if not 0 <= seed < 2**32:
+        raise InputError(f"seed cannot be {seed}. Give 0 to {2**32 - 1}.")
     return Question(graph, board, goal or Goal(), pinned, engine, search, seed).answer(progress)
 
 

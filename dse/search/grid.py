@@ -29,7 +29,14 @@ def latency_grid(
         raise InputError(f"unknown key '{unknown}'. {suggest(unknown, type(design).model_fields)}")
     if "clock_mhz" in values or "background_mb_s" in values:
         raise InputError("A grid has one clock_mhz and background_mb_s. Set them in the design.")
-    shape = np.broadcast_shapes(*map(np.shape, values.values()))
+    try:
+        shape = np.broadcast_shapes(
+            *(np.asarray_chkfinite(v, float).shape for v in values.values())
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(f"A grid takes arrays of numbers that broadcast: {error}") from error
+    if negative := [key for key, value in values.items() if np.any(np.array(value, float) < 0)]:
+        raise InputError(f"{negative[0]} cannot be negative.")
     # Axes stay apart, so that what depends on one key is worked out once for each of its values.
     designs = design.replace(
         **{key: np.array(v, float, ndmin=len(shape))[..., None] for key, v in values.items()}

@@ -80,3 +80,21 @@ def test_a_size_with_two_readings_is_refused(tmp_path):
     path.write_text("Layer;M;N;K\na;224.000;2;3")
     with pytest.raises(InputError, match=r"M cannot be '224\.000'.* digits only"):
         load_model(path)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'Conv3,14,14,1,1,1024,2048,1,\nFC,1,1,1,1,2048,"1,000",1,',
+        'FC6,1,1,1,1,8,"4,096",1\nFC,1,1,1,1,2048,"1,000",1',
+        "Conv3,14,14,1,1,1024,2048,1\nFC,1,1,1,1,2048,1.000,1",
+        'FC,1,1,1,1,2048,"1,000",1',
+    ],
+)
+def test_a_round_thousand_is_told_by_its_column(load, rows):
+    assert load(f"{HEADER}\n{rows}").layers[-1].output_shape.channels == 1000
+
+
+def test_a_column_of_three_decimals_is_not_taken_for_thousands(load):
+    with pytest.raises(InputError, match="Num Filter cannot be '64,000'"):
+        load(f'{HEADER}\na,8,8,1,1,3,"64,000",1\nb,8,8,1,1,3,"32,000",1')

@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import optuna
@@ -151,3 +151,86 @@ def test_an_unreachable_scheduler_is_an_error(study):
 def test_a_mistaken_study_is_refused(small_model, values, message):
     with pytest.raises(dse.InputError, match=message):
         dse.sweep(Study(models=small_model, platforms="zybo", set=values))
+
+
+def test_a_list_of_passes_is_one_value():
+    def passes(given):
+        study = Study(models="yolov4-tiny", platforms="zybo", set={"passes": given})
+        return [target.question.held_keys()["passes"] for target in study.targets()]
+
+    assert passes("batch_norm,activation") == [("batch_norm", "activation")]
+    assert passes([["concat"], []]) == [("concat",), ()]
+
+
+def test_sweeps_at_once_share_a_new_database(tmp_path):
+    study, context = Study(models="sobel", platforms="zybo"), multiprocessing.get_context("fork")
+    (row,), start = dse.sweep(study).rows, context.Barrier(4)
+
+    def sweep():
+        start.wait()
+        dse.sweep(study, out=tmp_path)
+
+    runs = [context.Process(target=sweep) for _ in range(start.parties)]
+    for run in runs:
+        run.start()
+    assert [run.join() or run.exitcode for run in runs] == [0] * 4
+    stored = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path}/studies.db")
+    assert len(stored.trials) == len(row["pareto"])
+
+
+@pytest.mark.parametrize("name", ["a{b}", "{", "why?", "a?b=c", "100%", "a%20b", "a#b", "a b"])
+def test_any_name_may_hold_the_database(name, tmp_path):
+    study, folder = Study(models="sobel", platforms="zybo"), tmp_path / name
+    dse.sweep(study, out=folder)
+    assert dse.sweep(study, storage=f"sqlite:///{folder}/studies.db").resumed == 1
+    assert (list(tmp_path.iterdir()), finished_studies(folder)) == ([folder], 1)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "module", "package"),
+    [("postgresql+psycopg2", "psycopg2", "psycopg2-binary"), ("mysql", "MySQLdb", "mysqlclient")],
+)
+def test_a_missing_driver_is_named(scheme, module, package, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with socket.socket() as unused, pytest.raises(dse.InputError) as raised:  # noqa: PT012
+        unused.bind(("127.0.0.1", 0))
+        url = f"{scheme}://me:{{secret}}@127.0.0.1:{unused.getsockname()[1]}/studies"
+        dse.sweep(Study(models="sobel", platforms="zybo"), storage=url)
+    assert str(raised.value).endswith(f"{module}, is missing. Run: pip install {package}")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_sweep_that_no_target_satisfies_exits_1(run_dse, tmp_path):
+    done = run_dse("sweep", "sobel", "-p", "zybo", "--min-fps", "1e9", "--out", "none", "--json")
+    assert (done.returncode, json.loads(done.stdout)["rows"][0]["best"]) == (1, None)
+    assert (tmp_path / "none/sweep.csv").exists()
+
+
+def test_a_killed_scheduler_ends_the_sweep_in_one_line(small_model, tmp_path):
+    pytest.importorskip("distributed")
+    programs, file = Path(sys.executable).parent, tmp_path / "scheduler.json"
+    with ExitStack() as stack:
+
+        def start(*command, **options):
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, **options))
+            stack.callback(process.kill)
+            return process
+
+        local = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
+        dask, shared = (sys.executable, "-m", "dask"), (*local, f"--scheduler-file={file}")
+        scheduler = start(*dask, "scheduler", "--port=0", *shared)
+        start(*dask, "worker", "--no-nanny", "--nthreads=1", *shared)
+        while scheduler.poll() is None and not (file.exists() and file.stat().st_size):
+            time.sleep(0.05)
+        sweep = start(
+            *(programs / "dse", "sweep", small_model, "-pzybo", "--set=clock_mhz=50:140"),
+            *("--out=.", "--scheduler", json.loads(file.read_text())["address"]),
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        while not finished_studies(tmp_path) and sweep.poll() is None:
+            time.sleep(0.05)
+        scheduler.kill()
+        lines = sweep.communicate(timeout=120)[1].splitlines()
+    assert (sweep.returncode, len(lines)) == (1, 1), "\n".join(lines)
+    assert "the cluster failed" in lines[0]

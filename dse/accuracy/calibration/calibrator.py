@@ -132,6 +132,8 @@ def calibrate(
     The reports in `files` belong to one build: `design`, running `model`. With neither, they are
     only read.
     """
+    if not files:
+        raise InputError("no file is given. Name a table of builds, or a vendor's report.")
     paths = map(Path, [files] if isinstance(files, str | Path) else files)
     found = {p: read_report(p) if p.suffix in (".rpt", ".xml") else recognise(p) for p in paths}
     reports = [report for report in found.values() if report]

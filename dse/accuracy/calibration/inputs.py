@@ -16,8 +16,8 @@ from dse.files.settings import parse_assignments
 from dse.graph import Graph, Shape
 from dse.hardware import Platform, load_platform
 from dse.hardware.platform import split_changes
-from dse.importers import load_model
-from dse.importers.cutting import Outputs, cut, parse_outputs
+from dse.importers.cutting import Outputs
+from dse.predict.inputs import DesignSource, ModelSource, load_graph
 
 
 @dataclass
@@ -25,8 +25,8 @@ class Loader:
     """The board, and what the command line gives for builds that do not say."""
 
     board: Platform
-    model: str | Path | Graph | None
-    design: str | Path | Design | None
+    model: ModelSource | None
+    design: DesignSource | None
     changes: Mapping[str, Any]
     input_shape: Shape | str | None
     outputs: Outputs = None
@@ -79,18 +79,16 @@ class Loader:
         return {key: cell for key, cell in cells.items() if key in keys}
 
     def _graph(
-        self, model: str | Path | Graph | None, shape: Shape | str | None, outputs: Outputs
+        self, model: ModelSource | None, shape: Shape | str | None, outputs: Outputs
     ) -> Graph:
         if not model:
             raise InputError("the build's model is not given. Pass -m, or add a model column.")
-        names = parse_outputs(outputs)
-        if isinstance(model, Graph):
-            return cut(model, names)
-        if (model, shape, names) not in self._graphs:
-            self._graphs[model, shape, names] = load_model(model, shape, names)
-        return self._graphs[model, shape, names]
+        key = (model if isinstance(model, str | Path) else id(model), str(shape), str(outputs))
+        if key not in self._graphs:
+            self._graphs[key] = load_graph(model, shape, outputs)
+        return self._graphs[key]
 
-    def _design(self, design: str | Path | Design | None) -> Design:
+    def _design(self, design: DesignSource | None) -> Design:
         if not design:
             raise InputError("the build's design is not given. Pass -d, or add a design column.")
         return load_design(design, self.changes)

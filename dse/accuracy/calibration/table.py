@@ -9,8 +9,7 @@ from pathlib import Path
 from dse.accuracy.calibration.builds import Reading
 from dse.accuracy.reports import Stage
 from dse.files.errors import InputError, suggest
-from dse.files.numbers import decimal_marks, parse_number
-from dse.files.tables import read_rows
+from dse.files.tables import decimal_marks, parse_number, read_rows
 from dse.hardware.resources import LABELS
 
 MAX_BUILDS = 200

@@ -31,8 +31,7 @@ MAX_REPORT_BYTES = 32 * 2**20
 
 def recognise(path: Path) -> Report | None:
     """Return what a report says, or None if the file is no report of a known kind."""
-    # The tools write dates and paths in the machine's own encoding; the figures are ASCII.
-    text = read_text(path, MAX_REPORT_BYTES, errors="replace")
+    text = read_text(path, MAX_REPORT_BYTES)
     reader = next((reader for reader in READERS if reader.SIGNATURE.search(text)), None)
     if not reader:
         return None

@@ -1,13 +1,18 @@
 """Parse an ONNX file and leave its weights on disk."""
 
+import hashlib
 import mmap
+import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 from math import prod
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from dse.files.errors import InputError
@@ -87,6 +92,26 @@ def parse(path: Path) -> ModelProto:
             "not an ONNX model, or one that is empty or cut short. Export or copy it again."
         ) from error
     return model
+
+
+def saved(model: Any) -> Path:
+    """Return a file of a model in memory. Weights are read lazily, so it lasts until exit."""
+    if any(tensor.data_location == TensorProto.EXTERNAL for tensor in model.graph.initializer):
+        raise InputError("the ONNX model's external data is not loaded. Give its file's path.")
+    try:
+        data = model.SerializeToString()
+    except (ValueError, EncodeError) as error:
+        raise InputError("the ONNX model is over 2 GB. Save it, and give its path.") from error
+    name = re.sub(r"[^\w-]", "_", model.graph.name[:40]) or "model"
+    path = Path(_scratch().name, hashlib.sha256(data).hexdigest(), f"{name}.onnx")
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+@cache
+def _scratch() -> "TemporaryDirectory[str]":
+    return TemporaryDirectory()
 
 
 def _data_file(place: dict[str, str], model: Path) -> Path:

@@ -20,12 +20,7 @@ MIN_STAGE_MS, MAX_STAGE_MS = 1e-6, 86_400_000
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=40)
 ]
-# One name may stand without brackets.
-Names = Annotated[
-    tuple[Name, ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-    Field(max_length=MAX_ITEMS),
-]
+Names = Annotated[tuple[Name, ...], Field(max_length=MAX_ITEMS)]
 Milliseconds = Annotated[float, Field(ge=MIN_STAGE_MS, le=MAX_STAGE_MS, strict=True)]
 
 

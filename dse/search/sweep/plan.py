@@ -22,6 +22,8 @@ from dse.search.sweep.target import Target, portable, together
 
 MAX_TARGETS = 10_000
 _NOT_BOARDS = ("rtl-bench",)
+# A list is one value of these keys, and a list of lists is several.
+_LIST_KEYS = ("passes", "platform.memory.ports")
 
 
 class Study(Settings):
@@ -43,9 +45,8 @@ class Study(Settings):
     @field_validator("models", "platforms", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
-        if isinstance(names, list | tuple):
-            return [str(name) if isinstance(name, Path) else name for name in names]
-        return [str(names)]
+        """A lone name may hold a comma, so it is not split."""
+        return [names] if isinstance(names, str) else names
 
     @classmethod
     def read(cls, name_or_path: str | Path) -> Self:
@@ -108,6 +109,9 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _values(key: str, given: Any) -> list[Any]:
+    is_nested = isinstance(given, list | tuple) and any(isinstance(v, list | tuple) for v in given)
+    if key.lower() in _LIST_KEYS and not is_nested:
+        return [given]
     if not isinstance(given, str):
         values = list(given) if isinstance(given, list | tuple) else [given]
     elif ":" in given:

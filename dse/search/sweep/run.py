@@ -70,16 +70,25 @@ class Sweep:
         return pd.DataFrame(self.flat_rows())
 
 
-def run(
-    study: Study,
-    folder: Path | None,
-    storage: str | None,
-    jobs: int | None,
-    scheduler: str | None,
-    progress: Progress,
+def sweep(
+    study: Study | str | Path,
+    *,
+    out: str | Path | None = None,
+    storage: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = lambda fraction: None,
 ) -> Sweep:
+    """Explore every target of a study, on all local cores unless told otherwise.
+
+    Answers are kept in a file in `out`, or at the database URL `storage`, and a second run does
+    only the targets that are unfinished or have changed.
+    """
+    study = study if isinstance(study, Study) else Study.read(study)
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs cannot be {jobs}. Give 1 or more.")
     targets = study.targets()
-    store = Store(folder, storage)
+    store = Store(Path(out) if out else None, storage)
     rows = {target.fingerprint: row for target in targets if (row := store.row(target))}
     resumed = len(rows)
     waiting = {t.fingerprint: t for t in targets if t.fingerprint not in rows}
@@ -117,21 +126,3 @@ def _flat(row: Row) -> dict[str, Any]:
     flat |= {"reason": row["reason"], "file": row["file"]}
     members = {f"{name}_ms": time_ms for name, time_ms in row.get("members_ms", {}).items()}
     return {**flat, **members, **best["resources"], **best["design"]}
-
-
-def sweep(
-    study: Study | str | Path,
-    *,
-    out: str | Path | None = None,
-    storage: str | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    progress: Progress = lambda fraction: None,
-) -> Sweep:
-    """Explore every target of a study, on all local cores unless told otherwise.
-
-    Answers are kept in a file in `out`, or at the database URL `storage`, and a second run does
-    only the targets that are unfinished or have changed.
-    """
-    study = study if isinstance(study, Study) else Study.read(study)
-    return run(study, Path(out) if out else None, storage, jobs, scheduler, progress)

@@ -1,17 +1,22 @@
 """One Optuna study for each target: its Pareto front as trials, and its row as an attribute."""
 
+import re
+import shlex
+import sqlite3
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import optuna
+from filelock import BaseFileLock, FileLock
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 from optuna.exceptions import ExperimentalWarning, OptunaError
+from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
-from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from dse.files.errors import InputError
@@ -19,7 +24,19 @@ from dse.search.sweep.target import Row, Target
 
 DATABASE_NAME = "studies.db"
 _OBJECTIVES = ("latency_ms", "power_w")
-_DATABASE_ERRORS = (OSError, ImportError, RuntimeError, ValueError, SQLAlchemyError, OptunaError)
+_DATABASE_ERRORS = (OSError, RuntimeError, ValueError, SQLAlchemyError, OptunaError)
+# A ? begins a URL's options only if one follows; otherwise it is a part of the file's name.
+_SQLITE_URL = re.compile(
+    r"sqlite(?:\+pysqlite)?:///(?P<file>.+?)"
+    r"(?P<options>\?(?:timeout|uri|mode|cache|check_same_thread|nolock|isolation_level)=.*)?"
+)
+# The drivers whose package is not named as their module is.
+_DRIVER_PACKAGES = {
+    "MySQLdb": "mysqlclient",
+    "mysql": "mysql-connector-python",
+    "psycopg": "psycopg[binary]",
+    "psycopg2": "psycopg2-binary",
+}
 
 
 class Store:
@@ -28,46 +45,78 @@ class Store:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         # A URL may hold a password, so errors never repeat it.
         self._place = "--storage" if url else f"{folder}/{DATABASE_NAME}"
-        with self._failing("open"):
-            if folder and not url:
+        self._lock: AbstractContextManager[object] = nullcontext()
+        self._storage: BaseStorage = InMemoryStorage()
+        with self._explained("open"):
+            if url:
+                self._open_url(url)
+            elif folder:
                 folder.mkdir(parents=True, exist_ok=True)
-                url = URL.create("sqlite", database=str(folder / DATABASE_NAME)).render_as_string()
-            self._storage = optuna.storages.get_storage(url)
+                self._open_file(folder / DATABASE_NAME)
             self._names = set(optuna.get_all_study_names(self._storage))
 
     def row(self, target: Target) -> Row | None:
         """Return the stored answer to exactly this target, if its study was finished."""
         if (name := _study_name(target)) not in self._names:
             return None
-        row: Row | None = optuna.load_study(study_name=name, storage=self._storage).user_attrs.get(
-            "row"
-        )
+        with self._explained("read"), self._lock:
+            study = optuna.load_study(study_name=name, storage=self._storage)
+            row: Row | None = study.user_attrs.get("row")
         return row
 
     def add(self, target: Target, row: Row) -> None:
         name, directions = _study_name(target), [StudyDirection.MINIMIZE] * len(_OBJECTIVES)
         trials = _trials(row.get("pareto", []))
-        with self._failing("write to"):
-            if name in self._names:
-                optuna.delete_study(study_name=name, storage=self._storage)
+        with self._explained("write to"), self._lock:
             study = optuna.create_study(
                 study_name=name, storage=self._storage, directions=directions, load_if_exists=True
             )
             with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
                 study.set_metric_names(list(_OBJECTIVES))
-            study.add_trials(trials)
+            # An interrupted sweep, or another at work, may have stored some of them.
+            study.add_trials(trials[len(study.trials) :])
             # Written last, so that a study cut short is done again.
             study.set_user_attr("row", row)
 
+    def _open_url(self, url: str) -> None:
+        sqlite = _SQLITE_URL.fullmatch(url)
+        if sqlite and sqlite["file"] != ":memory:" and not sqlite["options"]:
+            Path(sqlite["file"]).parent.stat()  # The lock would create a mistyped folder.
+            self._open_file(Path(sqlite["file"]))
+            return
+        if sqlite and sqlite["options"]:
+            self._lock = _lock_beside(Path(sqlite["file"].removeprefix("file:")))
+        with self._lock:
+            # Optuna passes the URL through str.format.
+            self._storage = RDBStorage(url.replace("{", "{{").replace("}", "}}"))
+
+    def _open_file(self, path: Path) -> None:
+        """Connect directly, since not every path can be written as a URL."""
+        connect = partial(sqlite3.connect, path.absolute(), check_same_thread=False)
+        self._lock = _lock_beside(path)
+        with self._lock:
+            self._storage = RDBStorage(f"sqlite:///{DATABASE_NAME}", {"creator": connect})
+
     @contextmanager
-    def _failing(self, action: str) -> Iterator[None]:
+    def _explained(self, action: str) -> Iterator[None]:
         try:
             yield
+        except ImportError as error:
+            module = getattr(error.__cause__, "name", None) or error.name or "the driver"
+            install = shlex.join(["pip", "install", _DRIVER_PACKAGES.get(module, module)])
+            raise InputError(
+                f"{self._place}: the database's driver, {module}, is missing. Run: {install}"
+            ) from error
         except _DATABASE_ERRORS as error:
             raise InputError(
                 f"{self._place}: cannot {action} the database ({type(error).__name__}). Choose "
                 "another --out, or give --storage a URL such as sqlite:///studies.db."
             ) from error
+
+
+def _lock_beside(database: Path) -> BaseFileLock:
+    """Optuna creates tables and studies in many steps, which two sweeps must not interleave."""
+    return FileLock(database.with_name(f".{database.name}.lock"))
 
 
 def _study_name(target: Target) -> str:

@@ -1,11 +1,13 @@
 """Where targets run: in this process, on local cores, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 from typing import TypeAlias
 
@@ -45,7 +47,7 @@ def on_cluster(targets: Sequence[Target], scheduler: str) -> Answers:
     try:
         import distributed
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install dse with its 'cluster' extra.") from error
+        raise InputError("--scheduler needs Dask. Run: pip install distributed") from error
     try:
         client = distributed.Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -53,25 +55,38 @@ def on_cluster(targets: Sequence[Target], scheduler: str) -> Answers:
             f"--scheduler {scheduler}: no Dask scheduler answers there. "
             "Start one with 'dask scheduler --host 127.0.0.1', and give its address."
         ) from error
-    with client:
+    with _muted("distributed.client"), client:
         try:
             client.wait_for_workers(1, timeout=_FIRST_WORKER_TIMEOUT_S)
-        except TimeoutError as error:
-            raise InfeasibleError(
-                f"--scheduler {scheduler}: it has no worker. Start one with 'dask worker'."
-            ) from error
-        futures = {client.submit(answer, t, code_fingerprint(), pure=False): t for t in targets}
-        try:
+            futures = {client.submit(answer, t, code_fingerprint(), pure=False): t for t in targets}
             for future in distributed.as_completed(futures, loop=client.loop):
                 yield futures[future], future.result()
-        except (distributed.KilledWorker, CancelledError, OSError) as error:
+        except Exception as error:
+            if client.status == "running" and isinstance(error, TimeoutError):
+                raise InfeasibleError(
+                    f"--scheduler {scheduler}: it has no worker. Start one with 'dask worker'."
+                ) from error
+            lost = distributed.KilledWorker | CancelledError | OSError
+            if client.status == "running" and not isinstance(error, lost):
+                raise
             raise InfeasibleError(
                 f"--scheduler {scheduler}: the cluster failed. {_RESUME}"
             ) from error
 
 
+@contextmanager
+def _muted(logger_name: str) -> Iterator[None]:
+    """Dask logs a traceback when it loses its scheduler, which our own error already reports."""
+    logger = logging.getLogger(logger_name)
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
 def _follow_parent(stop: Connection) -> None:
-    """A worker leaves interrupts to its parent, and ends at its word or when it is killed."""
+    """Ignore Ctrl-C, and exit when the parent process says to stop or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def wait_and_exit() -> None:
