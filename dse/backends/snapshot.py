@@ -14,11 +14,12 @@ from dse.engines.design_files import design_table
 from dse.files.errors import InputError, emit_again
 from dse.files.text import read_text
 from dse.graph import Graph, Parameters
+from dse.graph.passes.marks import marked
 from dse.hardware import Platform
 from dse.importers import load_model
 from dse.predict.results import Result
 
-_FORMAT = 1
+_FORMAT = 2
 _SNAPSHOT, _TRAINED = "project.json", "trained.npz"
 
 
@@ -26,8 +27,6 @@ class Snapshot(NamedTuple):
     graph: Graph
     platform: Platform
     design: Design
-    # By layer name; only what the model came with.
-    trained: dict[str, Parameters]
 
 
 def snapshot_files(result: Result) -> dict[str, str | bytes]:
@@ -62,12 +61,12 @@ def read_snapshot(folder: Path) -> Snapshot:
         table = document["design"]
         design = engine_class(table["engine"]).model_validate(table)
         platform = Platform.model_validate(document["platform"])
-        archived = _unarchive(graph, folder / _TRAINED) if document["has_trained_file"] else {}
+        graph = _unarchive(graph, folder / _TRAINED) if document["has_trained_file"] else graph
     except (ValueError, LookupError, TypeError, OSError) as error:
         raise InputError(
             f"{path}: damaged, or from another version of dse. {emit_again(folder)}"
         ) from error
-    return Snapshot(graph, platform, design, _reload(graph, path) if graph.source else archived)
+    return Snapshot(_reload(graph, path) if graph.source else graph, platform, design)
 
 
 def _archive(graph: Graph) -> bytes:
@@ -81,16 +80,16 @@ def _archive(graph: Graph) -> bytes:
     return data.getvalue()
 
 
-def _unarchive(graph: Graph, path: Path) -> dict[str, Parameters]:
+def _unarchive(graph: Graph, path: Path) -> Graph:
     trained: dict[str, Parameters] = {}
     with np.load(path) as archive:
         for name, values in archive.items():
             index, _, key = name.partition(".")
             trained.setdefault(graph.layers[int(index)].name, {})[key] = values
-    return trained
+    return marked(graph, "parameters", {name: each.copy for name, each in trained.items()})
 
 
-def _reload(graph: Graph, snapshot: Path) -> dict[str, Parameters]:
+def _reload(graph: Graph, snapshot: Path) -> Graph:
     assert graph.source
     try:
         loaded = load_model(*graph.source)
@@ -101,4 +100,4 @@ def _reload(graph: Graph, snapshot: Path) -> dict[str, Parameters]:
             f"{graph.source[0]}: its layers have changed since this project was written. "
             "Emit the project again."
         )
-    return {layer.name: layer.parameters() for layer in loaded.layers if layer.parameters}
+    return loaded

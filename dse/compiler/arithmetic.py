@@ -1,113 +1,189 @@
-"""The kernel's two kinds of number. Both are held in float64, which is exact for every sum."""
+"""The numbers of one operation, and what the store makes of an accumulator with them.
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+Every back end computes these functions bit for bit. docs/quantisation.md gives the reasons.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from dse.graph import Layer, Op, Precision, Shape
-from dse.graph.executor import run_layer
+from dse.engines.tiled.activations import Widths
 from dse.graph.executor.functions import Array
 
-# Extra high bits of a value on its way through the store.
-SPARE_BITS = 8
-_SLOPE_BITS = 16
-_FLAT = 1e-8  # of a function's greatest value, between two points of the grid
-_FLOAT_MAX = float(np.finfo(np.float32).max)
+SLOPE_BITS = 16
+# Of a value plus its residual.
+SUM_BITS = 24
+# An int16 table has a point for each 2^7 values.
+LINE_BITS = 7
 
 
-def apply_stage(stage: Iterable[Layer], x: Array) -> Array:
-    """Apply functions of one value. Of a cancelled quantiser, only the clamp is left."""
-    for layer in stage:
-        if layer.op is Op.QUANTIZE and layer.in_place:
-            x = x.clip(*layer.coefficients[1:] or (None, _FLOAT_MAX))
-        else:
-            x = run_layer(replace(layer, output_shape=Shape(x.size)), [x], {}).ravel()
-    return x
+@dataclass(frozen=True, eq=False)
+class Format:
+    """Integers from `low` to `high` that stand for (integer - zero) * scale."""
+
+    # One for each channel, each a float32.
+    scale: Array
+    zero: int
+    low: int
+    high: int
+
+    def encode(self, real: Array) -> Array:
+        """Round as ONNX's QuantizeLinear does: divide in float32, and take ties to even."""
+        steps = np.nan_to_num(real.astype(np.float32) / self._along(real).astype(np.float32))
+        return np.asarray((np.rint(steps) + self.zero).clip(self.low, self.high), np.int32)
+
+    def decode(self, integers: Array) -> Array:
+        return np.asarray((integers.astype(float) - self.zero) * self._along(integers))
+
+    def of_channels(self, channels: slice) -> "Format":
+        return Format(self.scale[channels], self.zero, self.low, self.high)
+
+    def _along(self, values: Array) -> Array:
+        return self.scale.reshape(-1, 1, 1) if values.ndim == 3 else self.scale[:1]
 
 
-def clamp_range(stage: Iterable[Layer]) -> tuple[float, float]:
-    """Return the least and greatest results of functions that never fall."""
-    low, high = apply_stage(stage, np.array([-_FLOAT_MAX, _FLOAT_MAX])).tolist()
-    return low, high
+@dataclass(frozen=True, eq=False)
+class Activation:
+    """One stage of the store: a slope below zero, the zero point, a clamp, and then any table."""
+
+    low: float
+    high: float
+    zero: int = 0
+    rounding: str = "half_up"
+    # In units of 2^-SLOPE_BITS, or itself in floats. Integers take the first stage's slope in
+    # their negative multipliers.
+    slope: float | None = None
+    points: Array = field(default_factory=lambda: np.zeros(0))
+    # What a value is multiplied by to find its place in the table. In int16 it is 1, or
+    # 2^LINE_BITS where a file's levels are so few that each can have a point.
+    table_gain: float = 1
 
 
-def useful_reach(stage: list[Layer], peak: float) -> float:
-    """Return how far from zero a table must go: to the peak, or to where its function is flat."""
-    grid = np.linspace(-peak, peak, 1025)
-    values = np.nan_to_num(apply_stage(stage, grid))
-    (steep,) = np.nonzero(np.abs(np.diff(values)) > _FLAT * np.abs(values).max())
-    return float(max(-grid[steep[0]], grid[steep[-1] + 1])) if steep.size else peak
+class Residual(NamedTuple):
+    """sum = round((value * main_multiplier + residual * multiplier + offset) / 2^shift)."""
+
+    main_multiplier: int = 0
+    multiplier: int = 0
+    offset: int = 0
+    shift: int = 0
 
 
-class Float:
-    """fp32. Nothing is scaled, and the reference rounds only what reaches memory."""
+class Gating(NamedTuple):
+    """input = round((map - map_zero) * (gate - operand_zero) / 2^shift) + source_zero."""
 
-    value_type = wide_type = np.dtype("<f4")
+    map_zero: int = 0
+    shift: int = 0
 
-    def fraction_bits(self, peak: float, bits: int | None = None) -> int:
-        return 0
 
-    def encode(self, x: Array, fraction_bits: int, bits: int | None = None) -> Array:
-        return np.array(np.nan_to_num(x).clip(-_FLOAT_MAX, _FLOAT_MAX), np.float32).astype(float)
+@dataclass(frozen=True, eq=False)
+class OperationNumbers:
+    """All that an operation needs besides its shapes. In floats, nothing is scaled."""
 
-    def rescale(self, x: Array, shift: int) -> Array:
-        return x
-
-    def slope(self, slope: float) -> float:
-        return slope
-
-    def leak(self, x: Array, slope: float) -> Array:
-        return x * slope
-
-    def table_inputs(self, peak: float, fraction_bits: int, points: int) -> Array:
-        return np.linspace(-2, 2, points) * (peak or 1)
-
-    def look_up(self, x: Array, inputs: Array, points: Array) -> Array:
-        line = (np.searchsorted(inputs, x) - 1).clip(0, len(points) - 2)
-        return np.asarray(
-            points[line] + (np.diff(points) / np.diff(inputs))[line] * (x - inputs[line])
-        )
+    # In the layer's own order, or one for each channel if it has none.
+    weights: Array
+    # These four have an entry for each output channel.
+    biases: Array
+    shifts: Array
+    multipliers: Array
+    negative_multipliers: Array
+    activations: tuple[Activation, Activation]
+    # The array takes (input - source_zero), after any gate.
+    source_zero: int = 0
+    # Of a vector that scales or gates. One that scales has the least integer for its zero, or 0.
+    operand_zero: int = 0
+    residual: Residual = Residual()  # noqa: RUF009
+    gating: Gating = Gating()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
-class Fixed:
-    """Integers that stand for value * 2^fraction_bits. Halves round up, and all saturates."""
+class Integers:
+    """The arithmetic of int8 and int16. Arrays are int64."""
 
-    bits: int
-    wide_type = np.dtype("<i4")
+    widths: Widths
 
-    @property
-    def value_type(self) -> np.dtype[np.signedinteger]:
-        return np.dtype(f"<i{self.bits // 8}")
+    def gate(self, x: Array, gates: Array, numbers: OperationNumbers) -> Array:
+        map_zero, shift = numbers.gating
+        product = (x.astype(np.int64) - map_zero) * (gates.astype(np.int64) - numbers.operand_zero)
+        return saturate(round_shift(product, shift) + numbers.source_zero, self.widths.value)
 
-    def fraction_bits(self, peak: float, bits: int | None = None) -> int:
-        """Return the most that leave room for the peak."""
-        largest = 2 ** ((bits or self.bits) - 1) - 1
-        return min(math.floor(math.log2(largest / (peak or 1))), 100)
+    def requantize(self, accumulators: Array, numbers: OperationNumbers) -> Array:
+        """Return the first stage's results, from C x H x W accumulators."""
+        widths, first = self.widths, numbers.activations[0]
+        biases, shifts, positive, negative = (
+            column.reshape(-1, 1, 1)
+            for column in (
+                numbers.biases,
+                numbers.shifts,
+                numbers.multipliers,
+                numbers.negative_multipliers,
+            )
+        )
+        x = (accumulators.astype(np.int64) + biases) >> shifts.clip(0)
+        # What would not survive a shift to the left saturates first, so that int64 holds it.
+        left = (-shifts).clip(0)
+        reach = (1 << widths.shifted - 1 >> left) + 1
+        x = saturate(x.clip(-reach, reach) << left, widths.shifted)
+        x *= positive if np.array_equal(positive, negative) else np.where(x < 0, negative, positive)
+        return self._activate(
+            round_shift(x, widths.multiplier + widths.guard, first.rounding), first
+        )
 
-    def encode(self, x: Array, fraction_bits: int, bits: int | None = None) -> Array:
-        limit = 2 ** ((bits or self.bits) - 1)
-        scaled = np.nan_to_num(np.asarray(x, float) * 2.0**fraction_bits)
-        return np.asarray(np.floor(scaled + 0.5).clip(-limit, limit - 1))
+    def add(self, x: Array, residual: Array, numbers: OperationNumbers) -> Array:
+        """Return the second stage's results."""
+        (main, other, offset, shift), second = numbers.residual, numbers.activations[1]
+        x = x * main + residual.astype(np.int64) * other + offset
+        x = saturate(round_shift(x, shift, second.rounding), SUM_BITS)
+        if second.slope is not None:
+            x = np.where(x < 0, round_shift(x * int(second.slope), SLOPE_BITS), x)
+        return self._activate(x, second)
 
-    def rescale(self, x: Array, shift: int) -> Array:
-        return self.encode(x, -shift, self.bits + SPARE_BITS)
-
-    def slope(self, slope: float) -> float:
-        return round(math.ldexp(slope, _SLOPE_BITS))
-
-    def leak(self, x: Array, slope: float) -> Array:
-        return self.rescale(x * slope, _SLOPE_BITS)
-
-    def table_inputs(self, peak: float, fraction_bits: int, points: int) -> Array:
-        return np.linspace(-1, 1, points) * 2.0 ** (self.bits - 1 - fraction_bits)
-
-    def look_up(self, x: Array, inputs: Array, points: Array) -> Array:
-        grid = self.table_inputs(0, 0, len(points))
-        return np.asarray(np.floor(np.interp(self.encode(x, 0), grid, points) + 0.5))
+    def _activate(self, x: Array, activation: Activation) -> Array:
+        x = (x + activation.zero).clip(int(activation.low), int(activation.high))
+        if not activation.points.size:
+            return x
+        points = activation.points.astype(np.int64)
+        position = x * int(activation.table_gain) + (1 << self.widths.value - 1)
+        if self.widths.value == 8:
+            return np.asarray(points[position])
+        line, place = np.divmod(position, 1 << LINE_BITS)
+        return np.asarray(points[line] + round_shift(np.diff(points)[line] * place, LINE_BITS))
 
 
-def arithmetic(precision: Precision) -> Fixed | Float:
-    return Float() if precision is Precision.FP32 else Fixed(precision.bits)
+class Floats:
+    """The arithmetic of fp32. Arrays are float64, since only what reaches memory is rounded."""
+
+    def gate(self, x: Array, gates: Array, numbers: OperationNumbers) -> Array:
+        return np.asarray(x * gates)
+
+    def requantize(self, accumulators: Array, numbers: OperationNumbers) -> Array:
+        biased = accumulators + numbers.biases.reshape(-1, 1, 1)
+        return self._activate(biased, numbers.activations[0])
+
+    def add(self, x: Array, residual: Array, numbers: OperationNumbers) -> Array:
+        return self._activate(x + residual, numbers.activations[1])
+
+    def _activate(self, x: Array, activation: Activation) -> Array:
+        """Zero lies at a table's middle point. Past either end, its last line carries on."""
+        if activation.slope is not None:
+            x = np.where(x < 0, x * activation.slope, x)
+        x, points = x.clip(activation.low, activation.high), activation.points
+        if not points.size:
+            return x
+        position = x * activation.table_gain + len(points) // 2
+        line = position.clip(0, len(points) - 2).astype(int)
+        return np.asarray(points[line] + np.diff(points)[line] * (position - line))
+
+
+def round_shift(x: Array, shift: int, rounding: str = "half_up") -> Array:
+    """Return x / 2^shift, rounded."""
+    if rounding == "floor" or not shift:
+        return x >> shift
+    half = 1 << shift - 1
+    if rounding == "half_even":
+        return np.asarray((x + (half - 1) + (x >> shift & 1)) >> shift)
+    return np.asarray((x + half - (x < 0) if rounding == "half_away" else x + half) >> shift)
+
+
+def saturate(x: Array, bits: int) -> Array:
+    return x.clip(-(1 << bits - 1), (1 << bits - 1) - 1)

@@ -3,7 +3,8 @@
 Limits are those of Kendryte's K210 data sheet and of nncase 0.2 (docs/FAQ_EN.md).
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from dse.engines.design import Design, LayerMapping, Space
 from dse.engines.host import host_work
 from dse.graph import Graph, Layer, Op, Precision, Shape, Task, Window
 from dse.graph.memory import find_buffers
+from dse.graph.passes import apply_passes
+from dse.graph.passes.marks import marked
 from dse.hardware import Chip, Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Loop, Node, Overlap, Repeat, Serial, Transfer, Work, ceil_div
@@ -40,6 +43,9 @@ _POOLS = {((k, k), (s, s)) for k, s in ((2, 1), (2, 2), (4, 4))}
 
 _ON_BYTES = (Op.CONCAT, Op.SLICE, Op.REARRANGE, Op.MAX_POOL)
 _CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
+
+_INVERSES = {Op.QUANTIZE: Op.DEQUANTIZE, Op.DEQUANTIZE: Op.QUANTIZE}
+_MOVES = (Op.CONCAT, Op.SLICE, Op.REARRANGE)
 
 
 class Split(NamedTuple):
@@ -90,6 +96,12 @@ class KpuDesign(Design):
 
     def describe(self, task: Task, mapping: LayerMapping) -> str:
         return "KPU, then a core" if self._split(task).on_core else "KPU"
+
+    def prepare(self, graph: Graph) -> Graph:
+        """A core converts between bytes and floats, so a conversion is free only in a pair."""
+        if "quantize_pairs" in self.passes:
+            graph = marked(graph, "in_place", dict.fromkeys(_free_conversions(graph), True))
+        return apply_passes(graph, set(self.passes) - {"quantize_pairs"})
 
     def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
         conv, _, on_core = self._split(task)
@@ -260,3 +272,22 @@ def _computes_in_floats(layer: Layer) -> bool:
 
 def _float_bytes(shapes: Sequence[Shape]) -> int:
     return Precision.FP32.bytes * sum(shape.size for shape in shapes)
+
+
+def _free_conversions(graph: Graph) -> Iterator[str]:
+    """Yield those that their inverse undoes across any moves, and a file's own requantising."""
+    users: dict[str, set[Op | None]] = defaultdict(set, {name: {None} for name in graph.outputs})
+    for layer in reversed(graph.layers):
+        for name in layer.inputs:
+            users[name] |= users[layer.name] if layer.op in _MOVES else {layer.op}
+    # The conversion that all of a tensor's values are waiting for.
+    awaited: dict[str, Op | None] = {}
+    for layer in graph.layers:
+        waits = {awaited.get(name) for name in layer.inputs}
+        is_pending = layer.op in _INVERSES and users[layer.name] == {_INVERSES[layer.op]}
+        if waits == {layer.op} or is_pending or (layer.op is Op.QUANTIZE and layer.coefficients):
+            yield layer.name
+        if waits != {layer.op} and is_pending:
+            awaited[layer.name] = _INVERSES[layer.op]
+        elif layer.op in _MOVES and len(waits) == 1:
+            awaited[layer.name] = waits.pop()

@@ -123,6 +123,14 @@ class Graph:
                 readers[name].append(layer)
         return readers
 
+    def upstream_of(self, *ops: Op) -> set[str]:
+        """Return the layers whose values reach a layer with one of these operators."""
+        found: set[str] = set()
+        for layer in reversed(self.layers):
+            if layer.op in ops or layer.name in found:
+                found.update(layer.inputs)
+        return found
+
     @cached_property
     def tasks(self) -> tuple[Task, ...]:
         """The work in order. A task runs where its last layer stood, when every input is ready."""

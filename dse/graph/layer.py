@@ -61,6 +61,7 @@ class Op(StrEnum):
     DETECT = "detect"  # function "yolo", "region"...: a detection head's decoding
 
 
+WEIGHTED = (Op.CONV, Op.CONV_TRANSPOSE, Op.DENSE)
 QUANTIZERS = (Op.QUANTIZE, Op.DEQUANTIZE)
 
 
@@ -114,6 +115,8 @@ class Layer:
     in_place: bool = False
     # Set by passes: a RESIZE that reads each value once and writes it a whole number of times.
     fast_upscale: bool = False
+    # Set by passes: integer hardware would spoil its values, so the host computes it in floats.
+    on_host: bool = False
 
     @property
     def input_shape(self) -> Shape:

@@ -29,7 +29,13 @@ def line_of(*ops):
     builder = GraphBuilder()
     layer = builder.add("x", Op.INPUT, [], Shape(2, 2, 2))
     for op in ops:
-        layer = builder.add(op.value, op, [layer])
+        if isinstance(op, Op):
+            layer = builder.add(op.value, op, [layer], function="relu" * (op is Op.ACTIVATION))
+        else:  # the step of a quantiser to bytes
+            levels = (op, -128 * op, 127 * op)
+            layer = builder.add(
+                "q", Op.QUANTIZE, [layer], function="half_even", coefficients=levels
+            )
     return builder.finish("line")
 
 
@@ -68,25 +74,26 @@ def test_unknown_pass(passed):
         passed("relu", ["poolng"])
 
 
-def test_fusion_looks_through_cancelled_pairs():
-    pair = (Op.QUANTIZE, Op.DEQUANTIZE)
-    graph = apply_passes(line_of(*pair, Op.CONV, *pair, Op.ACTIVATION, Op.QUANTIZE), PASSES)
+def test_a_layers_quantisers_are_part_of_its_task():
+    line = line_of(0.5, Op.DEQUANTIZE, Op.CONV, 0.5, Op.DEQUANTIZE, Op.ACTIVATION, 0.25)
+    graph = apply_passes(line, PASSES)
     assert chains(graph)[2:] == ["conv+quantize+dequantize+activation+quantize"]
-    assert in_place(graph) == ["quantize", "dequantize", "quantize_2", "dequantize_2"]
+    # The driver rounds the input.
+    assert in_place(graph) == ["q", "dequantize", "dequantize_2"]
 
 
-def test_a_pair_cancels_across_a_move_but_not_across_arithmetic():
-    def cancelled(between):
-        graph = line_of(Op.DEQUANTIZE, between, Op.QUANTIZE)
-        return in_place(apply_passes(graph, ["quantize_pairs"]))
+@pytest.mark.parametrize(
+    ("between", "step", "is_free"),
+    [(Op.REARRANGE, 0.5, True), (Op.REARRANGE, 0.25, False), (Op.AVG_POOL, 0.5, False)],
+)
+def test_a_quantiser_is_free_only_if_its_input_has_its_levels(between, step, is_free):
+    graph = apply_passes(line_of(0.5, between, step), ["quantize_pairs"])
+    assert graph["q_2"].in_place == is_free
 
-    assert cancelled(Op.REARRANGE) == ["dequantize", "quantize"]
-    assert cancelled(Op.AVG_POOL) == []
 
-
-def test_a_conversion_cancels_only_once():
-    graph = apply_passes(line_of(Op.QUANTIZE, Op.DEQUANTIZE, Op.QUANTIZE), PASSES)
-    assert in_place(graph) == ["quantize", "dequantize"]
+def test_a_batch_norm_does_not_fold_past_a_quantiser():
+    graph = apply_passes(line_of(Op.CONV, 0.5, Op.DEQUANTIZE, Op.BATCH_NORM), PASSES)
+    assert chains(graph) == ["conv+quantize+dequantize", "batch_norm"]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ Tool: TypeAlias = Literal["vitis", "vivado"]
 # By engine: a function of (result, tool) that returns the sources, or None if it cannot write them.
 EMITTERS: dict[str, str] = {
     "tiled": "dse.backends.hls.tiled.sources:project_files",
-    "winograd": "dse.backends.hls.winograd:project_files",
+    "winograd": "dse.backends.hls.tiled.sources:project_files",
     "stream": "dse.backends.hls.stream:project_files",
 }
 _SIZES_ALONE = "dse.backends.hls.sizes:project_files"

@@ -1,10 +1,53 @@
-"""The functions of one value that the store applies, before and after it adds a residual."""
+"""What the store does to an accumulator: requantise it, activate it, and add a residual."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 from dse.graph import Layer, Op
+
+_CLAMPS = ("linear", "relu", "clip")
+
+
+@dataclass(frozen=True)
+class Widths:
+    """The widths of a requantiser, in bits.
+
+    The plain ones fill one DSP block. The exact ones hold a float32 multiplier whole, and shift
+    nothing out of an accumulator, so they round as a quantised file's own runtime does.
+    """
+
+    value: int
+    is_exact: bool = False
+
+    @property
+    def multiplier(self) -> int:
+        return 24 if self.is_exact else 16
+
+    @property
+    def guard(self) -> int:
+        """Kept below the output's least bit when the accumulator is shifted."""
+        return 18 if self.is_exact else 20 - self.value
+
+    @property
+    def shifted(self) -> int:
+        """Of the shifted accumulator. Its spare high bits are for what a leaky slope shrinks."""
+        return self.value + self.guard + 5
+
+    @property
+    def addend(self) -> int:
+        """Of the value to which a residual is added."""
+        return self.value + 4
+
+    @property
+    def bias(self) -> int:
+        return 2 * self.value + 16
+
+    @property
+    def table_points(self) -> int:
+        """One for each int8 value, or the ends of 512 straight lines."""
+        return 256 if self.value == 8 else 513
 
 
 class ActivationUnit(IntEnum):
@@ -12,21 +55,37 @@ class ActivationUnit(IntEnum):
 
     CLAMP = 0
     LEAKY = 1  # a multiplier for negative values, then the clamp
-    TABLE = 2  # straight lines between points that each layer loads
+    TABLE = 2  # the clamp, then points that each layer loads
 
 
-def stages(layers: Sequence[Layer]) -> tuple[list[Layer], list[Layer]]:
+class StoreStage(NamedTuple):
+    """Functions of one value: those that rounding and a clamp can do, then those of a table."""
+
+    direct: tuple[Layer, ...]
+    tabled: tuple[Layer, ...]
+
+    @property
+    def slope(self) -> float:
+        return next((_slope(layer) for layer in self.direct if _is_leaky(layer)), 1.0)
+
+    @property
+    def unit(self) -> ActivationUnit:
+        if self.tabled:
+            return ActivationUnit.TABLE
+        return ActivationUnit.CLAMP if self.slope == 1 else ActivationUnit.LEAKY
+
+
+def store_stages(layers: Sequence[Layer]) -> tuple[StoreStage, StoreStage]:
     """Return a chain's functions of one value: those before its residual add, and those after."""
-    found: tuple[list[Layer], list[Layer]] = ([], [])
-    stage = 0
+    before: list[Layer] = []
+    after: list[Layer] = []
+    stage = before
     for layer in layers:
         if layer.op is Op.ADD:
-            stage = 1
-        elif layer.op is Op.BATCH_NORM:
-            found[stage].clear()  # It is folded into the weights, so nothing can come between.
-        elif layer.op is Op.ACTIVATION or (layer.op is Op.QUANTIZE and layer.coefficients):
-            found[stage].append(layer)
-    return found
+            stage = after
+        elif layer.op in (Op.ACTIVATION, Op.QUANTIZE) and not layer.in_place:
+            stage.append(layer)
+    return _split(before), _split(after)
 
 
 def score_activations(head: Layer) -> tuple[Layer, ...]:
@@ -37,24 +96,22 @@ def score_activations(head: Layer) -> tuple[Layer, ...]:
     return (replace(scores, op=Op.ACTIVATION, function="sigmoid"),)
 
 
-def activation_unit(stage: Sequence[Layer]) -> ActivationUnit:
-    return max(map(_unit_for, stage), default=ActivationUnit.CLAMP)
+def _split(layers: list[Layer]) -> StoreStage:
+    """The hardware rounds once. Only a ReLU keeps rounded values on their levels."""
+    count, is_rounded = 0, False
+    for layer in layers:
+        is_direct = layer.op is Op.QUANTIZE or layer.function in _CLAMPS or _is_leaky(layer)
+        if layer.function != "relu" and (is_rounded or not is_direct):
+            break
+        count, is_rounded = count + 1, is_rounded or layer.op is Op.QUANTIZE
+    if layers[count:] and any(map(_is_leaky, layers[:count])):
+        count = 0
+    return StoreStage(tuple(layers[:count]), tuple(layers[count:]))
 
 
-def has_pole(layer: Layer) -> bool:
-    """Whether the function is unbounded near zero, where no table can follow it."""
-    if layer.op is not Op.ACTIVATION:
-        return False
-    return layer.function == "log" or (layer.function == "power" and layer.coefficients[0] < 0)
+def _is_leaky(layer: Layer) -> bool:
+    return layer.function == "leaky_relu" and 0 <= _slope(layer) <= 1
 
 
-def leaky_slope(layer: Layer) -> float:
+def _slope(layer: Layer) -> float:
     return layer.coefficients[0] if layer.coefficients else 0.1
-
-
-def _unit_for(layer: Layer) -> ActivationUnit:
-    """Of a quantiser that has cancelled against its inverse, only the clamp is left."""
-    if layer.in_place or layer.function in ("linear", "relu", "clip"):
-        return ActivationUnit.CLAMP
-    is_leaky = layer.function == "leaky_relu" and 0 <= leaky_slope(layer) <= 1
-    return ActivationUnit.LEAKY if is_leaky else ActivationUnit.TABLE

@@ -15,10 +15,9 @@ from dse.engines.tiled.size import kernel_resources
 from dse.engines.tiled.space import tiled_spaces
 from dse.engines.tiled.tiling import tiling
 from dse.graph import Graph, Task
-from dse.graph.passes import apply_passes
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
-from dse.schedule import Condition, Node, Serial, Work, ceil_div, largest, maximum
+from dse.schedule import Condition, Node, Number, Serial, Work, ceil_div, largest, maximum
 
 _PUBLISHED = "dse.engines.published.tiled.engine:PublishedDesign"
 
@@ -36,9 +35,6 @@ class TiledDesign(TiledHardware):
         ports = f"{self.ports} x {8 * self.word_bytes}-bit port{'s' * (self.ports > 1)}"
         return f"tiled {self.tn} x {self.tm} array, {self.tr} x {self.tc} tiles, {ports}"
 
-    def prepare(self, graph: Graph) -> Graph:
-        return apply_passes(graph, self.passes, self.lanes)
-
     def jobs(self, graph: Graph) -> list[Job]:
         """Return the different jobs that the kernel does for a prepared graph."""
         tasks = (task for task in graph.distinct_tasks.values() if not task.layer.in_place)
@@ -46,12 +42,17 @@ class TiledDesign(TiledHardware):
 
     def sized_for(self, graph: Graph, platform: Platform) -> Self:
         """Buffers grow if they cannot hold some layer's smallest tile."""
-        tile = (self.tr, self.tc) if self.tiles == "fixed" else (1, 1)
-        least = [needs(job, fixed_tile(job, *tile)) for job in self.jobs(graph)]
-        return self.replace(
+        jobs, sized = self.jobs(graph), self.with_requantizer_for(graph)
+        tile: tuple[Number, Number] = (1, 1)
+        if self.tiles == "fixed":  # A pool's square lies whole in a tile.
+            side = max((max(job.pools) for job in jobs), default=1)
+            tile = maximum(self.tr, side), maximum(self.tc, side)
+            sized = sized.replace(tr=tile[0], tc=tile[1])
+        least = [needs(job, fixed_tile(job, *tile)) for job in jobs]
+        return sized.replace(
             input_depth=largest([self.input_depth, *(need.inputs for need in least)]),
             weight_depth=largest([self.weight_depth, *(need.weights for need in least)]),
-            tr=largest([self.tr, *(ceil_div(need.accumulators, self.tc) for need in least)]),
+            tr=largest([sized.tr, *(ceil_div(need.accumulators, sized.tc) for need in least)]),
         )
 
     def mappings(self, task: Task) -> Candidates:

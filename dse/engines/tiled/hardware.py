@@ -2,14 +2,19 @@
 
 from functools import cached_property
 from math import gcd
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from dse.engines.design import Design, LayerMapping
-from dse.graph import Precision
-from dse.graph.passes import MOVER_PASSES, PASSES
+from dse.engines.tiled.activations import Widths
+from dse.engines.tiled.job import Job
+from dse.graph import Graph, Precision
+from dse.graph.levels import known_levels
+from dse.graph.passes import MOVER_PASSES, PASSES, apply_passes
+from dse.graph.passes.floats import keep_in_floats
 from dse.schedule import Number, where
 
 Size = Annotated[int, Field(ge=1, le=4096)]
@@ -36,6 +41,8 @@ class TiledHardware(Design):
     port_bits: Literal[8, 16, 32, 64, 128, 256, 512, 1024] = 64
     # "best": each layer takes its fastest tile that fits. "fixed": every tile is tr x tc.
     tiles: Literal["best", "fixed"] = "best"
+    # Wider requantisers, which round as a quantised file does. Such a file always gets them.
+    exact_requantizer: bool = False
 
     @cached_property
     def lanes(self) -> int:
@@ -71,12 +78,27 @@ class TiledHardware(Design):
 
     @property
     def loaded_copies(self) -> int:
-        """Of the input, weight and bias buffers, which successive steps fill in turn."""
+        """Of the input and weight buffers, which successive steps fill in turn."""
         return 1 if self.ping_pong == "none" else 2
 
     @property
     def is_float(self) -> bool:
         return self.precision is Precision.FP32
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(self.precision.bits, self.exact_requantizer)
+
+    def prepare(self, graph: Graph) -> Graph:
+        return apply_passes(keep_in_floats(graph, not self.is_float), self.passes, self.lanes)
+
+    def with_requantizer_for(self, graph: Graph) -> Self:
+        is_needed = bool(known_levels(graph)) and not (self.is_float or self.exact_requantizer)
+        return self.replace(exact_requantizer=True) if is_needed else self
+
+    def transformed_fullness(self, job: Job, kernels: NDArray[np.float64]) -> Number:
+        """Return the share of its words that each output's weights fill, once transformed."""
+        return 0
 
     def banks_at_work(self, mapping: LayerMapping) -> Number:
         """Return how many of each port's output banks a layer uses."""

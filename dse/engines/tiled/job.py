@@ -4,13 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import gcd, lcm
 
-from dse.engines.tiled.activations import (
-    ActivationUnit,
-    activation_unit,
-    has_pole,
-    score_activations,
-    stages,
-)
+from dse.engines.tiled.activations import ActivationUnit, score_activations, store_stages
 from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.graph import remembered
 from dse.graph.passes.layout import is_aligned
@@ -44,19 +38,22 @@ class Job:
     has_residual: bool = False
     # What the store applies before the residual, and after it.
     activation_units: tuple[ActivationUnit, ...] = (ActivationUnit.CLAMP, ActivationUnit.CLAMP)
-    # The weights are a vector that an earlier layer wrote, and have no biases.
+    # The weights are a vector that an earlier layer wrote.
     scales: bool = False
     # The loader multiplies each input channel by such a vector's value.
     is_gated: bool = False
     # The planes of each input of a concatenation.
     parts: tuple[int, ...] = ()
+    # The last part is an SSD head's scores, which alone take the activation.
+    joins_scores: bool = False
 
     @property
     def calls(self) -> list["Job"]:
-        """A concatenation takes one call of the kernel for each input; the last activates."""
+        """A concatenation takes one call of the kernel for each input."""
         shapes = [self.target._replace(channels=planes) for planes in self.parts]
         *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes] or [self]
-        return [*(replace(call, activation_units=Job.activation_units) for call in others), last]
+        units = Job.activation_units if self.joins_scores else self.activation_units
+        return [*(replace(call, activation_units=units) for call in others), last]
 
     @property
     def swept(self) -> Shape:
@@ -97,10 +94,8 @@ class Job:
 @remembered
 def job_for(task: Task, lanes: int) -> Job | None:
     """Return the kernel's job, or None for a task that the host must run."""
-    job = _bare_job(task.layer, lanes)
+    job = None if task.layer.on_host else _bare_job(task.layer, lanes)
     if job is None or (not job.is_global and _is_oversized(job.window)):
-        return None
-    if any(map(has_pole, task.layers)):
         return None
     if crop := task.find(Op.REARRANGE):
         job = _cropped(job, crop.output_shape)
@@ -111,7 +106,7 @@ def job_for(task: Task, lanes: int) -> Job | None:
         is_gated=bool(task.on_read),
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
         activation_units=tuple(
-            map(activation_unit, stages(task.layers + score_activations(task.layer)))
+            stage.unit for stage in store_stages(task.layers + score_activations(task.layer))
         ),
     )
 
@@ -139,7 +134,7 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
             return per_channel
         case Op.MULTIPLY if layer.is_gate:
             return replace(per_channel, source=target, scales=True)
-        case Op.ACTIVATION | Op.BATCH_NORM:
+        case Op.ACTIVATION | Op.BATCH_NORM | Op.QUANTIZE | Op.DEQUANTIZE:
             return per_channel
         case Op.REARRANGE if layer.function == "crop":
             return _cropped(replace(per_channel, target=source), target)
@@ -147,7 +142,9 @@ def _bare_job(layer: Layer, lanes: int) -> Job | None:
             return replace(per_channel, source=target)
         case Op.CONCAT | Op.DETECT if _joins_whole_planes(layer, lanes):
             parts = tuple(_planes(shape, lanes).channels for shape in layer.input_shapes)
-            return replace(per_channel, source=target, parts=parts)
+            return replace(
+                per_channel, source=target, parts=parts, joins_scores=layer.op is Op.DETECT
+            )
     return None
 
 

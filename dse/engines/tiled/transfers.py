@@ -1,5 +1,7 @@
 """What the kernel's loaders and its store move in one step."""
 
+import math
+
 from dse.engines.logic import AxiMaster
 from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.hardware import TiledHardware
@@ -8,7 +10,6 @@ from dse.engines.tiled.tiling import Share, Tiling
 from dse.graph import Shape
 from dse.schedule import NOTHING, Direction, Node, Number, Overlap, Serial, Transfer, where
 
-BIAS_BITS = 32
 # A master keeps 512 words in flight, which its shallowest block RAM holds.
 MASTER = AxiMaster(burst_words=32, outstanding=16)
 
@@ -16,12 +17,14 @@ MASTER = AxiMaster(burst_words=32, outstanding=16)
 def load_tables(design: TiledHardware, job: Job) -> Node:
     if not (tables := job.activation_units.count(ActivationUnit.TABLE)):
         return NOTHING
-    return MASTER.transfer("weights", "read", table_points(design), design.word_bytes, tables)
+    return MASTER.transfer("weights", "read", design.widths.table_points, design.word_bytes, tables)
 
 
-def table_points(design: TiledHardware) -> int:
-    """The ends of 512 straight lines, or of one for each int8 value. Each takes a word."""
-    return (1 << min(design.precision.bits, 9)) + 1
+def constant_words(design: TiledHardware) -> tuple[int, ...]:
+    """Return the words of a plane's biases, shifts, multipliers and negative multipliers."""
+    widths = design.widths
+    bits = (widths.bias, 8, widths.multiplier, widths.multiplier)
+    return (1,) if design.is_float else tuple(math.ceil(each / widths.value) for each in bits)
 
 
 def load_inputs(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
@@ -42,11 +45,10 @@ def load_weights(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
 
 
 def block_words(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Number:
-    """Return the length of the burst in which one port fetches a step's biases and weights."""
+    """Return the length of the burst in which one port fetches a step's weights."""
     inputs = cut.inputs.ports * cut.inputs.planes_per_port * design.lanes
     words_per_plane = (inputs if job.mode is Mode.MIX else 1) * job.weight_taps
-    bias_words = 0 if job.scales else BIAS_BITS // design.precision.bits
-    return cut.outputs.planes_per_port * (words_per_plane + bias_words)
+    return cut.outputs.planes_per_port * words_per_plane
 
 
 def store_tile(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
@@ -57,7 +59,9 @@ def store_tile(design: TiledHardware, job: Job, cut: Tiling[Number]) -> Node:
         )
 
     write = Serial(*(move("write", pool) for pool in job.pools))
-    return Overlap(write, move("read", 1)) if job.has_residual else write
+    words, ports = cut.outputs.planes_per_port * sum(constant_words(design)), cut.outputs.ports
+    constants = MASTER.transfer("store", "read", words, design.word_bytes, ports=ports)
+    return Serial(constants, Overlap(write, move("read", 1)) if job.has_residual else write)
 
 
 def _move_patch(

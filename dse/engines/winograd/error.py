@@ -1,11 +1,11 @@
 """What a Winograd form costs in accuracy.
 
 The datapath never rounds. Its one loss is that transformed weights are larger than the weights, so
-these give up low bits until the transformed ones fit their words.
+these take a coarser step, at which the transformed ones fit their words.
 """
 
 from functools import cache
-from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,16 +21,14 @@ MAX_ERROR = 0.003
 _CHANNELS = 16
 
 
-def fitted_weights(
-    form: Form, weights: NDArray[np.int64], window: Window
-) -> tuple[NDArray[np.int64], int]:
-    """Return the weights without the low bits that they must give up, and how many those are."""
-    for dropped in count():
-        rounded = np.rint(weights / 2**dropped).astype(np.int64)
-        peak = max(abs(form.transformed(rounded, part)).max() for part in form.parts(window))
-        if peak < 2 ** (WEIGHT_BITS - 1):
-            break
-    return rounded, dropped
+def transformed_fullness(form: Form, kernels: NDArray[Any], window: Window) -> NDArray[np.float64]:
+    """Return the share of their words that each output's transformed weights fill.
+
+    Kernels divided by it and rounded still fit, since room is left for what rounding can add.
+    """
+    parts = form.parts(window)
+    peaks = np.max([abs(form.transformed(kernels, part)).max((1, 2, 3)) for part in parts], 0)
+    return np.asarray(peaks / (2 ** (WEIGHT_BITS - 1) - 1 - form.weight_gain / 2))
 
 
 @cache
@@ -49,6 +47,7 @@ def measured_error(form: Form, precision: Precision) -> float:
     )
     patches = np.lib.stride_tricks.sliding_window_view(inputs, window.kernel, (1, 2))
     direct = np.einsum("oiuv,iyxuv->oyx", weights, patches)
-    rounded, dropped = fitted_weights(form, weights, window)
-    winograd = form.convolve(inputs, rounded.astype(object), window).astype(float) * 2**dropped
+    steps = transformed_fullness(form, weights, window).clip(1).reshape(-1, 1, 1)
+    rounded = np.rint(weights / steps[..., None]).astype(np.int64)
+    winograd = form.convolve(inputs, rounded.astype(object), window).astype(float) * steps
     return float(np.linalg.norm(winograd - direct) / np.linalg.norm(direct))

@@ -84,6 +84,12 @@ class Form:
         gain = max(abs(self.input_matrix(taps + 1)).sum(1).max() for taps in range(self.kernel))
         return int(gain**2 - 1).bit_length()
 
+    @cached_property
+    def weight_gain(self) -> int:
+        """The most by which the transform of both axes multiplies a weight."""
+        matrices = (transform(self.tile, taps + 1).weights for taps in range(self.kernel))
+        return int(max(abs(matrix).sum(1).max() for matrix in matrices) ** 2)
+
     def transformed(self, weights: NDArray[Any], part: Part) -> NDArray[Any]:
         """Return G g G^T for one part of kernels that lie along the last two axes."""
         left, right = (transform(self.tile, taps.length).weights for taps in part)

@@ -3,12 +3,13 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from dse.engines.design import LayerMapping
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Job, Mode
-from dse.engines.winograd.error import MAX_ERROR, WEIGHT_BITS
+from dse.engines.winograd.error import MAX_ERROR, WEIGHT_BITS, transformed_fullness
 from dse.engines.winograd.form import Form
 from dse.graph import Precision
 from dse.schedule import Condition, Number, where
@@ -49,12 +50,15 @@ class WinogradHardware(TiledHardware):
 
     @property
     def operand_bits(self) -> int:
-        """Of a transformed input."""
-        return self.precision.bits + self.form.input_growth_bits
+        """Of a transformed input, which has gained a bit by losing its zero point."""
+        return self.precision.bits + 1 + self.form.input_growth_bits
 
     @property
     def words_per_weight(self) -> int:
         return WEIGHT_BITS // self.precision.bits
+
+    def transformed_fullness(self, job: Job, kernels: NDArray[np.float64]) -> Number:
+        return transformed_fullness(self.form, kernels, job.window) if helps(self.form, job) else 0
 
     def banks_at_work(self, mapping: LayerMapping) -> Number:
         return where(is_winograd(mapping), self.winograd_banks, super().banks_at_work(mapping))

@@ -1,22 +1,45 @@
 """Passes that do a layer's work on the way into or out of another layer."""
 
-import re
 from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import pairwise
 
 from dse.graph import Graph, Layer, Op, Task, Window
-from dse.graph.layer import QUANTIZERS
+from dse.graph.layer import QUANTIZERS, WEIGHTED
 from dse.graph.passes.marks import marked
 
-# The chains that one pass over memory can do, spelt with the letters of `_letter`.
-_CHAINS = re.compile(r"CB*A?(RA?|P)?|[BRPH]A?")
+
+class Role(Enum):
+    """What a layer can be in a chain."""
+
+    WEIGHTED = auto()
+    BATCH_NORM = auto()
+    ACTIVATION = auto()
+    RESIDUAL = auto()  # an add of two maps of one shape
+    HALVING_POOL = auto()  # a 2 x 2 max pool
+    LEADER = auto()  # any other add, multiplication or pool, which can only come first
+    OTHER = auto()
+
+
+# One pass over memory does the first role of a row, then any of the others in their order.
+# Only batch norms may repeat, and a quantiser may stand anywhere but before one.
+CHAINS = (
+    (Role.WEIGHTED, Role.BATCH_NORM, Role.ACTIVATION, Role.RESIDUAL, Role.ACTIVATION),
+    (Role.WEIGHTED, Role.BATCH_NORM, Role.ACTIVATION, Role.HALVING_POOL),
+    (Role.BATCH_NORM, Role.ACTIVATION),
+    (Role.RESIDUAL, Role.ACTIVATION),
+    (Role.HALVING_POOL, Role.ACTIVATION),
+    (Role.LEADER, Role.ACTIVATION),
+    (Role.ACTIVATION,),
+    (Role.OTHER,),
+)
 # Far more than any export needs; it keeps the passes linear in the number of layers.
 _LONGEST_CHAIN = 24
-_LETTERS = {
-    **dict.fromkeys((Op.CONV, Op.CONV_TRANSPOSE, Op.DENSE), "C"),
-    **dict.fromkeys((Op.ADD, Op.MULTIPLY, Op.MAX_POOL, Op.AVG_POOL), "H"),
-    **dict.fromkeys(QUANTIZERS, ""),
-    Op.BATCH_NORM: "B",
-    Op.ACTIVATION: "A",
+_ROLES = {
+    **dict.fromkeys(WEIGHTED, Role.WEIGHTED),
+    **dict.fromkeys((Op.ADD, Op.MULTIPLY, Op.MAX_POOL, Op.AVG_POOL), Role.LEADER),
+    Op.BATCH_NORM: Role.BATCH_NORM,
+    Op.ACTIVATION: Role.ACTIVATION,
 }
 
 
@@ -25,7 +48,7 @@ def fold_batch_norms(graph: Graph, channel_multiple: int = 1) -> Graph:
 
 
 def fuse_activations(graph: Graph, channel_multiple: int = 1) -> Graph:
-    """A quantiser that did not cancel is a function of one value too."""
+    """A quantiser is a function of one value too."""
     return _fuse(graph, Op.ACTIVATION, *QUANTIZERS)
 
 
@@ -37,23 +60,35 @@ def fuse_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
     return _fuse(graph, Op.MAX_POOL)
 
 
-def spelling(chain: Sequence[Layer]) -> str:
-    return "".join(map(_letter, chain))
-
-
-def _letter(layer: Layer) -> str:
-    """R is a residual add, P a halving max pool, and H any other layer that can only lead."""
+def role(layer: Layer) -> Role:
     if layer.op is Op.ADD and layer.input_shapes == (layer.output_shape,) * 2:
-        return "R"
+        return Role.RESIDUAL
     channels, height, width = layer.output_shape
     halves = layer.input_shape == (channels, 2 * height, 2 * width)
     if layer.op is Op.MAX_POOL and halves and layer.window == Window((2, 2), (2, 2)):
-        return "P"
-    return _LETTERS.get(layer.op, "?")
+        return Role.HALVING_POOL
+    return _ROLES.get(layer.op, Role.OTHER)
 
 
 def _is_one_task(chain: Sequence[Layer]) -> bool:
-    return len(chain) <= _LONGEST_CHAIN and bool(_CHAINS.fullmatch(spelling(chain)))
+    head, *rest = working = [layer for layer in chain if not layer.in_place]
+    if len(chain) > _LONGEST_CHAIN or any(layer.on_host for layer in chain):
+        return False
+    if any((a.op, b.op) == (Op.QUANTIZE, Op.BATCH_NORM) for a, b in pairwise(working)):
+        return False
+    # A layer that may yet become a view takes only a quantiser that changes its values.
+    if role(head) is Role.OTHER and not rest:
+        return False
+    roles = [role(head), *(role(layer) for layer in rest if layer.op not in QUANTIZERS)]
+    roles[1:] = [b for a, b in pairwise(roles) if not a is b is Role.BATCH_NORM]
+    if any(a is b is Role.ACTIVATION for a, b in pairwise(roles)):
+        return False
+    return any(roles[0] is row[0] and _is_in_order(roles, row) for row in CHAINS)
+
+
+def _is_in_order(roles: Sequence[Role], row: Sequence[Role]) -> bool:
+    remaining = iter(row)
+    return all(each in remaining for each in roles)
 
 
 def _fuse(graph: Graph, *ops: Op) -> Graph:
@@ -64,33 +99,16 @@ def _fuse(graph: Graph, *ops: Op) -> Graph:
     chains: dict[str, Sequence[Layer]] = {}  # by the name of the last layer
     for task in graph.tasks:
         chain = task.layers
-        if task.layer.op in ops and not task.layer.in_place:
-            # Of two branches, the later takes the add, so that the other is not kept waiting.
-            for source in sorted(task.layer.inputs, key=position.__getitem__, reverse=True):
-                feeders = _feeders(chains, private, source)
-                joined = (*(layer for end in feeders for layer in chains[end]), *chain)
-                if feeders and _is_one_task(joined):
-                    chain = joined
-                    for end in feeders:
-                        del chains[end]
-                    break
+        # Of two branches, the later takes the add, so that the other is not kept waiting.
+        sources = sorted(task.layer.inputs, key=position.__getitem__, reverse=True)
+        for source in sources if task.layer.op in ops else ():
+            before = chains.get(source) if source in private else None
+            if before and not before[0].in_place and _is_one_task((*before, *chain)):
+                chain = (*chains.pop(source), *chain)
+                break
         chains[chain[-1].name] = chain
     heads = {layer.name: head.name for head, *fused in chains.values() for layer in fused}
     return marked(graph, "fused_into", heads)
-
-
-def _feeders(chains: dict[str, Sequence[Layer]], private: set[str], name: str) -> list[str]:
-    """Return the ends of the task behind `name` and of the quantisers between, if private."""
-    ends = []
-    for _ in range(_LONGEST_CHAIN):
-        if name not in chains or name not in private:
-            break
-        ends.append(name)
-        head = chains[name][0]
-        if head.op not in QUANTIZERS:
-            return ends[::-1]
-        name = head.inputs[0]
-    return []
 
 
 _CONVOLUTIONS = (Op.CONV, Op.CONV_TRANSPOSE)
@@ -101,7 +119,9 @@ def fuse_crops(graph: Graph, channel_multiple: int = 1) -> Graph:
     heads = {
         crop.name: task.layer.name
         for task in filter(_ends_plainly, graph.tasks)
-        if (crop := _only_reader(graph, task.layers[-1])) and crop.function == "crop"
+        if (crop := _only_reader(graph, task.layers[-1]))
+        and crop.function == "crop"
+        and _stands_alone(graph, crop)
     }
     return marked(graph, "fused_into", heads)
 
@@ -113,7 +133,7 @@ def fuse_shared_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
         for task in filter(_ends_plainly, graph.tasks)
         if not _only_reader(graph, task.layers[-1])
         for pool in graph.readers[task.layers[-1].name][:1]
-        if spelling([pool]) == "P" and _stands_alone(graph, pool)
+        if role(pool) is Role.HALVING_POOL and _stands_alone(graph, pool)
     }
     return marked(marked(graph, "fused_into", heads), "keeps_input", dict.fromkeys(heads, True))
 
@@ -129,16 +149,18 @@ def fuse_gates(graph: Graph, channel_multiple: int = 1) -> Graph:
 
 
 def _stands_alone(graph: Graph, layer: Layer) -> bool:
-    """Whether nothing is fused into a layer, and no quantiser limits its range."""
-    readers = graph.readers[layer.name]
-    return not any(after.fused_into == layer.name or after.op in QUANTIZERS for after in readers)
+    """Whether a layer is the accelerator's, and is a task by itself."""
+    is_joined = any(after.fused_into == layer.name for after in graph.readers[layer.name])
+    return not (is_joined or layer.fused_into or layer.on_host)
 
 
 def _ends_plainly(task: Task) -> bool:
     """Whether this is a convolution with nothing after it but functions of one value."""
-    return task.layer.op in _CONVOLUTIONS and set(spelling(task.fused)) <= set("BA")
+    ends = (layer.op in (Op.BATCH_NORM, Op.ACTIVATION, *QUANTIZERS) for layer in task.fused)
+    return task.layer.op in _CONVOLUTIONS and all(ends)
 
 
 def _only_reader(graph: Graph, layer: Layer) -> Layer | None:
     readers = graph.readers[layer.name]
-    return readers[0] if len(readers) == 1 and layer.name not in graph.outputs else None
+    is_private = len(readers) == 1 and layer.name not in graph.outputs
+    return readers[0] if is_private and not (layer.on_host or readers[0].on_host) else None

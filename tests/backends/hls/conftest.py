@@ -28,7 +28,7 @@ class Made:
 
     @property
     def worst_error(self):
-        return max(errors["relative_rms_error"] for errors in self.report["outputs"].values())
+        return max(part["relative_error"] for part in self.report["parts"])
 
 
 @pytest.fixture(scope="session")

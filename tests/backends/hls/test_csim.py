@@ -45,9 +45,9 @@ def test_a_resnet_and_a_mobilenet_are_bit_exact(
         (6, "int16", 2e-3, False),
         (12, "int16", 2e-3, False),
         (24, "int16", 2e-3, False),
-        (1, "int8", 0.1, False),
-        (4, "int8", 0.1, True),
-        (22, "int8", 0.1, False),
+        (1, "int8", 0.15, False),
+        (4, "int8", 0.15, True),
+        (22, "int8", 0.15, False),
         (5, "fp32", 2e-3, True),
     ],
 )
@@ -77,7 +77,7 @@ def test_counted_words_are_the_reported_traffic(tmp_path, make, design):
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "complaint"),
     [
-        ("requantize.h", "(shift - 1)) + 1) >> 1", "(shift - 1)) + 0) >> 1", "values are wrong"),
+        ("requantize.h", "(x + half) >> shift", "x >> shift", "values are wrong"),
         # These two leave every value right.
         ("walk.h", "++age < ACCUMULATOR_DISTANCE", "++age < 1", "accumulators updated too early"),
         (

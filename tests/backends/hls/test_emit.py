@@ -66,7 +66,7 @@ def test_emitting_again_keeps_edits_unless_forced(tmp_path, design):
 
 def test_weights_packed_for_another_table_are_refused(tmp_path, make, design):
     dse.emit(small(), "zedboard", design(), tmp_path)
-    assert make(tmp_path, "weights").status == 0
+    assert make(tmp_path, "test-data").status == 0
     dse.emit(small(), "zedboard", design(tm=4), tmp_path)
     (tmp_path / ".dse-replaced/1/build").rename(tmp_path / "build")
     assert make(tmp_path, "testbench").status == 0

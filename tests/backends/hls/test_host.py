@@ -81,8 +81,7 @@ def add_the_rest(build, x, other):
     build.add(
         "head", Op.DETECT, [x, other], Shape(28, 5, 6), function="ssd", coefficients=(1, 2, 1)
     )
-    # No table can follow a function with a pole, so the host takes the whole chain.
-    dense = build.add("dense", Op.DENSE, [x], Shape(3))
+    dense = build.add("dense", Op.DENSE, [x], Shape(3), on_host=True)
     build.add("pole", Op.ACTIVATION, [dense], function="power", coefficients=(-1,))
     boxes, scores = (build.add("ssd in", Op.INPUT, [], Shape(12, 1, n)) for n in (4, 3))
     anchors = np.random.default_rng(0).uniform(0.3, 0.6, (12, 4))
@@ -108,6 +107,8 @@ def test_every_host_layer_matches_numpy(tmp_path, make, design):
     dse.emit(graph, "zedboard", design(), tmp_path)
     made = make(tmp_path)
     assert made.passed, made.text
-    assert made.text.count("ok     host") == sum(bool(layer.inputs) for layer in graph.layers)
+    # The kernel's requantiser has four of the roundings.
+    assert made.text.count("ok     kernel") == 4
+    assert made.text.count("ok     host") == sum(bool(layer.inputs) for layer in graph.layers) - 4
     # Nothing that the kernel leaves alone is rounded to fixed point.
     assert made.worst_error < 1e-5

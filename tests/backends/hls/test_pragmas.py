@@ -122,11 +122,11 @@ def declared_buffers(files):
             constants[name] = eval(value, {}, constants)
     widths = {"Value": constants["BITS"], "Wide": 32, "Accumulator": constants["ACCUMULATOR_BITS"]}
     widths["Word"] = constants["LANES"] * constants["BITS"]
-    for width, kind in re.findall(r"typedef ap_int<(\w+)> (\w+);", source):
-        widths[kind] = constants[width]
+    for width, kind in re.findall(r"typedef ap_int<(.+)> (\w+);", source):
+        widths[kind] = eval(width, {}, constants)
     found = Counter()
     for name, storage in re.findall(r"BIND_STORAGE variable=(\w+) .* impl=(\w+)", source):
-        kind, sizes = re.search(rf"static (\w+) {name}(\[.*\]);", source).groups()
+        kind, sizes = re.search(rf"static (\w+) {name}(\[.*\]|);", source).groups()
         if kind not in widths:
             kind, inner = re.search(rf"typedef (\w+) {kind}(\[.*\]);", source).groups()
             sizes += inner
@@ -139,8 +139,10 @@ def declared_buffers(files):
             for way in ("PARTITION", "RESHAPE")
         )
         (depth,) = axes.values()
-        if name == "gates":  # It lies in a template, which each port instantiates.
-            banks *= constants["INPUT_PORTS"]
+        # These lie in templates, which each port instantiates.
+        banks *= {"gates": constants["INPUT_PORTS"], "constants": constants["OUTPUT_PORTS"]}.get(
+            name, 1
+        )
         found[
             re.sub("_p[io]ng", "", name), banks, depth, lanes * widths[kind], storage.lower()
         ] += 1

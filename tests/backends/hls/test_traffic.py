@@ -4,7 +4,8 @@ import pytest
 
 import dse
 
-VALUE_BYTES, BIAS_BYTES = 2, 4
+# A channel has a bias of 48 bits, and a shift and two multipliers of a word each.
+VALUE_BYTES, CONSTANT_BYTES = 2, 12
 
 
 @pytest.fixture
@@ -32,13 +33,16 @@ def test_weights_stay_if_each_block_has_a_buffer_to_itself(simulate, channels, p
     (cost,) = simulate(
         f"input({channels}, 16, 16); conv(8, 1)", tr=4, tc=4, ping_pong=ping_pong
     ).layers
-    block_bytes = 8 * 8 * VALUE_BYTES + 8 * BIAS_BYTES
-    assert cost.read_bytes == channels * 16 * 16 * VALUE_BYTES + loads * block_bytes
+    block_bytes = 8 * 8 * VALUE_BYTES
+    assert (
+        cost.read_bytes
+        == channels * 16 * 16 * VALUE_BYTES + loads * block_bytes + 16 * 8 * CONSTANT_BYTES
+    )
 
 
 def test_a_map_of_one_tile_is_read_once_for_all_output_pieces(simulate):
     (cost,) = simulate("input(16, 10, 10); conv(40, 1)").layers
-    assert cost.read_bytes == (16 * 10 * 10 + 16 * 40) * VALUE_BYTES + 2 * 40 * BIAS_BYTES
+    assert cost.read_bytes == (16 * 10 * 10 + 16 * 40) * VALUE_BYTES + 40 * CONSTANT_BYTES
 
 
 SKIP = "input(8, 8, 8); wide = conv(8, 1); small = max_pool(2); other = wide | conv(8, 1)"
@@ -48,7 +52,7 @@ def test_a_map_with_another_reader_is_pooled_without_being_read_back(simulate):
     result, apart = simulate(SKIP), simulate(SKIP, without="shared_pooling")
     assert fused(result) == ["small"]
     assert result.layers[0].write_bytes == 8 * (8 * 8 + 4 * 4) * VALUE_BYTES
-    assert apart.traffic_bytes - result.traffic_bytes == 8 * 8 * 8 * VALUE_BYTES
+    assert apart.traffic_bytes - result.traffic_bytes == 8 * (8 * 8 * VALUE_BYTES + CONSTANT_BYTES)
 
 
 def test_a_pool_stays_apart_if_the_map_is_needed_before_it(simulate):
@@ -60,7 +64,9 @@ def test_a_gated_map_never_reaches_memory_and_its_multipliers_are_costed(simulat
     text = "x = input(8, 6, 6); mean = global_avg_pool; gate = multiply(x, mean); conv(8, 1)"
     result, apart = simulate(text), simulate(text, without="gate")
     assert fused(result) == ["gate"]
-    assert apart.traffic_bytes - result.traffic_bytes == 2 * 8 * 6 * 6 * VALUE_BYTES
+    assert apart.traffic_bytes - result.traffic_bytes == 8 * (
+        2 * 6 * 6 * VALUE_BYTES + CONSTANT_BYTES
+    )
     assert result.resources.dsp - apart.resources.dsp == 8
 
 

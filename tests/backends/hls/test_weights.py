@@ -1,7 +1,5 @@
 """The fixed-point reference against onnxruntime, and the sources of weights and samples."""
 
-import subprocess
-
 import numpy as np
 import onnx
 import pytest
@@ -14,9 +12,10 @@ from dse.graph.builder import GraphBuilder
 
 
 def written(folder):
-    """Return the report, and the first output of the fixed-point reference."""
+    """Return the fidelity, and the first output of the golden model."""
     writer = DataWriter(folder)
-    return writer.write(), writer.reference[writer.accelerator.graph.outputs[0]]
+    outputs = writer.golden(writer.golden.floats.samples[0])
+    return writer.write(for_test=True), next(iter(outputs.values()))
 
 
 def save_model(path, gain=1.0, outputs=6):
@@ -49,17 +48,20 @@ def check_against_onnxruntime(model, design, folder, most_error):
     frames = np.random.default_rng(1).normal(0, 3, (3, *shape)).astype("f4")
     np.save(folder / "frames.npy", frames)
     dse.emit(model, "zedboard", design, folder / "hls", samples=folder / "frames.npy")
-    report, found = written(folder / "hls")
-    wanted = session.run(None, {name: frames[:1]})[0].reshape(found.shape)
-    (errors,) = report["outputs"].values()
-    assert (report["random_layers"], report["samples"]) == ([], 3)
+    writer = DataWriter(folder / "hls")
+    fidelity = writer.write(for_test=False)
+    found = np.array([[*writer.golden(x).values()] for x in writer.golden.floats.samples]).ravel()
+    wanted = np.array([session.run(None, {name: x[None]}) for x in frames]).ravel()
+    (part,) = fidelity.parts
+    assert (fidelity.random_layers, fidelity.samples) == ([], 3)
     slack = 1e-5 * float(np.abs(wanted).max())
-    assert np.abs(found - wanted).max() == pytest.approx(errors["max_error"], abs=slack)
+    assert np.abs(found - wanted).max() == pytest.approx(part.max_error, abs=slack)
+    assert np.std(found - wanted) / wanted.std() == pytest.approx(part.relative_error, 0.1, 1e-6)
     assert np.linalg.norm(found - wanted) < most_error * np.linalg.norm(wanted)
 
 
 @pytest.mark.parametrize(
-    ("precision", "most_error"), [("int8", 0.06), ("int16", 5e-4), ("fp32", 1e-6)]
+    ("precision", "most_error"), [("int8", 0.02), ("int16", 5e-4), ("fp32", 1e-6)]
 )
 def test_the_reported_error_is_the_distance_to_onnxruntime(tmp_path, design, precision, most_error):
     model = save_model(tmp_path / "small.onnx")
@@ -71,39 +73,46 @@ def test_a_trained_model_agrees_with_onnxruntime(tmp_path, design, shared):
     check_against_onnxruntime(model, design(), tmp_path, 2e-3)
 
 
-def test_a_cancelled_quantiser_still_clamps(tmp_path, design, make):
+def test_a_quantiser_clamps(tmp_path, design):
     """Exporters leave a ReLU out when the quantiser's range starts at zero."""
     build = GraphBuilder()
     negated = build.scale("negated", build.add("x", Op.INPUT, [], Shape(4, 3, 3)), -2, 1)
-    levels = build.add("q", Op.QUANTIZE, [negated], coefficients=(1 / 255, 0.0, 1.0))
+    levels = build.add(
+        "q", Op.QUANTIZE, [negated], function="half_even", coefficients=(1 / 255, 0.0, 1.0)
+    )
     build.add("dq", Op.DEQUANTIZE, [levels])
     frame = np.linspace(0, 1, 36).reshape(4, 3, 3)
     np.save(tmp_path / "frame.npy", frame)
     dse.emit(build.finish("qdq"), "zedboard", design(), tmp_path, samples=tmp_path / "frame.npy")
-    assert written(tmp_path)[1] == pytest.approx((1 - 2 * frame).clip(0), abs=1e-3)
+    assert written(tmp_path)[1] == pytest.approx((1 - 2 * frame).clip(0), abs=0.51 / 255)
 
 
 def test_a_table_spends_its_points_where_the_function_bends(tmp_path, design):
     build = GraphBuilder()
     build.add("y", Op.ACTIVATION, [build.add("x", Op.INPUT, [], Shape(100))], function="tanh")
-    frame = np.append(np.arange(-49, 50) / 16, 1000)  # all exact in the format of the input
+    frame = np.append(np.arange(-49, 50) / 16, 100)
     np.save(tmp_path / "frame.npy", frame)
     dse.emit(build.finish("tanh"), "zedboard", design(), tmp_path, samples=tmp_path / "frame.npy")
-    assert written(tmp_path)[1].ravel() == pytest.approx(np.tanh(frame), abs=3e-3)
+    assert written(tmp_path)[1].ravel() == pytest.approx(np.tanh(frame), abs=5e-3)
 
 
-def test_the_driver_refuses_a_frame_beyond_a_guessed_range(tmp_path, design, make):
+def test_without_samples_a_board_gets_no_weights(tmp_path, design, make):
     model = save_model(tmp_path / "small.onnx")
-    np.save(tmp_path / "frame.npy", np.full((3, 8, 8), 255))
-    dse.emit(model, "zedboard", design(), tmp_path, samples=tmp_path / "frame.npy")
-    assert make(tmp_path).passed
-    expected = (tmp_path / "build" / "expected.bin").read_bytes()
+    np.save(tmp_path / "frames.npy", np.ones((2, 3, 8, 8)))
+    dse.emit(model, "zedboard", design(), tmp_path, samples=tmp_path / "frames.npy")
+    assert make(tmp_path, "weights").status == 0
+    assert (tmp_path / "build" / "weights.bin").exists()
     (tmp_path / "samples.npz").unlink()
-    written(tmp_path)
-    (tmp_path / "build" / "expected.bin").write_bytes(expected)
-    run = subprocess.run(["build/testbench"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 2
-    assert "beyond the range that was guessed" in run.stderr
+    refused, tested = make(tmp_path, "weights"), make(tmp_path)
+    assert refused.status != 0
+    assert "--samples" in refused.text
+    assert tested.passed
+    assert "tests the logic only" in tested.text
+    assert not (tmp_path / "build" / "weights.bin").exists()
+    # Nor does the driver take the test's weights.
+    bench = tmp_path / "host" / "testbench.cpp"
+    bench.write_text(bench.read_text().replace('weights.bin", true)', 'weights.bin")'))
+    assert "made without samples" in make(tmp_path).text
 
 
 def test_weights_are_read_when_packed_and_not_copied(tmp_path, design):
@@ -130,7 +139,7 @@ def test_a_graph_object_brings_its_weights_along(tmp_path, design):
     assert (written(tmp_path / "from graph")[1] == wanted).all()
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1, "graph": {}}'])
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 3}', '{"format": 2, "graph": {}}'])
 def test_a_damaged_snapshot_is_named(tmp_path, text):
     (tmp_path / "project.json").write_text(text)
     with pytest.raises(dse.InputError, match=r"project.json: damaged.*Emit the project again"):

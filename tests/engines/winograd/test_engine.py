@@ -46,7 +46,7 @@ def test_a_tile_takes_a_cycle_for_each_position_even_over_the_edge(tile, size, t
     design = WinogradDesign(**KEYS, tile=tile, tiles="fixed", tr=size, tc=size)
     trips, weight_bytes = totals(design, convolution(size=size))
     assert trips == tiles * side**2 + 2 * (side + side**2)
-    assert weight_bytes == 8 * 8 * side**2 * 2 + 8 * 4
+    assert weight_bytes == 8 * 8 * side**2 * 2
 
 
 def test_int8_weights_take_two_bytes_once_transformed():
@@ -105,7 +105,7 @@ def test_a_few_multipliers_move_to_luts_if_dsps_run_out(lacking, soft):
     roomy = design.resources(convolution(), ZEDBOARD)
     small = load_platform("zedboard", {"chip.dsp": math.ceil(roomy.dsp) - lacking})
     change = design.resources(convolution(), small) - roomy
-    assert (change.dsp, change.lut) == pytest.approx((-soft, soft * 18 * 16))
+    assert (change.dsp, change.lut) == pytest.approx((-soft, soft * 19 * 16))
 
 
 @settings(max_examples=60, deadline=None)

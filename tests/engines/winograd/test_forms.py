@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dse.engines.winograd.adders import dividing_steps, signed_digits
-from dse.engines.winograd.error import MAX_ERROR, fitted_weights, measured_error
+from dse.engines.winograd.error import MAX_ERROR, measured_error, transformed_fullness
 from dse.engines.winograd.form import Form
 from dse.engines.winograd.transforms import transform
 from dse.graph import Precision, Window
@@ -73,12 +73,13 @@ def test_inputs_grow_by_the_square_of_the_largest_row_sum(tile, bits):
     assert Form(tile, 3).input_growth_bits == bits
 
 
-def test_weights_give_up_just_enough_bits():
+def test_weights_take_a_step_at_which_their_transforms_just_fit():
     # Nine equal weights transform to 9 times one of them by F(2,3), and 49 times by F(4,3).
     weights, window = np.full((1, 1, 3, 3), 32767), Window((3, 3))
-    assert fitted_weights(Form(2, 3), weights, window)[1] == 4
-    assert fitted_weights(Form(4, 3), weights, window)[1] == 6
-    assert fitted_weights(Form(4, 3), weights >> 8, window)[1] == 0
+    for tile, gain in ((2, 9), (4, 49)):
+        (fullness,) = transformed_fullness(Form(tile, 3), weights, window)
+        assert fullness == pytest.approx(gain, rel=1e-3)
+        assert gain * round(32767 / fullness) <= 32767
 
 
 @pytest.mark.parametrize("precision", [Precision.INT8, Precision.INT16])

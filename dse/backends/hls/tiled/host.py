@@ -15,8 +15,8 @@ def host_statement(layer: Layer) -> str:
     """Return code that fills `out` from `in`, which holds the inputs and then the constants."""
     function, window = identifier(layer.function), layer.window
     arguments = "".join(f", {literal(number)}" for number in layer.coefficients)
-    shape = _braces((*window.kernel, *window.stride, *window.dilation, *window.padding))
-    view = _braces(layer.view or (1, layer.input_shape.channels, layer.input_shape.pixels))
+    shape = braces((*window.kernel, *window.stride, *window.dilation, *window.padding))
+    view = braces(layer.view or (1, layer.input_shape.channels, layer.input_shape.pixels))
     match layer.op:
         case Op.CONV | Op.CONV_TRANSPOSE:
             return f"{layer.op}(in[0], in[1], in[2], out, {shape}, {layer.groups})"
@@ -24,7 +24,7 @@ def host_statement(layer: Layer) -> str:
             counts_padding = ", true" * (layer.function == "count_padding")
             return f"{layer.op}(in[0], out, {shape}{counts_padding})"
         case Op.RESIZE:
-            return f"resize(in[0], out, {function.upper()}, {_braces(layer.coefficients)})"
+            return f"resize(in[0], out, {function.upper()}, {braces(layer.coefficients)})"
         case Op.MULTIPLY | Op.ELEMENTWISE:
             name = "multiply" if layer.op is Op.MULTIPLY else function
             return f"combine(in[0], in[1], out, binary::{name})"
@@ -73,5 +73,5 @@ def literal(number: float) -> str:
     return "NAN" if math.isnan(number) else "-INFINITY" if number < 0 else "INFINITY"
 
 
-def _braces(numbers: Iterable[float]) -> str:
+def braces(numbers: Iterable[float]) -> str:
     return "{" + ", ".join(map(literal, numbers)) + "}"

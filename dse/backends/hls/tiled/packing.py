@@ -1,29 +1,29 @@
-"""Lay one call's tables, biases and weights out in the order in which the kernel reads them."""
+"""Lay one call's tables, constants and weights out in the order in which the kernel reads them."""
 
 import numpy as np
 
-from dse.backends.hls.tiled.quantizer import Numbers
-from dse.compiler.arithmetic import arithmetic
-from dse.compiler.program import Call
+from dse.backends.hls.tiled.accelerator import Accelerator, Call
+from dse.compiler.arithmetic import OperationNumbers
 from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.job import Mode
 from dse.engines.tiled.tiling import Share
+from dse.engines.tiled.transfers import constant_words
 from dse.graph import Op
 from dse.graph.executor.functions import Array
 
 
-def pack(design: TiledDesign, call: Call, numbers: Numbers) -> Array:
-    """Return words, as rows of `lanes` values."""
-    value_type = arithmetic(design.precision).value_type
+def pack(accelerator: Accelerator, call: Call, numbers: OperationNumbers) -> list[Array]:
+    """Return arrays of words, each word being `lanes` values."""
+    design = accelerator.design
+    value_type = np.dtype(f"<{'f' if design.is_float else 'i'}{design.precision.bytes}")
     points = np.concatenate([activation.points for activation in numbers.activations])
     tables = np.repeat(points[:, None], design.lanes, 1).astype(value_type)
+    words = [tables, _constant_words(design, call.job.groups, numbers, value_type)]
     if call.job.scales or call.job.mode is Mode.MAX:
-        return tables
+        return words
     planes, _ = _port_planes(call.job.target.channels, call.cut.outputs)
-    # Each has axes (group, output piece, input piece, port, the block's words, lane).
-    weights = _weight_words(call, numbers.weights.astype(value_type), planes, design.lanes)
-    biases = _bias_words(design, call, numbers.biases, planes).repeat(weights.shape[2], 2)
-    return np.concatenate([tables, np.concatenate([biases, weights], 4).reshape(-1, design.lanes)])
+    weights = accelerator.stored_weights(call, numbers.weights).astype(value_type, copy=False)
+    return [*words, _weight_words(call, weights, planes, design.lanes)]
 
 
 def _port_planes(planes: int, share: Share[int]) -> tuple[Array, Array]:
@@ -35,14 +35,22 @@ def _port_planes(planes: int, share: Share[int]) -> tuple[Array, Array]:
     return found, found >= nominal
 
 
-def _bias_words(design: TiledDesign, call: Call, biases: Array, planes: Array) -> Array:
-    types, groups = arithmetic(design.precision), call.job.groups
-    padded = _in_planes(biases.reshape(groups, -1), 1, design.lanes).astype(types.wide_type)
-    parts = np.ascontiguousarray(padded[:, planes, :, None]).view(types.value_type)
-    return parts.swapaxes(-1, -2).reshape(groups, len(planes), 1, planes.shape[1], -1, design.lanes)
+def _constant_words(
+    design: TiledDesign, groups: int, numbers: OperationNumbers, value_type: np.dtype[np.generic]
+) -> Array:
+    """Return (group, plane, word, lane). A constant wider than a lane comes lowest part first."""
+    fields = (numbers.biases, numbers.shifts, numbers.multipliers, numbers.negative_multipliers)
+    whole_type = "<f4" if design.is_float else "<i8"
+    parts = [
+        field.astype(whole_type)[:, None].view(value_type)[:, :count]
+        for field, count in zip(fields, constant_words(design), strict=False)
+    ]
+    by_channel = np.concatenate(parts, 1).reshape(groups, len(numbers.biases) // groups, -1)
+    return _in_planes(by_channel, 1, design.lanes).swapaxes(2, 3)
 
 
 def _weight_words(call: Call, weights: Array, planes: Array, lanes: int) -> Array:
+    """Return (group, output piece, input piece, port, the block's words, lane)."""
     job, (pieces, ports, _) = call.job, planes.shape
     if job.mode is Mode.DEPTHWISE:
         taps = np.broadcast_to(
@@ -57,13 +65,14 @@ def _weight_words(call: Call, weights: Array, planes: Array, lanes: int) -> Arra
     )
     rows, columns = planes[:, None, :, :, None], inputs.reshape(len(inputs), 1, 1, -1)
     # A plane that an edge piece meets again must not be summed twice.
-    words = matrix[:, rows, columns] * is_new.reshape(*columns.shape, 1, 1, 1)
+    words = matrix[:, rows, columns]
+    words *= is_new.reshape(*columns.shape, 1, 1, 1)
     return np.asarray(words.reshape(job.groups, pieces, len(inputs), ports, -1, lanes))
 
 
 def _matrix(call: Call, weights: Array, lanes: int) -> Array:
     """Return the weights as (the kernel's group, output channel, input channel, tap)."""
-    head, groups = call.layers[0], call.job.groups
+    head, groups = call.operation.head, call.job.groups
     if head.op is Op.DENSE:
         # The kernel reads a flattened map word by word: plane, then pixel, then lane.
         pixels = head.input_shape.pixels // head.output_shape.pixels

@@ -61,8 +61,7 @@ class Blocks:
     base: int
     piece_words: int
     last_port: int
-    words: Noted[int, "Of one block, and of the biases at its start."]
-    bias_words: int
+    words: Noted[int, "Of one block."]
     taps: Noted[int, "Buffer entries for one pair of slices, and for one output slice."]
     slice_words: int
 
@@ -81,6 +80,7 @@ class Registers:
     keeps_weights: Noted[int, "What stays in each copy of the buffers, and is not loaded again."]
     keeps_inputs: int
     is_gated: Noted[int, "Each input channel is scaled by its value in `gates`."]
+    is_scaling: Noted[int, "The weights are a computed vector, which has a zero point."]
     has_residual: int
     residual: int
     first_unit: Noted[str, "Before the residual is added, and after."]
@@ -90,6 +90,7 @@ class Registers:
     columns: Axis
     input: Map
     output: Map
+    constants: Noted[Map, "Of each output channel: its bias, its shift and its multipliers."]
     weights: Blocks
     pooled: Map
     gates: Map

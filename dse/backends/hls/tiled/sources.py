@@ -6,22 +6,21 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 from dse.backends.hls import Tool
 from dse.backends.hls.sizes import pragma_files
-from dse.backends.hls.tiled.accelerator import Accelerator
-from dse.backends.hls.tiled.host import host_statement, literal
+from dse.backends.hls.tiled.accelerator import Accelerator, accelerator_for
+from dse.backends.hls.tiled.host import braces, host_statement
 from dse.backends.hls.tiled.registers import RECIPROCAL_BITS
 from dse.backends.hls.vendor import Pragmas
 from dse.backends.snapshot import snapshot_files
 from dse.backends.text import render, template_names
-from dse.compiler.arithmetic import SPARE_BITS, clamp_range
-from dse.compiler.floats import needs_parameters
-from dse.compiler.program import clamps_after
+from dse.compiler.arithmetic import LINE_BITS, SLOPE_BITS, SUM_BITS
+from dse.compiler.statistics import lacks_parameters
 from dse.engines.design_files import design_toml
 from dse.engines.tiled import TiledDesign
 from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.schedule import ACCUMULATOR_DISTANCE
 from dse.engines.tiled.size import has_pools, stages_with
-from dse.engines.tiled.transfers import MASTER
-from dse.graph import Layer, Op
+from dse.engines.tiled.transfers import MASTER, constant_words
+from dse.graph.passes.floats import ROUNDINGS
 from dse.predict.results import Result
 from dse.schedule import Loop, leaves
 
@@ -43,7 +42,7 @@ class Port(NamedTuple):
 
     @property
     def bundle(self) -> str:
-        return self.name.replace("residual", "store")
+        return self.name.replace("operand", "store")
 
 
 class Ports(list[Port]):
@@ -55,19 +54,18 @@ class Ports(list[Port]):
         return ", ".join(f"{'const ' * (p.kind != 'store')}Word *{p.name}" for p in chosen)
 
 
-def project_files(
-    result: Result, tool: Tool, kind: type[Accelerator] = Accelerator
-) -> dict[str, str | bytes] | None:
+def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
     """Return the whole project, or None for someone else's design, chip or too vast a model."""
     if not isinstance(result.design, TiledDesign) or result.platform.chip.vendor != "amd":
         return None
-    accelerator = kind(result.graph, result.platform, result.design)
+    accelerator = accelerator_for(result.graph, result.platform, result.design)
     if accelerator.memory_words > _MAX_WORDS:
         return None
     values = {"result": result, "tool": tool, **_kernel_values(accelerator, tool)}
     values |= _host_values(accelerator) | accelerator.template_values()
     sources = {
-        name: render(name, *kind.packages, **values) for name in template_names(*kind.packages)
+        name: render(name, *accelerator.packages, **values)
+        for name in template_names(*accelerator.packages)
     }
     return {
         **sources,
@@ -98,7 +96,13 @@ def _kernel_values(accelerator: Accelerator, tool: Tool) -> dict[str, Any]:
         "table_stages": [_STAGES[stage] for stage in stages_with(ActivationUnit.TABLE, jobs)],
         "index_type": "int16_t" if deepest < 2**15 else "int",
         "accumulator_distance": ACCUMULATOR_DISTANCE[design.is_float],
-        "spare_bits": SPARE_BITS,
+        "widths": design.widths,
+        "sum_bits": SUM_BITS,
+        "slope_bits": SLOPE_BITS,
+        "line_bits": LINE_BITS,
+        "roundings": ROUNDINGS,
+        "constant_words": constant_words(design),
+        "scales": any(job.scales for job in jobs) and not design.is_float,
         "reciprocal_bits": RECIPROCAL_BITS,
         "bind_storage": pragmas.bind_storage,
         "bind_dsp": pragmas.bind_dsp,
@@ -111,22 +115,15 @@ def _host_values(accelerator: Accelerator) -> dict[str, Any]:
     graph, tensors = accelerator.graph, accelerator.tensors
     return {
         "accelerator": accelerator,
-        "random_layers": sum(
-            needs_parameters(layer) and not layer.parameters for layer in graph.layers
-        ),
+        "random_layers": sum(map(lacks_parameters, graph.layers)),
         "tensor_index": {name: index for index, name in enumerate(tensors)},
-        "inputs": [layer.name for layer in graph.layers if layer.op is Op.INPUT],
         "host_floats": max(
             (t.address + t.shape.size for t in tensors.values() if t.on_host), default=0
         ),
-        "limits": lambda name: _limits([*clamps_after(graph, name)]),
         "initializer": lambda call: _initializer(astuple(accelerator.registers(call))),
+        "braces": braces,
         "host_statement": host_statement,
     }
-
-
-def _limits(clamps: list[Layer]) -> str:
-    return "".join(f", {literal(end)}" for end in clamp_range(clamps)) if clamps else ""
 
 
 def _ports(accelerator: Accelerator) -> Ports:
@@ -144,7 +141,7 @@ def _ports(accelerator: Accelerator) -> Ports:
     counts = {
         "load": max(design.input_ports, design.output_ports),
         "store": design.output_ports,
-        "residual": design.output_ports * any(job.has_residual for job in accelerator.jobs),
+        "operand": design.output_ports,
     }
     return Ports(
         Port(kind, number, limits) for kind in counts for number in range(int(counts[kind]))
@@ -164,13 +161,14 @@ def _trip_counts(accelerator: Accelerator) -> dict[str, int]:
     """Return the most trips that each loop takes in this network."""
     calls = accelerator.calls
     jobs = [accelerator.registers(call) for call in calls]
-    nodes = [leaf for step in accelerator.steps if step.schedule for leaf in leaves(step.schedule)]
+    nodes = [leaf for schedule in accelerator.schedules.values() for leaf in leaves(schedule)]
     counts = {
         "steps": [call.cut.tiles * call.cut.steps_per_tile for call in calls],
         "trips": [int(node.trips) for node in nodes if isinstance(node, Loop)],
         "input_bursts": [job.input.bursts for job in jobs],
         "input_words": [job.input.words_per_burst for job in jobs],
         "weight_words": [job.weights.words for job in jobs],
+        "constant_words": [job.constants.words_per_burst for job in jobs],
         "output_bursts": [out.bursts for job in jobs for out in (job.output, job.pooled)],
         "output_words": [job.output.words_per_burst for job in jobs],
         "requantize_trips": [job.output.planes * job.output.slice_words for job in jobs],

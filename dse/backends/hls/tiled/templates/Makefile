@@ -1,5 +1,5 @@
 # make csim      runs the network through the kernel in C, and checks every layer
-# make weights   writes build/weights.bin, and the outputs that csim expects
+# make weights   quantises the model, judges it against the floats, and writes build/weights.bin
 # make synth     runs {{ 'Vitis HLS; for the unified tools add HLS="vitis-run --mode hls --tcl"' if tool == "vitis" else "Vivado HLS" }}
 #
 # PYTHON is an interpreter that has dse; by default the one that wrote this project.
@@ -15,13 +15,13 @@ export THIS_FILE := $(MAKEFILE_LIST)
 ENTER = cd -- "$$(dirname -- "$${THIS_FILE\# }")" && mkdir -p build && \
     { [ -n "$$PYTHON" ] || { PYTHON=$$(cat .python 2>/dev/null) && [ -x "$$PYTHON" ]; } || PYTHON=python3; }
 
-.PHONY: csim weights testbench synth clean
+.PHONY: csim weights test-data testbench synth clean
 
-csim: weights testbench
+csim: test-data testbench
 	@$(ENTER) && build/testbench build
 
-weights:
-	@$(ENTER) && "$$PYTHON" -m {{ accelerator.packages[0] }}
+weights test-data:
+	@$(ENTER) && "$$PYTHON" -m dse.backends.hls.tiled.data $@
 
 testbench:
 	@$(ENTER) && headers=$${HLS_INCLUDE:-$$("$$PYTHON" -m dse.backends.hls.headers)} && \

@@ -2,8 +2,6 @@
 #ifndef DSE_NETWORK_H
 #define DSE_NETWORK_H
 
-#include <cfloat>
-
 #include "../kernel/job.h"
 #include "layers.h"
 
@@ -22,22 +20,34 @@ struct Tensor {
     // One that the kernel never touches stays with the host, and its address counts floats.
     bool on_host;
     int64_t address;
-    // The host clamps what it writes to this range.
-    double low = -FLT_MAX, high = FLT_MAX;
 };
 
 const std::vector<Tensor> TENSORS = {
 {% for name, tensor in accelerator.tensors.items() %}
-    /* {{ loop.index0 }} */ {{ "{" ~ name | c_string }}, {{ "{%d, %d, %d}" % tensor.shape }}, {{ tensor.on_host | lower }}, {{ tensor.address }}{{ limits(name) ~ "}" }},
+    /* {{ loop.index0 }} */ {{ "{" ~ name | c_string }}, {{ "{%d, %d, %d}" % tensor.shape }}, {{ tensor.on_host | lower }}, {{ tensor.address }}{{ "}" }},
 {% endfor %}
 };
-const std::vector<int> INPUTS = {{ indices(inputs) }};
-const std::vector<int> OUTPUTS = {{ indices(result.graph.outputs) }};
+// One of the model file's inputs or outputs, under its name and in its shape.
+struct Terminal {
+    const char *name;
+    int tensor;  // -1 for a constant
+    std::vector<size_t> shape;
+    std::vector<int> order;  // the file's axes as the tensor nests them, the outermost first
+    std::vector<float> constant;
+};
+
+{% for list, terminals in [("INPUTS", result.graph.input_terminals), ("OUTPUTS", result.graph.output_terminals)] %}
+const std::vector<Terminal> {{ list }} = {
+{% for each in terminals %}
+    {{ "{" ~ each.name | c_string }}, {{ tensor_index[each.layer] if each.layer else -1 }}, {{ braces(each.shape) }}, {{ braces(each.order) }}, {{ braces(each.constant) ~ "}" }},
+{% endfor %}
+};
+{% endfor %}
 
 // The fields are those of kernel/job.h; the lines after the first are its inner structs, in order.
 const std::vector<Job> JOBS = {
 {% for call in accelerator.calls %}
-    // {{ call.layers[0].name | plain }}: {{ call.layers | map(attribute="op") | join(", ") }}
+    // {{ call.operation.head.name | plain }}: {{ call.operation.layers | map(attribute="op") | join(", ") }}
     {{ initializer(call) }},
 {% endfor %}
 };
@@ -53,11 +63,11 @@ struct NetworkStep {
 
 const std::vector<NetworkStep> STEPS = {
 {% set count = namespace(jobs=0) %}
-{% for step in accelerator.steps %}
+{% for step in accelerator.lowered.steps %}
 {% set start = "{" ~ step.layer.name | c_string ~ ", " ~ indices(step.targets) %}
-{% if step.calls %}
-    {{ start }}, {{ count.jobs }}, {{ step.calls | length }}, {}, nullptr},
-{% set count.jobs = count.jobs + step.calls | length %}
+{% if step.operations %}
+    {{ start }}, {{ count.jobs }}, {{ step.operations | length }}, {}, nullptr},
+{% set count.jobs = count.jobs + step.operations | length %}
 {% else %}
     {{ start }}, 0, 0, {{ indices(step.layer.inputs) }},
      [](const Arrays &in, Array &out) { {{ host_statement(step.layer) }}; }},

@@ -15,7 +15,7 @@ struct Word {
 typedef float Accumulator;
 {% else %}
 typedef int64_t Accumulator;
-typedef int32_t Spared;
+typedef Pixel HeldPixel;
 {% endif %}
 
 inline Value get_lane(const Word &word, int index) { return word.lanes[index]; }

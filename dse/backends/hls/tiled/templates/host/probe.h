@@ -6,7 +6,7 @@
 
 namespace probe {
 
-enum Mover { INPUT, WEIGHTS, RESIDUAL, OUTPUT, MOVERS };
+enum Mover { INPUT, WEIGHTS, OPERAND, OUTPUT, MOVERS };
 const int PORTS = INPUT_PORTS > OUTPUT_PORTS ? INPUT_PORTS : OUTPUT_PORTS;
 
 struct Counts {

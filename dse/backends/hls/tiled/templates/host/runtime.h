@@ -2,6 +2,7 @@
 #ifndef DSE_RUNTIME_H
 #define DSE_RUNTIME_H
 
+#include <cfloat>
 #include <cstring>
 #include <fstream>
 #include <stdexcept>
@@ -27,7 +28,7 @@ class Records {
 
 public:
     explicit Records(const std::string &path) : path(path), file(path, std::ios::binary) {
-        if (next<int64_t>() != std::vector<int64_t>{1, FINGERPRINT})
+        if (next<int64_t>() != std::vector<int64_t>{2, FINGERPRINT})
             throw std::runtime_error(path + ": made for another table. Emit the project again.");
     }
 
@@ -42,21 +43,32 @@ public:
     }
 };
 
-// For each frame: set every input, run, and read the tensors of OUTPUTS.
+// A tensor in shared memory holds integers from low to high: real = (integer - zero) * scale.
+struct Format {
+    int32_t zero, low, high;
+    std::vector<float> scales;  // one for each channel; none if the tensor holds floats
+};
+
+// For each frame: set every input, run, and take each output.
 class Network {
     Device &device;
     std::vector<float> floats;
-    double input_limit;
-    std::vector<int32_t> fraction_bits;
+    std::vector<Format> formats;
     std::vector<Scaling> scalings;
     std::vector<Arrays> constants;
 
 public:
-    Network(Device &device, const std::string &weights_path)
+    // Weights whose ranges are guesses serve only a test of the logic.
+    Network(Device &device, const std::string &weights_path, bool is_logic_test = false)
         : device(device), floats(HOST_FLOATS), constants(STEPS.size()) {
         Records records(weights_path);
-        input_limit = records.next<double>().at(0);
-        fraction_bits = records.next<int32_t>();
+        if (records.next<int32_t>().at(0) && !is_logic_test)
+            throw std::runtime_error(weights_path + ": made without samples, so it would give wrong "
+                                     "answers. Put real frames in samples.npz, and run make weights.");
+        while (formats.size() < TENSORS.size()) {
+            const std::vector<int32_t> integers = records.next<int32_t>();
+            formats.push_back({integers.at(0), integers.at(1), integers.at(2), records.next<float>()});
+        }
         Value *end = std::fill_n(device.memory(), WEIGHTS_ADDRESS * LANES, Value(0));
         for (size_t index = 0; index < STEPS.size(); index++) {
             for (int job = 0; job < STEPS[index].jobs; job++) {
@@ -71,12 +83,24 @@ public:
         device.flush(device.memory(), MEMORY_WORDS * LANES);
     }
 
-    // Formats that were chosen from noise would turn a larger frame into nonsense, so refuse it.
+    // A frame and an output are real values in the model file's own shape, the last axis fastest.
     void set_input(size_t number, const std::vector<float> &frame) {
-        if (std::any_of(frame.begin(), frame.end(), [&](float x) { return std::fabs(x) > input_limit; }))
-            throw std::range_error("the frame is beyond the range that was guessed for it. "
-                                   "Put real frames in samples.npz, and run make weights.");
-        write(INPUTS.at(number), frame);
+        const Terminal &input = INPUTS.at(number);
+        if (frame.size() != TENSORS[input.tensor].shape.size())
+            throw std::invalid_argument(std::string(input.name) + ": wrong number of values");
+        std::vector<float> nested;
+        for (size_t at : file_places(input)) nested.push_back(frame[at]);
+        write(input.tensor, nested);
+    }
+
+    std::vector<float> output(size_t number) {
+        const Terminal &output = OUTPUTS.at(number);
+        if (output.tensor < 0) return output.constant;
+        const Line nested = read(output.tensor).values;
+        const std::vector<size_t> places = file_places(output);
+        std::vector<float> values(nested.size());
+        for (size_t at = 0; at < nested.size(); at++) values[places[at]] = float(nested[at]);
+        return values;
     }
 
     void run() {
@@ -97,9 +121,10 @@ public:
         write(step.targets[0], out.values);
     }
 
-    // The real value of a tensor's least bit; 0 if it holds floats.
-    double resolution(int index) const {
-        return BITS == 32 || TENSORS[index].on_host ? 0 : std::ldexp(1, -fraction_bits[index]);
+    // The real value of the least bit of one of a tensor's values; 0 if it holds floats.
+    double resolution(int index, size_t at) const {
+        const std::vector<float> &scales = formats[index].scales;
+        return scales.empty() ? 0 : scales[at / TENSORS[index].shape.pixels()];
     }
 
     // Both take real values, in the order channel, row, column.
@@ -110,9 +135,10 @@ public:
             std::copy_n(&floats[tensor.address], array.values.size(), array.values.begin());
             return array;
         }
-        const double unit = std::ldexp(1, -fraction_bits[index]);
         device.invalidate(start(tensor), padded_size(tensor));
-        each_value(tensor, [&](Value &value, size_t at) { array.values[at] = value * unit; });
+        each_value(tensor, [&](Value &value, size_t at) {
+            array.values[at] = {{ "value" if design.is_float else "(value - formats[index].zero) * resolution(index, at)" }};
+        });
         return array;
     }
 
@@ -121,27 +147,41 @@ public:
         const Tensor &tensor = TENSORS[index];
         if (values.size() != tensor.shape.size())
             throw std::invalid_argument(std::string(tensor.name) + ": wrong number of values");
-        const auto limited = [&](size_t at) {
-            return std::isnan(values[at]) ? 0 : unary::clip(values[at], tensor.low, tensor.high);
-        };
         if (tensor.on_host) {
-            for (size_t at = 0; at < values.size(); at++) floats[tensor.address + at] = limited(at);
+            std::copy(values.begin(), values.end(), &floats[tensor.address]);
             return;
         }
-        const double scale = std::ldexp(1, fraction_bits[index]);
         // A tensor may share its first and last cache lines with one that the kernel wrote.
         device.invalidate(start(tensor), padded_size(tensor));
-        each_value(tensor, [&](Value &value, size_t at) { value = encode(limited(at) * scale); });
+        each_value(tensor, [&](Value &value, size_t at) { value = encode(float(values[at]), index, at); });
         device.flush(start(tensor), padded_size(tensor));
     }
 
 private:
-    static Value encode(double x) {
+    // The kernel multiplies idle lanes by zero, so shared memory must hold only finite numbers.
+    Value encode(float real, int index, size_t at) const {
+        if (std::isnan(real)) real = 0;
 {% if design.is_float %}
-        return Value(x);
+        return Value(unary::clip(real, -FLT_MAX, FLT_MAX));
 {% else %}
-        return Value(unary::clip(std::floor(x + 0.5), -(1 << (BITS - 1)), (1 << (BITS - 1)) - 1));
+        const Format &format = formats[index];
+        const double steps = std::nearbyint(real / float(resolution(index, at)));
+        return Value(unary::clip(steps + format.zero, format.low, format.high));
 {% endif %}
+    }
+
+    // Where each of a tensor's values lies in the file's order.
+    static std::vector<size_t> file_places(const Terminal &terminal) {
+        std::vector<size_t> places = {0};
+        for (int axis : terminal.order) {
+            size_t stride = 1;
+            for (size_t inner = axis + 1; inner < terminal.shape.size(); inner++) stride *= terminal.shape[inner];
+            std::vector<size_t> longer;
+            for (size_t place : places)
+                for (size_t step = 0; step < terminal.shape[axis]; step++) longer.push_back(place + step * stride);
+            places.swap(longer);
+        }
+        return places;
     }
 
     Value *start(const Tensor &tensor) { return device.memory() + tensor.address * LANES; }

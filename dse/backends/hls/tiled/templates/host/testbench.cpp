@@ -34,12 +34,14 @@ static bool values_match(Network &network, const NetworkStep &step, int target,
                          const std::vector<float> &wanted) {
     const Line found = network.read(target).values;
     double peak = 0;
-    for (float value : wanted) peak = std::max<double>(peak, std::fabs(value));
-    const double resolution = network.resolution(target);
-    const double tolerance = resolution == 0 ? FLOAT_TOLERANCE * peak : step.on_host ? resolution : 0;
+    for (float value : wanted)
+        if (std::isfinite(value)) peak = std::max<double>(peak, std::fabs(value));
     size_t wrong = 0;
     for (size_t at = 0; at < found.size(); at++) {
-        if (std::fabs(found[at] - wanted.at(at)) <= tolerance || wrong++) continue;
+        const double bit = network.resolution(target, at);
+        const double tolerance = bit == 0 ? FLOAT_TOLERANCE * peak : step.on_host ? 1.5 * bit : bit / 2;
+        const bool is_same = found[at] == wanted.at(at) || (std::isnan(found[at]) && std::isnan(wanted[at]));
+        if (is_same || std::fabs(found[at] - wanted[at]) <= tolerance || wrong++) continue;
         printf("  value %zu is %.9g, but should be %.9g\n", at, found[at], wanted[at]);
     }
     if (wrong) printf("  %zu of %zu values are wrong\n", wrong, found.size());
@@ -52,7 +54,7 @@ static bool same_count(const std::string &what, long long found, long long wante
 }
 
 static bool counts_match(const probe::Counts &found, const probe::Counts &wanted) {
-    const char *movers[] = {"input", "weight", "residual", "output"};
+    const char *movers[] = {"input", "weight", "operand", "output"};
     bool matches = same_count("compute trips", found.compute_trips, wanted.compute_trips);
     matches &= same_count("store trips", found.requantize_trips, wanted.requantize_trips);
     matches &= same_count("accumulators updated too early", found.early_updates, wanted.early_updates);
@@ -74,7 +76,7 @@ static long long total(const int64_t (&counts)[probe::MOVERS][probe::PORTS]) {
 
 static int check(const std::string &folder) {
     Simulation device;
-    Network network(device, folder + "/weights.bin");
+    Network network(device, folder + "/test-weights.bin", true);
     Records expected(folder + "/expected.bin");
     for (size_t input = 0; input < INPUTS.size(); input++) network.set_input(input, expected.next<float>());
 #ifdef DSE_PLAIN_TYPES
@@ -100,6 +102,13 @@ static int check(const std::string &folder) {
                step.jobs ? "kernel" : "host", (long long)counts.compute_trips, total(counts.bursts),
                total(counts.words), name.c_str());
         failures += !matches;
+    }
+    for (size_t index = 0; index < OUTPUTS.size(); index++) {
+        const std::vector<float> found = network.output(index), wanted = expected.next<float>();
+        const auto is_same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+        if (std::equal(found.begin(), found.end(), wanted.begin(), wanted.end(), is_same)) continue;
+        printf("FAILED output %zu is not in the model file's order\n", index);
+        failures++;
     }
     if (failures)
         printf("FAIL: %zu of %zu steps differ.\n", failures, STEPS.size());

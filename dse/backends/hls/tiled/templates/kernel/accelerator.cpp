@@ -6,9 +6,9 @@
 #include "store.h"
 {% set loaded = ["ping", "pong"][:buffers.inputs.copies] %}
 {% set summed = ["ping", "pong"][:buffers.accumulators.copies] %}
-{% set loaders, storers = ports.names("load"), ports.names("store", "residual") %}
+{% set loaders, storers = ports.names("load"), ports.names("store", "operand") %}
 {% set tables = "tables, " if table_stages else "" %}
-{% macro filled(side) %}inputs_{{ side }}, weights_{{ side }}, biases_{{ side }}{% endmacro %}
+{% macro filled(side) %}inputs_{{ side }}, weights_{{ side }}{% endmacro %}
 {% macro overlap(side, other, accumulators, other_accumulators) %}
 {% if design.ping_pong == "all" %}
 overlap({{ loaders }}, {{ storers }}, job, scaling,
@@ -25,7 +25,7 @@ overlap({{ loaders }}, job, scaling, at, next, loading, computing,
 // These calls share no data, so they start together; the last to finish ends the step.
 {% if design.ping_pong == "all" %}
 static void overlap({{ ports.declare("load") }},
-                    {{ ports.declare("store", "residual") }},
+                    {{ ports.declare("store", "operand") }},
                     const Job &job, const Scaling &scaling, Position &at, Step &next,
                     const Step &loading, const Step &computing, const Step &storing,
 {% else %}
@@ -33,8 +33,8 @@ static void overlap({{ ports.declare("load") }}, const Job &job, const Scaling &
                     Position &at, Step &next, const Step &loading, const Step &computing,
 {% endif %}
                     Inputs next_inputs[INPUT_PORTS], Weights next_weights[OUTPUT_PORTS],
-                    Biases next_biases[OUTPUT_PORTS], const Inputs inputs[INPUT_PORTS],
-                    const Weights weights[OUTPUT_PORTS], const Biases biases[OUTPUT_PORTS],
+                    const Inputs inputs[INPUT_PORTS],
+                    const Weights weights[OUTPUT_PORTS],
 {% if design.ping_pong == "all" %}
                     {{ "const Tables tables[OUTPUT_PORTS], " if table_stages }}Accumulators accumulators[OUTPUT_PORTS], const Accumulators finished[OUTPUT_PORTS]) {
 {% else %}
@@ -42,8 +42,8 @@ static void overlap({{ ports.declare("load") }}, const Job &job, const Scaling &
 {% endif %}
 #pragma HLS INLINE off
     locate(job, at, next);
-    load({{ loaders }}, job, scaling, loading, next_inputs, next_weights, next_biases);
-    compute(job, computing, inputs, weights, biases, accumulators);
+    load({{ loaders }}, job, scaling, loading, next_inputs, next_weights);
+    compute(job, scaling, computing, inputs, weights, accumulators);
 {% if design.ping_pong == "all" %}
     store({{ storers }}, job, scaling, storing, {{ tables }}finished);
 {% endif %}
@@ -51,7 +51,7 @@ static void overlap({{ ports.declare("load") }}, const Job &job, const Scaling &
 {% endif %}
 
 void accelerator({{ ports.declare("load") }},
-                 {{ ports.declare("store", "residual") }},
+                 {{ ports.declare("store", "operand") }},
                  Job job, Scaling scaling) {
 {% for port in ports %}
 #pragma HLS INTERFACE m_axi port={{ port.name }} offset=slave bundle={{ port.bundle }} depth={{ memory_words }} {{ port.limits }}
@@ -76,10 +76,6 @@ void accelerator({{ ports.declare("load") }},
 #pragma HLS ARRAY_PARTITION variable=weights_{{ side }} complete dim=4
 {% block weight_pragmas scoped %}{% endblock %}
 {{ bind_storage("weights_" ~ side, buffers.weights.storage) }}
-    static Biases biases_{{ side }}[OUTPUT_PORTS];
-#pragma HLS ARRAY_PARTITION variable=biases_{{ side }} complete dim=1
-#pragma HLS ARRAY_PARTITION variable=biases_{{ side }} complete dim=3
-{{ bind_storage("biases_" ~ side, buffers.biases.storage) }}
 {% endfor %}
 
 {% for side in summed %}
@@ -108,7 +104,7 @@ steps:
         const Step step = next;
         locate(job, at, next);
         load({{ loaders }}, job, scaling, step, {{ filled("ping") }});
-        compute(job, step, {{ filled("ping") }}, accumulators_ping);
+        compute(job, scaling, step, {{ filled("ping") }}, accumulators_ping);
         store({{ storers }}, job, scaling, step, {{ tables }}accumulators_ping);
     }
 {% elif design.ping_pong == "inputs" %}

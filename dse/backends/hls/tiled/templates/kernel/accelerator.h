@@ -6,7 +6,7 @@
 #include "types.h"
 
 void accelerator({{ ports.declare("load") }},
-                 {{ ports.declare("store", "residual") }},
+                 {{ ports.declare("store", "operand") }},
                  Job job, Scaling scaling);
 
 #endif

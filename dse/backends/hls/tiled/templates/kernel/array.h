@@ -17,7 +17,7 @@ const int WINDOW_TAPS = SIDE * SIDE;
 
 // The operands of the first nine multipliers for each channel, while a window slides.
 struct Window {
-    Value pixels[SLIDING_CHANNELS * WINDOW_TAPS];
+    Pixel pixels[SLIDING_CHANNELS * WINDOW_TAPS];
     Value weights[SLIDING_CHANNELS * WINDOW_TAPS];
 };
 {% endif %}
@@ -31,7 +31,7 @@ multiply_columns:
     multiply_rows:
         for (int n = 0; n < TN; n++) {
 #pragma HLS UNROLL
-            Value input = pixel[n];
+            Pixel input = pixel[n];
             Value weight = weights[m / PORT_COLUMNS][address][m % PORT_COLUMNS][n];
 {% if slides %}
             const int unit = m / PACKING * TN + n;
@@ -119,17 +119,17 @@ prime_taps:
 }
 
 // Moves every channel's window one pixel to the right.
-inline void slide(Window &window, Value lines[LINE_WORDS][SIDE - 1][SLIDING_CHANNELS], int x,
-                  const Value pixel[TN]) {
+inline void slide(Window &window, HeldPixel lines[LINE_WORDS][SIDE - 1][SLIDING_CHANNELS], int x,
+                  const Pixel pixel[TN]) {
 #pragma HLS INLINE
 slide_channels:
     for (int channel = 0; channel < SLIDING_CHANNELS; channel++) {
 #pragma HLS UNROLL
-        const Value newest = pixel[channel / PAIRED_COLUMNS * PORT_ROWS + channel % PAIRED_COLUMNS];
+        const Pixel newest = pixel[channel / PAIRED_COLUMNS * PORT_ROWS + channel % PAIRED_COLUMNS];
     slide_rows:
         for (int y = 0; y < SIDE; y++) {
 #pragma HLS UNROLL
-            const Value entering = y < SIDE - 1 ? lines[x][y][channel] : newest;
+            const Pixel entering = y < SIDE - 1 ? Pixel(lines[x][y][channel]) : newest;
             if (y > 0) lines[x][y - 1][channel] = entering;
             const int left = channel * WINDOW_TAPS + y * SIDE;
             window.pixels[left] = window.pixels[left + 1];

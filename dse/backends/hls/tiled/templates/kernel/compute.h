@@ -6,36 +6,36 @@
 #include "array.h"
 {% endblock %}
 
-const Value LOWEST = {{ "-3.40282347e38f" if design.is_float else "-(1 << (BITS - 1))" }};
+const Pixel LOWEST = {{ "-3.40282347e38f" if design.is_float else "-(1 << BITS)" }};
 
-// Reads one pixel of TN channels. Padding, and banks that this slice leaves empty, give `blank`.
-inline void fetch(const Job &job, const Step &step, const Walker &at,
-                  const Inputs inputs[INPUT_PORTS], Value pixel[TN]) {
+// Reads one pixel of TN channels, less its zero point. Padding and empty banks give `blank`.
+inline void fetch(const Job &job, Value zero, const Step &step, const Walker &at,
+                  const Inputs inputs[INPUT_PORTS], Pixel pixel[TN]) {
 #pragma HLS INLINE
     const Slice slice = job.mode == MIX ? at.input_slice : at.output_slice;
     const bool is_inside =
         at.row.is_inside(job.rows, step.rows) && at.column.is_inside(job.columns, step.columns);
     const int offset = address_of(at.row.input(), job.columns.loaded, at.column.input());
     const int address = is_inside ? slice.inputs + offset : 0;
-    const Value blank = job.mode == MAX ? LOWEST : Value(0);
+    const Pixel blank = job.mode == MAX ? LOWEST : 0;
 fetch_rows:
     for (int n = 0; n < TN; n++) {
 #pragma HLS UNROLL
         const int port = n / PORT_ROWS, bank = n % PORT_ROWS / LANES;
         const bool is_filled = port < job.input.ports && slice.planes_before + bank < job.input.planes;
-        const Value value = inputs[port][address][bank][n % LANES];
+        const Pixel value = inputs[port][address][bank][n % LANES]{{ "" if design.is_float else " - zero" }};
         pixel[n] = is_inside && is_filled ? value : blank;
     }
 }
 
-static void compute(const Job &job, const Step &step, const Inputs inputs[INPUT_PORTS],
-                    const Weights weights[OUTPUT_PORTS], const Biases biases[OUTPUT_PORTS],
+static void compute(const Job &job, const Scaling &scaling, const Step &step,
+                    const Inputs inputs[INPUT_PORTS], const Weights weights[OUTPUT_PORTS],
                     Accumulators accumulators[OUTPUT_PORTS]) {
 #pragma HLS INLINE off
     if (!step.is_valid) return;
 {% if slides %}
     const bool slides = job.walk == SLIDE;
-    static Value lines[LINE_WORDS][SIDE - 1][SLIDING_CHANNELS];
+    static HeldPixel lines[LINE_WORDS][SIDE - 1][SLIDING_CHANNELS];
 #pragma HLS ARRAY_PARTITION variable=lines complete dim=2
 #pragma HLS ARRAY_PARTITION variable=lines complete dim=3
 {{ bind_storage("lines", buffers.lines.storage) }}
@@ -55,9 +55,9 @@ compute_trips:
 #pragma HLS DEPENDENCE variable=lines inter RAW distance=3 true
 {% endif %}
         PROBE(trip());
-        Value pixel[TN];
+        Pixel pixel[TN];
 #pragma HLS ARRAY_PARTITION variable=pixel complete dim=1
-        fetch(job, step, at, inputs, pixel);
+        fetch(job, scaling.source_zero, step, at, inputs, pixel);
 
         const int tap_row = at.row.tap() + at.primed_row;
         const int tap_column = at.column.tap() + at.primed_column;
@@ -86,11 +86,15 @@ compute_trips:
 #pragma HLS UNROLL
             const int port = m / PORT_COLUMNS, column = m % PORT_COLUMNS;
             const bool is_paired = port < PAIRED_PORTS && column < PAIRED_COLUMNS;
-            const Wide bias = job.weights.bias_words ? biases[port][at.output_slice.index][column] : 0;
-            const Total before = is_fresh ? Total(bias) : Total(accumulators[port][at.accumulator][column]);
+            const Total before = is_fresh ? Total(0) : Total(accumulators[port][at.accumulator][column]);
             Total term = add_column(products[m]);
 {% if slides %}
             if (is_paired && slides) term = add_window(products, port * PAIRED_COLUMNS + column);
+{% endif %}
+{% if scales %}
+            // A vector's zero point is 0 or the least value, so taking it away is a shift.
+            if (is_paired && job.is_scaling && scaling.operand_zero)
+                term += Total(pixel[port * PORT_ROWS + column]) * (1 << (BITS - 1));
 {% endif %}
 {% block term %}{% endblock %}
             Total after = before + term;

@@ -23,11 +23,12 @@ const int INPUT_BANKS = PORT_ROWS / LANES;
 const int PAIRED_PORTS = INPUT_PORTS < OUTPUT_PORTS ? INPUT_PORTS : OUTPUT_PORTS;
 const int PAIRED_COLUMNS = PORT_ROWS < PORT_COLUMNS ? PORT_ROWS : PORT_COLUMNS;
 
-// Of the input, weight and bias buffers, which successive steps fill in turn.
+// Of the input and weight buffers, which successive steps fill in turn.
 const int LOADED_COPIES = {{ design.loaded_copies }};
 const int INPUT_DEPTH = {{ buffers.inputs.depth }};
 const int WEIGHT_DEPTH = {{ buffers.weights.depth }};
-const int BIAS_DEPTH = {{ buffers.biases.depth }};
+const int CONSTANT_DEPTH = {{ buffers.constants.depth }};
+const int CONSTANT_WORDS = {{ constant_words | sum }};
 const int ACCUMULATOR_DEPTH = {{ buffers.accumulators.depth }};
 // No layer of this network can overflow an accumulator this wide.
 const int ACCUMULATOR_BITS = {{ buffers.accumulators.bits }};
@@ -49,14 +50,22 @@ typedef float Value;
 typedef float Wide;
 {% else %}
 typedef int{{ design.precision.bits }}_t Value;
-// A product, a bias, or a value on its way through the store.
+// A product, or a value on its way through the store.
 typedef int32_t Wide;
-// Spare bits keep a value from saturating before a slope or a residual brings it back.
-const int WIDE_BITS = BITS + {{ spare_bits }};
+// The requantiser shifts an accumulator into SHIFTED_BITS, which keep GUARD_BITS below the
+// output's least bit, and multiplies it by a fraction of MULTIPLIER_BITS.
+const int SHIFTED_BITS = {{ widths.shifted }};
+const int GUARD_BITS = {{ widths.guard }};
+const int MULTIPLIER_BITS = {{ widths.multiplier }};
+// Of the value to which a residual is added, and of the sum.
+const int ADDEND_BITS = {{ widths.addend }};
+const int SUM_BITS = {{ sum_bits }};
 {% endif %}
+// An input less its zero point.
+typedef Wide Pixel;
 {% block operands %}
 // What the array takes and gives.
-typedef Value Operand;
+typedef Pixel Operand;
 typedef Wide Product;
 {% endblock %}
 

@@ -33,21 +33,28 @@ struct {{ struct.name }} {
 };
 
 {% endfor %}
-// The function of one value that one stage of the store applies.
+enum Rounding { {{ roundings | join(", ") | upper }} };
+
+// One stage of the store: a slope below zero, the zero point, a clamp, and then any table.
 struct Activation {
-    // LEAKY: the slope below zero{{ ". TABLE: points for each unit of input" if design.is_float else ", in units of 2^-16" }}.
-    Wide slope;
+    int32_t rounding;
+    Wide slope;{{ "" if design.is_float else "  // in units of 2^-%d; the first stage has its slope in its multipliers" % slope_bits }}
+    Wide zero;
     Wide low;
     Wide high;
+    Wide table_gain;  // places in the table for each unit of input
 };
 
 // The registers that depend on the trained values. `make weights` writes them.
 struct Scaling {
-    // Right shifts that bring an accumulator, and a residual, to the format in which they are added.
-    int32_t shift;
-    int32_t residual_shift;
-    // Brings the product of an input and its gate to the format that the weights expect.
-    int32_t gate_shift;
+    // Of what the array reads, and of a vector that scales or gates it.
+    int32_t source_zero, operand_zero;
+    // input = (map - map_zero) * (gate - operand_zero) / 2^gate_shift + source_zero
+    int32_t map_zero, gate_shift;
+    // sum = (value * main_multiplier + residual * residual_multiplier + offset) / 2^add_shift
+    int32_t main_multiplier, residual_multiplier, add_shift;
+    uint32_t offset_low;
+    int32_t offset_high;
     Activation first;
     Activation second;
 };

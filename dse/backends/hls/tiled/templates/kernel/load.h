@@ -1,4 +1,4 @@
-// Fills the input, weight and bias buffers. Each burst moves a word a cycle.
+// Fills the input and weight buffers. Each burst moves a word a cycle.
 #ifndef DSE_LOAD_H
 #define DSE_LOAD_H
 
@@ -23,13 +23,13 @@ gate_words:
     }
 }
 
-inline Value gated(Value value, Value gate, int shift) {
+inline Value gated(Value value, Value gate, const Scaling &scaling) {
 #pragma HLS INLINE
-    const Wide product = value * gate;
 {% if design.is_float %}
-    return product;
+    return value * gate;
 {% else %}
-    return Value(clamp(rescale(product, shift), -(1 << (BITS - 1)), (1 << (BITS - 1)) - 1));
+    const Total product = Total(value - Value(scaling.map_zero)) * (gate - Value(scaling.operand_zero));
+    return Value(saturate<BITS>(round_shift(product, scaling.gate_shift) + scaling.source_zero));
 {% endif %}
 }
 
@@ -65,7 +65,7 @@ input_bursts:
 #pragma HLS UNROLL
                 Value value = get_lane(word, lane);
 {% if gates %}
-                if (job.is_gated) value = gated(value, get_lane(gates[plane], lane), scaling.gate_shift);
+                if (job.is_gated) value = gated(value, get_lane(gates[plane], lane), scaling);
 {% endif %}
                 inputs[place.base + pixel][place.bank][lane] = value;
             }
@@ -78,29 +78,16 @@ input_bursts:
     }
 }
 
-{% if not design.is_float %}
-// A bias is wider than a lane, so it arrives in parts, the lowest first.
-inline Wide shift_in(Wide bias, Value part) {
-#pragma HLS INLINE
-    return (uint32_t(bias) >> BITS) | (uint32_t(part) << (32 - BITS));
-}
-
-{% endif %}
-// A block holds biases by output plane, then weights by output plane, input channel and tap.
+// A block holds weights by output plane, input channel and tap.
 template <int PORT>
-void load_weights(const Word *memory, const Job &job, const Step &step, Weights weights,
-                  Biases biases) {
+void load_weights(const Word *memory, const Job &job, const Step &step, Weights weights) {
 #pragma HLS INLINE off
     const Blocks &blocks = job.weights;
     if (PORT >= job.output.ports || job.mode == MAX || step.has_weights) return;
     const int start = blocks.base + least(step.weights + PORT * blocks.words, blocks.last_port);
     const bool mixes = job.mode == MIX;
-    Place bias_place = {0, 0}, output = {0, 0}, input = {0, 0};
-    int part = 0, tap = 0, input_lane = 0, input_plane = 0, input_port = 0;
-{% if not design.is_float %}
-    Wide bias[LANES] = {0};
-#pragma HLS ARRAY_PARTITION variable=bias complete dim=1
-{% endif %}
+    Place output = {0, 0}, input = {0, 0};
+    int tap = 0, input_lane = 0, input_plane = 0, input_port = 0;
     PROBE(burst(probe::WEIGHTS, PORT));
 weight_words:
     for (int i = 0; i < blocks.words; i++) {
@@ -108,20 +95,6 @@ weight_words:
 #pragma HLS LOOP_TRIPCOUNT min=1 max={{ most.weight_words }}
         PROBE(word(probe::WEIGHTS, PORT));
         const Word word = memory[start + i];
-        if (i < blocks.bias_words) {
-        bias_lanes:
-            for (int lane = 0; lane < LANES; lane++) {
-#pragma HLS UNROLL
-{% if design.is_float %}
-                biases[bias_place.base][bias_place.bank * LANES + lane] = get_lane(word, lane);
-{% else %}
-                bias[lane] = shift_in(bias[lane], get_lane(word, lane));
-                biases[bias_place.base][bias_place.bank * LANES + lane] = bias[lane];
-{% endif %}
-            }
-            if (wraps(part, 32 / BITS)) bias_place.advance(job.output.banks, 1);
-            continue;
-        }
         const int address = output.base + input.base + tap;
         const int row = input_port * PORT_ROWS + input.bank * LANES + input_lane;
     weight_lanes:
@@ -151,15 +124,14 @@ weight_words:
 
 // All ports fetch inputs side by side, then weights.
 static void load({{ ports.declare("load") }}, const Job &job, const Scaling &scaling,
-                 const Step &step, Inputs inputs[INPUT_PORTS], Weights weights[OUTPUT_PORTS],
-                 Biases biases[OUTPUT_PORTS]) {
+                 const Step &step, Inputs inputs[INPUT_PORTS], Weights weights[OUTPUT_PORTS]) {
 #pragma HLS INLINE off
     if (!step.is_valid) return;
 {% for port in range(design.input_ports) %}
     load_inputs<{{ port }}>(load{{ port }}, job, scaling, step, inputs[{{ port }}]);
 {% endfor %}
 {% for port in range(design.output_ports) %}
-    load_weights<{{ port }}>(load{{ port }}, job, step, weights[{{ port }}], biases[{{ port }}]);
+    load_weights<{{ port }}>(load{{ port }}, job, step, weights[{{ port }}]);
 {% endfor %}
 }
 {% if table_stages %}

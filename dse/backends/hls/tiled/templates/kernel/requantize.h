@@ -1,4 +1,4 @@
-// Turns one accumulator into one output value: rescale, activate, add the residual, activate again.
+// Turns one accumulator into one output value: requantise, activate, add the residual, activate again.
 #ifndef DSE_REQUANTIZE_H
 #define DSE_REQUANTIZE_H
 
@@ -10,75 +10,132 @@ Number clamp(Number x, Number low, Number high) {
 #pragma HLS INLINE
     return x < low ? low : x > high ? high : x;
 }
-
 {% if design.is_float %}
-inline Wide rescale(Total x, int) {
-#pragma HLS INLINE
-    return x;
-}
-{% if leaky_stages %}
-
-inline Wide leak(Wide x, Wide slope) {
-#pragma HLS INLINE
-    return x < 0 ? x * slope : x;
-}
-{% endif %}
 {% if table_stages %}
 
 // Zero lies at the middle point. Past either end, the last straight line carries on.
 inline Wide look_up(Wide x, const Activation &activation, const Value points[TABLE_POINTS]) {
 #pragma HLS INLINE
-    const float position = x * activation.slope + TABLE_POINTS / 2;
+    const float position = x * activation.table_gain + TABLE_POINTS / 2;
     const int index = int(clamp<float>(position, 0, TABLE_POINTS - 2));
     const float left = points[index];
     return left + (points[index + 1] - left) * (position - index);
 }
 {% endif %}
 {% else %}
-// Shifts right and rounds halves up, or shifts left if `shift` is negative. Saturates.
-inline Wide rescale(Total x, int shift) {
-#pragma HLS INLINE
-    const Total limit = Total(1) << (WIDE_BITS - 1);
-    const Total shifted = shift > 0 ? ((x >> (shift - 1)) + 1) >> 1
-                                    : Total(uint64_t(clamp(x, -limit, limit)) << -shift);
-    return Wide(clamp(shifted, -limit, limit - 1));
-}
-{% if leaky_stages %}
 
-inline Wide leak(Wide x, Wide slope) {
+template <int WIDTH>
+Total saturate(Total x) {
 #pragma HLS INLINE
-    // The cast and the mask change no value. They show synthesis that one DSP is wide enough.
-    return x < 0 ? Wide((Total(Spared(x)) * (slope & 0x1ffff) + (1 << 15)) >> 16) : x;
+    return clamp(x, -(Total(1) << (WIDTH - 1)), (Total(1) << (WIDTH - 1)) - 1);
+}
+
+// The low WIDTH bits, signed or not. They change no value, but show synthesis how wide it is.
+template <int WIDTH>
+Total as_signed(Total x) {
+#pragma HLS INLINE
+    return Total(uint64_t(x) << (64 - WIDTH)) >> (64 - WIDTH);
+}
+
+template <int WIDTH>
+Total as_unsigned(Total x) {
+#pragma HLS INLINE
+    return x & ((Total(1) << WIDTH) - 1);
+}
+
+inline Total round_shift(Total x, int shift, int rounding = HALF_UP) {
+#pragma HLS INLINE
+    Total half = (Total(1) << shift) >> 1;
+{% if widths.is_exact %}
+    if (rounding == FLOOR) half = 0;
+    if (half && rounding == HALF_EVEN) half -= 1 - (x >> shift & 1);
+    if (half && rounding == HALF_AWAY) half -= x < 0;
+{% endif %}
+    return (x + half) >> shift;
+}
+
+// One of a channel's constants. It is wider than a lane, so lies in COUNT parts, the lowest first.
+template <int FIRST, int COUNT>
+Total constant(const Value parts[CONSTANT_WORDS][LANES], int lane) {
+#pragma HLS INLINE
+    uint64_t bits = 0;
+constant_parts:
+    for (int part = 0; part < COUNT; part++) {
+#pragma HLS UNROLL
+        bits |= uint64_t(uint{{ widths.value }}_t(parts[FIRST + part][lane])) << (BITS * part);
+    }
+    return as_signed<BITS * COUNT>(bits);
+}
+
+inline Total rescale(Total accumulator, const Value constants[CONSTANT_WORDS][LANES], int lane,
+                     int rounding) {
+#pragma HLS INLINE
+{% for name in ("bias", "shift", "positive", "negative") %}
+    const Total {{ name }} = constant<{{ constant_words[:loop.index0] | sum }}, {{ constant_words[loop.index0] }}>(constants, lane);
+{% endfor %}
+    const Total biased = accumulator + bias;
+    // What would not survive a shift to the left saturates first, so that 64 bits hold it.
+    const int left = shift < 0 ? int(-shift) : 0, right = shift < 0 ? 0 : int(shift);
+    const Total reach = (Total(1) << (SHIFTED_BITS - 1) >> left) + 1;
+    const Total moved = Total(uint64_t(clamp(biased >> right, -reach, reach)) << left);
+    const Total shifted = as_signed<SHIFTED_BITS>(saturate<SHIFTED_BITS>(moved));
+    const Total product = shifted * as_unsigned<MULTIPLIER_BITS>(shifted < 0 ? negative : positive);
+    return round_shift(product, MULTIPLIER_BITS + GUARD_BITS, rounding);
+}
+{% if adds %}
+
+inline Total add_residual(Wide x, Value residual, const Scaling &scaling) {
+#pragma HLS INLINE
+    const Total offset = Total(uint64_t(scaling.offset_high) << 32 | scaling.offset_low);
+    const Total sum = as_signed<ADDEND_BITS>(x) * as_unsigned<MULTIPLIER_BITS>(scaling.main_multiplier) +
+                      residual * as_unsigned<MULTIPLIER_BITS>(scaling.residual_multiplier) +
+                      as_signed<48>(offset);
+    return saturate<SUM_BITS>(round_shift(sum, scaling.add_shift & 63, scaling.second.rounding));
 }
 {% endif %}
 {% if table_stages %}
 
-// The high bits of a value choose a straight line, and the low bits a place on it.
-inline Wide look_up(Wide x, const Activation &, const Value points[TABLE_POINTS]) {
+inline Wide look_up(Wide x, const Activation &activation, const Value points[TABLE_POINTS]) {
 #pragma HLS INLINE
-    const int half = 1 << (BITS - 1), line = 2 * half / (TABLE_POINTS - 1);
-    const unsigned position = clamp(x, -half, half - 1) + half;
+{% if widths.value == 8 %}
+    return points[x + 128];
+{% else %}
+    // The high bits of a value choose a straight line, and the low bits a place on it.
+    const int line = 1 << {{ line_bits }};
+    const unsigned position = (activation.table_gain == 1 ? x : x * line) + (1 << (BITS - 1));
     const Wide left = points[position / line], rise = points[position / line + 1] - left;
-    return left + ((rise * int(position % line) + line / 2) >> {{ [design.precision.bits - 9, 0] | max }});
+    return left + Wide(round_shift(rise * int(position % line), {{ line_bits }}));
+{% endif %}
 }
 {% endif %}
 {% endif %}
-
-inline Value requantize(Total accumulator, Value residual, const Job &job, const Scaling &scaling{{ ",\n                    const Tables tables, int lane" if table_stages }}) {
-#pragma HLS INLINE
-    Wide x = rescale(accumulator, scaling.shift);
-{% for stage in ("first", "second") %}
-{% if stage == "second" and adds %}
-    if (job.has_residual) x += rescale(residual, scaling.residual_shift);
+{% macro activate(stage) %}
+{% if stage in leaky_stages and design.is_float %}
+    if (job.{{ stage }}_unit == LEAKY && x < 0) x *= scaling.{{ stage }}.slope;
+{% elif stage in leaky_stages and stage == "second" %}
+    if (job.second_unit == LEAKY && x < 0)
+        x = Wide(round_shift(as_signed<SUM_BITS>(x) * as_unsigned<{{ slope_bits + 1 }}>(scaling.second.slope), {{ slope_bits }}));
 {% endif %}
-{% if stage in leaky_stages %}
-    if (job.{{ stage }}_unit == LEAKY) x = leak(x, scaling.{{ stage }}.slope);
-{% endif %}
+    x = clamp(x{{ "" if design.is_float else " + scaling.%s.zero" % stage }}, scaling.{{ stage }}.low, scaling.{{ stage }}.high);
 {% if stage in table_stages %}
     if (job.{{ stage }}_unit == TABLE) x = look_up(x, scaling.{{ stage }}, tables[{{ table_stages.index(stage) }}][lane]);
 {% endif %}
-    x = clamp(x, scaling.{{ stage }}.low, scaling.{{ stage }}.high);
-{% endfor %}
+{% endmacro %}
+
+inline Value requantize(Total accumulator, Value residual, const Job &job, const Scaling &scaling,
+                        const Value constants[CONSTANT_WORDS][LANES], {{ "const Tables tables, " if table_stages }}int lane) {
+#pragma HLS INLINE
+{% if design.is_float %}
+    Wide x = accumulator + constants[0][lane];
+{% else %}
+    Wide x = Wide(rescale(accumulator, constants, lane, scaling.first.rounding));
+{% endif %}
+{{ activate("first") -}}
+{% if adds %}
+    if (!job.has_residual) return Value(x);
+    x = {{ "x + residual" if design.is_float else "Wide(add_residual(x, residual, scaling))" }};
+{{ activate("second") -}}
+{% endif %}
     return Value(x);
 }
 

@@ -30,7 +30,7 @@ struct Step {
     bool is_valid, starts_tile, ends_tile;
     bool has_inputs, has_weights;  // from an earlier step
     Span rows, columns;
-    Corner input, output{{ ", pooled" if pools }}{{ ", gates" if gates }};
+    Corner input, output, constants{{ ", pooled" if pools }}{{ ", gates" if gates }};
     int weights;  // where the piece's blocks start
 };
 
@@ -103,6 +103,7 @@ static void locate(const Job &job, Position &at, Step &step) {
 {% if pools %}
     step.pooled = corner_of(job.pooled, at.group, at.output_piece, top >> 1, left >> 1);
 {% endif %}
+    step.constants = corner_of(job.constants, at.group, at.output_piece, 0, 0);
     const int tile_row = at.group * job.output_pieces + at.output_piece;
     step.weights = (tile_row * job.input_pieces + at.input_piece) * job.weights.piece_words;
     step.has_inputs = job.keeps_inputs && at.filled == LOADED_COPIES;

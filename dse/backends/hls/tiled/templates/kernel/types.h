@@ -15,7 +15,7 @@ typedef ap_uint<LANES * BITS> Word;
 typedef float Accumulator;
 {% else %}
 typedef ap_int<ACCUMULATOR_BITS> Accumulator;
-typedef ap_int<WIDE_BITS + 1> Spared;  // holds a value plus its residual
+typedef ap_int<BITS + 1> HeldPixel;
 {% endif %}
 
 union Lane {
@@ -44,7 +44,7 @@ typedef {{ "float" if design.is_float else "int64_t" }} Total;
 // Each port's share of the buffers. A layer with more planes than banks stacks them in slices.
 typedef Value Inputs[INPUT_DEPTH][INPUT_BANKS][LANES];
 typedef Value Weights[WEIGHT_DEPTH][PORT_COLUMNS][TN];
-typedef Wide Biases[BIAS_DEPTH][PORT_COLUMNS];
+typedef Value Constants[CONSTANT_DEPTH][CONSTANT_WORDS][LANES];
 typedef Accumulator Accumulators[ACCUMULATOR_DEPTH][PORT_COLUMNS];
 {% if table_stages %}
 typedef Value Tables[TABLES][LANES][TABLE_POINTS];

@@ -1,0 +1,279 @@
+"""Judge a design's answers against the float model's, on all the samples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dse.compiler.golden import GoldenModel
+from dse.compiler.statistics import FloatModel
+from dse.files.errors import InfeasibleError
+from dse.graph import Graph, Layer, Op, Precision
+from dse.graph.executor import run_layer
+from dse.graph.executor.functions import Array
+from dse.graph.layer import QUANTIZERS, WEIGHTED
+
+# A part has lost its meaning if its error is this share of what it has to say.
+MOST_ERROR = 0.3
+# Where enough answers can be counted, they decide, unless the error is more than this.
+MOST_ERROR_WITH_ANSWERS = 0.6
+LEAST_ANSWERS, LEAST_KEPT = 5, 2 / 3
+# Scores below this, in both models, say nothing that anyone acts on.
+_FAINT_SCORE = 0.05
+_SCORES = ("sigmoid", "hard_sigmoid", "softmax")
+# A layer's channels are taken to mean different things if their sizes are this far apart.
+_UNLIKE = 16
+# These choose among values, so that one small error moves many, and only answers can be compared.
+_CHOICES = ("nms", "select", "top", "argtop", "argmax", "argmin", "threshold", "greater", "less")
+_MOVERS = (Op.CONCAT, Op.SLICE, Op.REARRANGE)
+
+
+@dataclass(frozen=True)
+class PartError:
+    """How far one output, or one part of it that has its own meaning, is from the float model's."""
+
+    output: str
+    # Empty if the output has only one.
+    part: str
+    # The RMS error, over the RMS of the float model's values about their mean.
+    relative_error: float
+    max_error: float
+    # False for choices, such as sorted boxes or class numbers, whose distance means nothing.
+    is_measure: bool = True
+
+    @property
+    def label(self) -> str:
+        return f"output {self.output!a}" + f", part {self.part!a}," * bool(self.part)
+
+
+class Answers(NamedTuple):
+    """How many of the float model's top-1 classes or detections the design gives too."""
+
+    kind: str
+    kept: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """What a design's numbers have done to the model's function."""
+
+    precision: Precision
+    # None were given if this is 0.
+    samples: int
+    random_layers: list[str]
+    needs_samples: bool
+    parts: list[PartError]
+    answers: Answers | None
+    # The relative error of each step's result, and how much of that is new, on the worst sample.
+    layer_errors: dict[str, tuple[float, float]]
+
+    @property
+    def loss(self) -> str:
+        """What the design has lost, or nothing. Noise and random weights have nothing to lose."""
+        if self.random_layers or not self.samples:
+            return ""
+        answers = self.answers if self.answers and self.answers.total >= LEAST_ANSWERS else None
+        if answers and answers.kept < LEAST_KEPT * answers.total:
+            return f"it keeps {answers.kept} of {answers.total} {answers.kind}"
+        limit = MOST_ERROR_WITH_ANSWERS if answers else MOST_ERROR
+        lost = [part for part in self.parts if part.is_measure and part.relative_error > limit]
+        worst = max(lost, key=lambda part: part.relative_error, default=None)
+        return f"{worst.label} is {worst.relative_error:.0%} off" if worst else ""
+
+    def check(self) -> None:
+        """Raise `InfeasibleError` if the design has lost the model's function."""
+        if not self.loss:
+            return
+        layer = max(self.layer_errors, key=lambda name: self.layer_errors[name][1])
+        error, added = self.layer_errors[layer]
+        wider = "int16" if self.precision is Precision.INT8 else "fp32"
+        raise InfeasibleError(
+            f"In {self.precision} the design does not compute the model: {self.loss}. The most "
+            f"error arises in layer {layer!a}, from {error - added:.1%} to {error:.1%}. Try "
+            + f"--set precision={wider}, or " * (self.precision is not Precision.FP32)
+            + "--outputs to end the model before that layer."
+        )
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"Weights: RANDOM (seeded) in {len(self.random_layers)} layers that have none."
+            if self.random_layers
+            else "Weights: the model's own."
+        ]
+        if self.needs_samples:
+            return [
+                *lines,
+                "Ranges: NONE, so this tests the logic only, and a board gets no weights. "
+                "Give real frames with --samples.",
+            ]
+        frames = f"{self.samples} sample{'s' * (self.samples > 1)}" if self.samples else "noise"
+        lines.append(f"Error of {self.precision} against the float model, on {frames}:")
+        lines += [
+            f"  {part.label.removesuffix(',')}: {100 * part.relative_error:.3g}% RMS, "
+            f"{part.max_error:.2g} at most"
+            for part in self.parts
+        ]
+        if self.answers:
+            lines.append(
+                f"  {self.answers.kept} of {self.answers.total} {self.answers.kind} are kept"
+            )
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "answers": self.answers and self.answers._asdict(),
+            "layer_errors": {name: error for name, (error, _) in self.layer_errors.items()},
+            "keeps_function": not self.loss,
+        }
+
+
+def judge(
+    golden: GoldenModel, progress: Callable[[float], None] = lambda fraction: None
+) -> Fidelity:
+    floats, graph = golden.floats, golden.graph
+    parts = [part for name in graph.outputs for part in _parts(floats, name)]
+    found, frame_errors = [], []
+    for done, (frame, wanted) in enumerate(zip(floats.samples, floats.outputs, strict=True), 1):
+        found.append(golden(frame))
+        frame_errors.append(
+            sum(part.add(wanted[part.layer], found[-1][part.layer]) for part in parts)
+        )
+        progress(done / len(floats.samples))
+    names = {terminal.layer: terminal.name for terminal in reversed(graph.output_terminals)}
+    return Fidelity(
+        golden.precision,
+        len(floats.samples) * floats.has_real_samples,
+        floats.invented,
+        golden.needs_samples,
+        [part.error(names.get(part.layer, part.layer)) for part in parts],
+        _answers(graph, floats.outputs, found),
+        _layer_errors(golden, int(np.argmax(frame_errors))),
+    )
+
+
+class _PartSums:
+    """Gathers one part's errors, frame by frame."""
+
+    def __init__(
+        self, layer: str, part: str, places: Array, origin: Layer, is_measure: bool
+    ) -> None:
+        self.layer, self.part, self.places, self.is_measure = layer, part, places, is_measure
+        self.are_scores = origin.function in _SCORES or part.endswith(" scores")
+        # The count, the sum of the values and of their squares, and of the squared errors.
+        self.sums, self.max_error = np.zeros(4), 0.0
+
+    def add(self, wanted: Array, found: Array) -> float:
+        """Return this frame's squared relative error."""
+        wanted, found = (values[self.places].astype(float) for values in (wanted, found))
+        counts = np.isfinite(wanted)
+        error = np.nan_to_num(
+            np.abs(found - wanted, where=counts, out=np.zeros_like(wanted)), nan=1e30
+        )
+        self.max_error = max(self.max_error, float(error.max()))
+        if self.are_scores:
+            counts &= np.maximum(wanted, found) > _FAINT_SCORE
+        wanted, error = wanted[counts], error[counts].clip(max=1e30)
+        sums = np.array(
+            [len(wanted), wanted.sum() * (not self.are_scores), wanted @ wanted, error @ error]
+        )
+        self.sums += sums
+        return float(sums[3] / (sums[2] or 1))
+
+    def error(self, output: str) -> PartError:
+        count, total, square, error_square = self.sums
+        # Values that hardly vary, such as a single one, are judged by a tenth of their size.
+        spread = max(square - total**2 / (count or 1), square / 100)
+        relative = np.sqrt(error_square / spread) if spread else float(error_square > 0)
+        return PartError(output, self.part, float(relative), self.max_error, self.is_measure)
+
+
+def _parts(floats: FloatModel, output: str) -> Iterator[_PartSums]:
+    """Split an output by the layer that made each value, and by what that layer's channels mean."""
+    graph = floats.graph
+    meanings: list[tuple[str, Layer]] = [("padding", graph[output])]
+
+    @cache
+    def numbered(name: str) -> Array:
+        layer = graph[name]
+        if layer.op in QUANTIZERS:
+            return numbered(layer.inputs[0])
+        if layer.op in _MOVERS:
+            fill = layer if layer.op is not Op.REARRANGE else replace(layer, coefficients=())
+            return run_layer(fill, [*map(numbered, layer.inputs)], floats.parameters[name])
+        labels, numbers = np.unique(_channel_meanings(floats, layer), return_inverse=True)
+        first = len(meanings)
+        meanings.extend((f"{name} {label}".strip(), layer) for label in labels)
+        return np.broadcast_to(np.float32(first + numbers).reshape(-1, 1, 1), layer.output_shape)
+
+    places = numbered(output)
+    present = np.unique(places).astype(int)
+    choosing = _after_choices(graph)
+    for number in present:
+        part, origin = meanings[number]
+        is_measure = origin.name not in choosing
+        yield _PartSums(output, part * (len(present) > 1), places == number, origin, is_measure)
+
+
+def _channel_meanings(floats: FloatModel, layer: Layer) -> Array:
+    channels = np.arange(layer.output_shape.channels)
+    if layer.op is Op.DETECT and layer.function in ("yolo", "region"):
+        field = channels % (len(channels) // int(layer.coefficients[0]))
+        return np.select([field < 2, field < 4], ["centres", "sizes"], "scores")
+    if layer.op is Op.DETECT and layer.function == "ssd":
+        return np.where(channels < layer.input_shape.channels, "boxes", "scores")
+    seen = floats.statistics[layer.name]
+    if layer.op not in (*WEIGHTED, Op.BATCH_NORM, Op.ADD) or seen.count < 16:
+        return np.full(len(channels), "")
+    sizes = np.sort(seen.peak[seen.peak > 0])
+    gaps = sizes[1:][sizes[1:] > _UNLIKE * sizes[:-1]]
+    groups = np.searchsorted(gaps, seen.peak, "right")
+    firsts = np.array([np.argmax(groups == group) for group in range(len(gaps) + 1)])
+    return (
+        np.char.mod("channels like %d", firsts[groups]) if gaps.size else np.full(len(channels), "")
+    )
+
+
+def _after_choices(graph: Graph) -> set[str]:
+    found: set[str] = set()
+    for layer in graph.layers:
+        follows = layer.op not in WEIGHTED and not found.isdisjoint(layer.inputs)
+        if layer.function in _CHOICES or follows:
+            found.add(layer.name)
+    return found
+
+
+def _answers(
+    graph: Graph, wanted: list[dict[str, Array]], found: list[dict[str, Array]]
+) -> Answers | None:
+    return None
+
+
+def _layer_errors(golden: GoldenModel, sample: int) -> dict[str, tuple[float, float]]:
+    frame = golden.floats.samples[sample]
+    stored = golden.run(frame)
+    steps = {name: step for step in golden.lowered.steps for name in step.targets}
+    errors: dict[str, float] = {}
+    by_layer = {}
+    for name, wanted in golden.floats.trace(frame):
+        layer = golden.graph[name]
+        before = max((errors[source] for source in layer.inputs), default=0.0)
+        errors[name] = before
+        if name in steps or layer.op is Op.INPUT:
+            errors[name] = _relative_error(golden.real(name, stored), wanted)
+            head = steps[name].layer.name if name in steps else name
+            by_layer[head] = errors[name], errors[name] - before
+    return by_layer
+
+
+def _relative_error(found: Array, wanted: Array) -> float:
+    """Each channel counts alike, so that a large one cannot hide what happened to the others."""
+    found, wanted = (
+        np.nan_to_num(x, posinf=0, neginf=0).reshape(len(x), -1).astype(float)
+        for x in (found, wanted)
+    )
+    errors, sizes = (np.einsum("cp,cp->c", x, x) for x in (found - wanted, wanted))
+    sizes = sizes + np.median(sizes[sizes > 0]) if sizes.any() else sizes + 1
+    return float(np.sqrt(np.mean(2 * errors / sizes)))

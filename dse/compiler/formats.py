@@ -1,0 +1,248 @@
+"""Choose the scale of each channel and the zero point of each tensor.
+
+A file's own levels come first. Other ranges come from the samples. A layer that only moves values
+keeps their scales, so the parts of a concatenation share a zero point and nothing else.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from dse.compiler.arithmetic import Format
+from dse.compiler.operations import Lowered, Operation
+from dse.compiler.statistics import FloatModel
+from dse.engines.tiled.activations import StoreStage
+from dse.graph import Layer, Op, Shape
+from dse.graph.executor import run_layer
+from dse.graph.executor.functions import Array
+from dse.graph.layer import WEIGHTED
+from dse.graph.levels import Levels, keeps_values, known_levels
+
+Range: TypeAlias = tuple[float, float]
+
+# Room above the samples' range, by bits. int8 has none to spare, except where a clipped value
+# would go straight to the user.
+_HEADROOM = {8: 1.0, 16: 4.0, 32: 2.0}
+_OUTPUT_HEADROOM = {8: 1.5, 16: 4.0}
+# A channel is taken to be able to reach this many times its RMS before the activation.
+_REACH_SIGMAS = 3
+# A channel needs this many values before its own range is believed, and then gets this margin.
+_LEAST_COUNT, _CHANNEL_MARGIN = 16, 3
+# Scores and gates keep the whole range of their function, whatever the samples reach.
+_SQUASHES = ("sigmoid", "hard_sigmoid")
+_SQUASH_REACH = 40
+_SMALLEST_SCALE = 1e-20
+# For a tensor that was zero on every sample.
+_IDLE_SCALE = 2**-8
+_FAR = 1e30
+
+
+@dataclass(eq=False)
+class _Part:
+    """Channels that one step writes, and whose values no earlier step made."""
+
+    span: Range
+    # The share of the span that each channel is given.
+    shares: Array
+    pixels: int
+    zero: int = 0
+
+
+# Each channel of a tensor, as a part and a place in it.
+_Channels: TypeAlias = list[tuple[_Part, int]]
+
+
+def choose_formats(lowered: Lowered, model: FloatModel, bits: int) -> dict[str, Format]:
+    """Return the format of each tensor that the accelerator shares with the host."""
+    graph, shared = lowered.graph, lowered.shared_tensors
+    formats = {
+        name: found
+        for name, levels in known_levels(graph).items()
+        if (found := levels_format(levels, graph[name].output_shape.channels, bits))
+    }
+    channels = _trace_channels(lowered, model, bits, formats.keys())
+    parts = {name: {part for part, _ in channels[name]} for name in shared - formats.keys()}
+    operands = [each for each in lowered.operations if each.operand in parts]
+    # A residual has one multiplier for all of its channels.
+    for group in _joined(parts[str(each.operand)] for each in operands if each.job.has_residual):
+        span = min(part.span[0] for part in group), max(part.span[1] for part in group)
+        for part in group:
+            part.span, part.shares = span, np.ones_like(part.shares)
+    vectors = {part for each in operands if each.job.scales for part in parts[str(each.operand)]}
+    scales = {}
+    for group in _joined(parts.values()):
+        zero = _shared_zero(group, bits, is_vector=not vectors.isdisjoint(group))
+        for part in group:
+            part.zero, scales[part] = zero, part.shares * _scale(part.span, zero, bits)
+    for name in parts:
+        scale = np.array([scales[part][place] for part, place in channels[name]], np.float32)
+        formats[name] = Format(scale.astype(float), channels[name][0][0].zero, *integer_range(bits))
+    return {layer.name: formats[layer.name] for layer in graph.layers if layer.name in shared}
+
+
+def levels_format(levels: Levels, channels: int, bits: int) -> Format | None:
+    """Return the format that holds a file's levels, if they are few enough."""
+    least, most = integer_range(bits)
+    zero = 0 if least <= levels.lowest and levels.highest <= most else least - levels.lowest
+    if levels.highest + zero > most:
+        return None
+    scale = np.broadcast_to(np.array(levels.steps, np.float32), channels).astype(float)
+    return Format(scale, zero, levels.lowest + zero, levels.highest + zero)
+
+
+def range_format(span: Range, channels: int, bits: int) -> Format:
+    """Return the format with one scale that covers a range."""
+    zero = _best_zero(span, bits)
+    return Format(np.full(channels, _scale(span, zero, bits)), zero, *integer_range(bits))
+
+
+def integer_range(bits: int) -> tuple[int, int]:
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+def sampled_range(model: FloatModel, name: str, bits: int) -> Range:
+    seen = model.statistics[name]
+    return min(seen.low.min(), 0) * _HEADROOM[bits], max(seen.high.max(), 0) * _HEADROOM[bits]
+
+
+def table_range(model: FloatModel, tabled: tuple[Layer, ...], bits: int) -> Range:
+    """Return the inputs that a table covers: those seen, less any over which it is flat."""
+    squashes = tabled[0].function in _SQUASHES
+    span = sampled_range(model, tabled[0].inputs[0], bits)
+    low, high = (-_SQUASH_REACH, _SQUASH_REACH) if squashes else span
+    grid = np.linspace(low, high, 4097)
+    values = apply_functions(tabled, grid)
+    (from_left,), (from_right,) = (
+        np.nonzero(np.abs(values - end) > np.ptp(values) / 2 ** (bits + 2))
+        for end in values[[0, -1]]
+    )
+    if not (from_left.size and from_right.size):
+        return span
+    return min(grid[from_left[0] - 1], 0), max(grid[from_right[-1] + 1], 0)
+
+
+def apply_functions(layers: Iterable[Layer], x: Array) -> Array:
+    """Apply functions of one value to a vector. Outside its domain a function gives 0."""
+    for layer in layers:
+        with np.errstate(all="ignore"):
+            x = run_layer(replace(layer, output_shape=Shape(x.size)), [x], {}).ravel()
+    return np.asarray(np.nan_to_num(x).clip(-_FAR, _FAR))
+
+
+def clamp_range(stage: StoreStage) -> Range:
+    """Return the least and greatest results of the functions before a stage's table."""
+    # A quantiser with a step for each channel has its bounds in the format.
+    plain = (layer for layer in stage.direct if layer.op is Op.ACTIVATION or layer.coefficients)
+    low, high = apply_functions(plain, np.array([-_FAR, _FAR]))
+    return low, high
+
+
+def _trace_channels(
+    lowered: Lowered, model: FloatModel, bits: int, given: Collection[str]
+) -> dict[str, _Channels]:
+    """Follow each channel back, through the layers that only move it, to the step that made it."""
+    writers = {name: step for step in lowered.steps for name in step.targets}
+    feeding = lowered.graph.upstream_of(*WEIGHTED)
+    channels: dict[str, _Channels] = {}
+    for layer in lowered.graph.layers:
+        name = layer.name
+        if name in given or (layer.fused_into and name not in writers):
+            continue
+        if layer.inputs and all(source in channels for source in layer.inputs):
+            moved = _moved(layer, [each for source in layer.inputs for each in channels[source]])
+            if moved:
+                channels[name] = moved
+                continue
+        if name in writers and writers[name].operations:
+            operations = writers[name].operations
+            parts = [_written_part(each, model, bits, name in feeding) for each in operations]
+        else:
+            parts = [_host_part(layer, model, bits)]
+        channels[name] = [(part, place) for part in parts for place in range(len(part.shares))]
+    return channels
+
+
+def _moved(layer: Layer, given: _Channels) -> _Channels:
+    if keeps_values(layer) or layer.op in (Op.CONCAT, Op.SLICE):
+        return given[layer.first_channel :][: layer.output_shape.channels]
+    if layer.function == "shuffle" and not layer.parameters:
+        return [given[at] for at in np.arange(len(given)).reshape(layer.groups, -1).T.flat]
+    return []
+
+
+def _host_part(layer: Layer, model: FloatModel, bits: int) -> _Part:
+    """The channels of an input may be unlike measurements, so each gets a range near its own."""
+    seen, span = model.statistics[layer.name], sampled_range(model, layer.name, bits)
+    shares = np.ones(len(seen.low))
+    if layer.op is Op.INPUT and seen.count >= _LEAST_COUNT:
+        used = _used_shares(seen.low, seen.high, span)
+        shares = np.where(used > 0, np.minimum(1, _HEADROOM[bits] * _CHANNEL_MARGIN * used), 1)
+    return _Part(span, shares, layer.output_shape.pixels)
+
+
+def _written_part(operation: Operation, model: FloatModel, bits: int, is_hidden: bool) -> _Part:
+    name, stage = operation.targets[0], operation.stages[operation.job.has_residual]
+    seen, pixels = model.statistics[name], model.graph[name].output_shape.pixels
+    low, high = seen.low[operation.channels], seen.high[operation.channels]
+    if stage.tabled:
+        inputs = np.linspace(*table_range(model, stage.tabled, bits), 1025)
+        values = apply_functions(stage.tabled, inputs)
+        return _Part((min(values.min(), 0), max(values.max(), 0)), np.ones(len(low)), pixels)
+    least, most = clamp_range(stage)
+    headroom = (_HEADROOM if is_hidden else _OUTPUT_HEADROOM)[bits]
+    span = min(max(headroom * low.min(), least), 0), max(min(headroom * high.max(), most), 0)
+    before = model.statistics[stage.direct[0].inputs[0] if stage.direct else name]
+    is_free = not (operation.job.has_residual or known_levels(model.graph)) and least <= 0 <= most
+    if not is_free or before.count < _LEAST_COUNT:
+        return _Part(span, np.ones(len(low)), pixels)
+    # A ReLU that was silent on every sample may not stay so; its input shows how large it could be.
+    reach = _REACH_SIGMAS * np.sqrt(before.mean_square[operation.channels])
+    used = _used_shares(low, np.maximum(high, reach), span) * headroom
+    # The next layer's weights take up the other root, which shares the error between the two.
+    shares = np.minimum(_CHANNEL_MARGIN * used, np.sqrt(used) if is_hidden else 1)
+    return _Part(span, np.where(used > 0, shares.clip(max=1), 1), pixels)
+
+
+def _used_shares(low: Array, high: Array, span: Range) -> Array:
+    return np.asarray(np.maximum(low / (span[0] or -np.inf), high / (span[1] or np.inf)))
+
+
+def _joined(sets: Iterable[set[_Part]]) -> list[set[_Part]]:
+    """Merge the sets that have a part in common."""
+    groups: dict[_Part, set[_Part]] = {}
+    for members in sets:
+        largest = max((groups.get(part, set()) for part in members), key=len)
+        for part in members - largest:
+            others = groups.get(part, {part})
+            largest |= others
+            groups |= dict.fromkeys(others, largest)
+    return list({id(group): group for group in groups.values()}.values())
+
+
+def _shared_zero(parts: set[_Part], bits: int, is_vector: bool) -> int:
+    """Of the zero points that suit some part best, take the one that costs all of them least."""
+
+    def lost_bits(zero: int) -> float:
+        return math.fsum(
+            part.pixels * len(part.shares) * math.log2(_scale(part.span, zero, bits))
+            for part in parts
+        )
+
+    own = {_best_zero(part.span, bits) for part in parts}
+    return min(sorted({0, integer_range(bits)[0]} if is_vector else own | {0}), key=lost_bits)
+
+
+def _best_zero(span: Range, bits: int) -> int:
+    (low, high), (least, most) = span, integer_range(bits)
+    zero = round(least - low / ((high - low) or 1) * (most - least))
+    return int(np.clip(zero, least + (low < 0), most - (high > 0)))
+
+
+def _scale(span: Range, zero: int, bits: int) -> float:
+    """Return the least scale that covers the span; none does if a side has no integers left."""
+    sides = zip(span, (end - zero for end in integer_range(bits)), strict=True)
+    needed = (end / steps if steps else math.inf for end, steps in sides if end)
+    return float(max(_SMALLEST_SCALE, max(needed, default=_IDLE_SCALE)))

@@ -1,0 +1,293 @@
+"""Turn each operation's trained values into the accelerator's numbers."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from dse.compiler.arithmetic import (
+    LINE_BITS,
+    SLOPE_BITS,
+    Activation,
+    Format,
+    Gating,
+    OperationNumbers,
+    Residual,
+)
+from dse.compiler.formats import (
+    apply_functions,
+    choose_formats,
+    clamp_range,
+    integer_range,
+    levels_format,
+    range_format,
+    sampled_range,
+    table_range,
+)
+from dse.compiler.operations import Lowered, Operation
+from dse.compiler.statistics import FloatModel
+from dse.engines.tiled.activations import ActivationUnit, StoreStage, Widths
+from dse.engines.tiled.hardware import TiledHardware
+from dse.engines.tiled.job import Mode
+from dse.graph import Op, Parameters
+from dse.graph.executor.functions import Array
+from dse.graph.levels import known_levels
+
+# Weights are taken this many at a time, so that a large layer is never held as float64.
+_CHUNK_WEIGHTS = 2**21
+_LARGEST_SHIFT = 62
+
+
+class Quantizer:
+    """Gives the numbers of int8 or int16 hardware."""
+
+    def __init__(self, lowered: Lowered, model: FloatModel, design: TiledHardware) -> None:
+        self.model, self.design = model, design
+        self.widths, self.bits = design.widths, design.precision.bits
+        self.graph, self.levels = lowered.graph, known_levels(lowered.graph)
+        self.formats = choose_formats(lowered, model, self.bits)
+        # The tensors, inner ones too, whose range the file does not give.
+        self.calibrated = [name for name in self.formats if not self._file_format(name, self.bits)]
+        self.numbers = {operation: self._numbers(operation) for operation in lowered.operations}
+
+    def _numbers(self, operation: Operation) -> OperationNumbers:
+        first, second = operation.stages
+        target = self.formats[operation.targets[0]].of_channels(operation.channels)
+        residual, after = Residual(), Activation(*integer_range(self.bits))
+        if operation.job.has_residual:
+            total, after = self._stage(second, target)
+            target, residual = self._addition(operation, total)
+        requantized, before = self._stage(first, target)
+        source, gating = self._source(operation)
+        weights, biases, units = self._weights(operation, source)
+        fractions, exponents = np.frexp(units / requantized.scale)
+        shifts = (-exponents - self.widths.guard).clip(-self.widths.shifted, _LARGEST_SHIFT)
+        # The shift drops bits downwards, which half of what it drops makes up for.
+        biases += np.where(shifts < self.widths.bias - 1, (1 << shifts.clip(0).astype(int)) >> 1, 0)
+        top = 2**self.widths.multiplier
+        positive, negative = (
+            np.rint(fractions * slope * top).clip(max=top - 1).astype(np.int64)
+            for slope in (1, first.slope)
+        )
+        vector = operation.gate.vector if operation.gate else operation.operand
+        return OperationNumbers(
+            weights,
+            biases,
+            shifts.astype(np.int64),
+            positive,
+            negative,
+            (before, after),
+            source.zero,
+            self.formats[vector].zero if vector else 0,
+            residual,
+            gating,
+        )
+
+    def _stage(self, stage: StoreStage, target: Format) -> tuple[Format, Activation]:
+        """Return the format to which a stage rounds, which is its table's input if it has one."""
+        rounded, gain, points = target, 1, np.zeros(0)
+        if stage.tabled:
+            rounded, gain = self._table_format(stage, len(target.scale))
+            line = 1 if self.bits == 8 else 2**LINE_BITS
+            inputs = (np.arange(self.widths.table_points) * line - 2 ** (self.bits - 1)) / gain
+            points = target.encode(apply_functions(stage.tabled, rounded.decode(inputs)))
+        ends = np.rint(np.array(clamp_range(stage)) / rounded.scale.max()) + rounded.zero
+        low, high = ends.clip(rounded.low, rounded.high).astype(int).tolist()
+        roundings = (layer.function for layer in stage.direct if layer.op is Op.QUANTIZE)
+        rounding = next(roundings, "half_even") if self.widths.is_exact else "half_up"
+        is_leaky = stage.unit is ActivationUnit.LEAKY
+        slope = round(math.ldexp(stage.slope, SLOPE_BITS)) if is_leaky else None
+        return rounded, Activation(low, high, rounded.zero, rounding, slope, points, gain)
+
+    def _table_format(self, stage: StoreStage, channels: int) -> tuple[Format, int]:
+        name = stage.tabled[0].inputs[0]
+        if self.bits > 8 and (few := self._file_format(name, self.bits - LINE_BITS)):
+            return few, 2**LINE_BITS
+        if given := self._file_format(name, self.bits):
+            return given, 1
+        self.calibrated.append(name)
+        span = table_range(self.model, stage.tabled, self.bits)
+        return range_format(span, channels, self.bits), 1
+
+    def _addition(self, operation: Operation, total: Format) -> tuple[Format, Residual]:
+        """Return the format of the value to which the residual is added, and how it is added."""
+        add = next(layer for layer in operation.layers if layer.op is Op.ADD)
+        name = next((each for each in add.inputs if each != operation.operand), add.inputs[0])
+        residual = self.formats[str(operation.operand)]
+        given = self._file_format(name, self.bits)
+        addend = given or self._addend_format(operation, name, total, residual)
+        ratios = np.array([addend.scale[0], residual.scale[0]]) / total.scale[0]
+        top = 2**self.widths.multiplier
+        shift = int(np.clip(self.widths.multiplier - math.frexp(ratios.max())[1], 0, 46))
+        main, other = np.rint(ratios * 2**shift).clip(max=top - 1).astype(int).tolist()
+        if not given:  # Its scale is free, so can be one that a multiplier gives exactly.
+            main = min(math.ceil(ratios[0] * 2**shift), top - 1)
+            scale = np.full_like(addend.scale, total.scale[0] * main / 2**shift)
+            addend = Format(scale, addend.zero, addend.low, addend.high)
+        return addend, Residual(main, other, -addend.zero * main - residual.zero * other, shift)
+
+    def _addend_format(
+        self, operation: Operation, name: str, total: Format, residual: Format
+    ) -> Format:
+        """A table's points are no wider than a value. Otherwise there are bits to spare."""
+        first, second = operation.stages
+        channels = len(total.scale)
+        if first.tabled or second.tabled:
+            self.calibrated.append(name)
+            return range_format(sampled_range(self.model, name, self.bits), channels, self.bits)
+        # Any larger addend would saturate the sum anyway.
+        ends = [each.decode(np.array([each.low, each.high])) for each in (total, residual)]
+        ends[0][0] /= second.slope or 1
+        span = min(ends[0][0] - ends[1][1], 0), max(ends[0][1] - ends[1][0], 0)
+        return range_format(span, channels, self.widths.addend)
+
+    def _source(self, operation: Operation) -> tuple[Format, Gating]:
+        """Return the format of what the array reads."""
+        source = self.formats[operation.source]
+        if not (gate := operation.gate):
+            return source, Gating()
+        self.calibrated.append(gate.product)
+        units = source.scale * self.formats[gate.vector].scale
+        seen, (least, most) = self.model.statistics[gate.product], integer_range(self.bits)
+        room = 1 if self.bits == 8 else 4
+        low, high = (
+            room * min((seen.low / units).min(), 0),
+            room * max((seen.high / units).max(), 0),
+        )
+        shift = math.ceil(math.log2(max(1, (high - low) / (most - least))))
+        zero = round(least - low / ((high - low) or 1) * (most - least))
+        return Format(units * 2**shift, zero, least, most), Gating(source.zero, shift)
+
+    def _weights(self, operation: Operation, source: Format) -> tuple[Array, Array, Array]:
+        """Return the weights, the biases, and the real value of one in each accumulator."""
+        head, job = operation.head, operation.job
+        gains, biases = folded_norms(operation, self.model)
+        scale = source.scale[head.first_channel :][: len(gains) if not head.weights else None]
+        if job.scales or job.mode is Mode.MAX:
+            units = scale * self.formats[str(operation.operand)].scale if job.scales else scale
+            return np.zeros(0), np.zeros(len(gains), np.int64), units
+        parameters = self.model.parameters[head.name]
+        if not head.weights:
+            step = 1 / head.window.taps if head.op is Op.AVG_POOL else 1
+            parameters = {"weights": np.full((len(gains), 1), step), "weight_step": np.array(step)}
+        weights = np.empty(parameters["weights"].shape, f"i{self.bits // 8}")
+        units = np.empty(len(gains))
+        means = self._input_means(operation)
+        for rows, real, inputs in _chunks(parameters["weights"], len(scale)):
+            gain = gains[rows]
+            # A bias must fit its word, with room for what is added to it below.
+            least = np.maximum(np.abs(biases[rows]) / 2 ** (self.widths.bias - 3), 1e-30)
+            found = self._file_weights(
+                operation, parameters, rows, real, scale[inputs], gain, least
+            )
+            if not found:
+                real = real * (gain[:, None] * scale[inputs])[..., None]
+                found = self._rounded_weights(operation, real, least)
+                error = found[0].sum(2) * found[1][:, None] - real.sum(2)
+                biases[rows] -= (error * means[inputs] / scale[inputs]).sum(1)
+            weights[rows], units[rows] = found[0].reshape(-1, *weights.shape[1:]), found[1]
+        return weights, np.rint(biases / units).astype(np.int64), units
+
+    def _input_means(self, operation: Operation) -> Array:
+        """Rounded weights shift each output's mean, which its bias takes back. Noise would lie."""
+        name = operation.gate.product if operation.gate else operation.source
+        is_telling = self.model.has_real_samples and operation.head.weights > 0
+        return self.model.statistics[name].mean * is_telling
+
+    def _file_weights(
+        self,
+        operation: Operation,
+        parameters: Parameters,
+        rows: slice,
+        real: Array,
+        scale: Array,
+        gain: Array,
+        least: Array,
+    ) -> tuple[Array, Array] | None:
+        """Keep a file's integers, moved up by as many bits as fit, which sharpens the bias."""
+        if "weight_step" not in parameters or (scale != scale[:, :1]).any():
+            return None
+        steps = np.broadcast_to(parameters["weight_step"].ravel(), len(parameters["weights"]))[rows]
+        integers = np.rint(real * (np.sign(gain) / steps)[:, None, None])
+        units = np.float32(scale[:, 0] * steps) * np.where(gain, np.abs(gain), 1)
+        needed = np.maximum(self._fullness(operation, integers), least / units)
+        if (needed > 1).any():
+            return None
+        spare = 2.0 ** np.floor(-np.log2(needed)).clip(max=self.bits)
+        return integers * spare[:, None, None], units / spare
+
+    def _rounded_weights(
+        self, operation: Operation, real: Array, least: Array
+    ) -> tuple[Array, Array]:
+        units = np.maximum(self._fullness(operation, real), least)
+        return np.rint(real / units[:, None, None]), units
+
+    def _fullness(self, operation: Operation, weights: Array) -> Array:
+        """Return the share of its words that each output's weights fill, transformed or not."""
+        least, most = integer_range(self.bits)
+        share = np.maximum(weights.min((1, 2)) / least, weights.max((1, 2)) / most)
+        if operation.head.op is not Op.CONV:
+            return np.asarray(share)
+        kernels = weights.reshape(*weights.shape[:2], *operation.job.window.kernel)
+        transformed = self.design.transformed_fullness(operation.job, kernels)
+        return np.asarray(np.maximum(share, transformed))
+
+    def _file_format(self, name: str, bits: int) -> Format | None:
+        levels = self.levels.get(name)
+        return (
+            levels_format(levels, self.graph[name].output_shape.channels, bits) if levels else None
+        )
+
+
+class FloatQuantizer:
+    """Gives the numbers of fp32 hardware, in which only tables depend on the samples."""
+
+    def __init__(self, lowered: Lowered, model: FloatModel) -> None:
+        self.model = model
+        self.formats: dict[str, Format] = {}
+        self.calibrated: list[str] = []
+        self.numbers = {operation: self._numbers(operation) for operation in lowered.operations}
+
+    def _numbers(self, operation: Operation) -> OperationNumbers:
+        head, (gains, biases) = operation.head, folded_norms(operation, self.model)
+        weights = np.full(len(gains), 1 / head.window.taps if head.op is Op.AVG_POOL else 1.0)
+        weights = self.model.parameters[head.name]["weights"] if head.weights else weights
+        first, second = map(self._stage, operation.stages)
+        folded = (weights.T * gains.astype(np.float32)).T.astype(np.float32, copy=False)
+        unscaled = np.zeros(0)
+        return OperationNumbers(folded, biases, unscaled, unscaled, unscaled, (first, second))
+
+    def _stage(self, stage: StoreStage) -> Activation:
+        slope = stage.slope if stage.unit is ActivationUnit.LEAKY else None
+        if not stage.tabled:
+            return Activation(*clamp_range(stage), slope=slope)
+        self.calibrated.append(stage.tabled[0].inputs[0])
+        reach = np.abs(table_range(self.model, stage.tabled, 32)).max() or 1
+        inputs = np.linspace(-reach, reach, Widths(32).table_points)
+        points = apply_functions(stage.tabled, inputs).astype(np.float32)
+        return Activation(*clamp_range(stage), points=points, table_gain=len(inputs) // 2 / reach)
+
+
+def folded_norms(operation: Operation, model: FloatModel) -> tuple[Array, Array]:
+    """Return each output channel's gain and bias, with every batch norm of the chain in them."""
+    channels = len(range(operation.head.output_shape.channels)[operation.channels])
+    gains, biases = np.ones(channels), np.zeros(channels)
+    for layer in operation.layers:
+        parameters = model.parameters[layer.name]
+        if layer.op is Op.BATCH_NORM:
+            gains, biases = (each * parameters["scale"].ravel() for each in (gains, biases))
+        if layer.op is Op.BATCH_NORM or layer.weights:
+            biases = biases + np.ravel(parameters.get("bias", 0))
+    return gains, biases
+
+
+def _chunks(weights: Array, channels: int) -> Iterator[tuple[slice, Array, Array]]:
+    """Yield some output channels, their weights as (output, input, tap), and those inputs."""
+    outputs, inputs = len(weights), min(weights.shape[1], channels)
+    groups = channels // inputs
+    firsts = np.arange(outputs) // (outputs // groups) * inputs
+    count = max(1, _CHUNK_WEIGHTS * outputs // weights.size)
+    for start in range(0, outputs, count):
+        rows = slice(start, start + count)
+        real = weights[rows].reshape(len(firsts[rows]), inputs, -1)
+        yield rows, real.astype(float), firsts[rows, None] + np.arange(inputs)
