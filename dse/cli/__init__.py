@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dse.cli import calibrate, emit, explore, inspect, listing, pipeline, simulate, sweep, validate
+from dse.cli import accelerator, accuracy, inspect, pipeline, sweep
 from dse.cli.printing import inert
 from dse.files.errors import DseError
 
@@ -17,15 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("list")(listing.list_bundled)
+app.command("list")(inspect.list_bundled)
 app.command()(inspect.inspect)
-app.command()(simulate.simulate)
-app.command()(explore.explore)
+app.command()(accelerator.simulate)
+app.command()(accelerator.explore)
 app.command()(sweep.sweep)
-app.command()(emit.emit)
+app.command()(accelerator.emit)
 app.command()(pipeline.pipeline)
-app.command()(calibrate.calibrate)
-app.command()(validate.validate)
+app.command()(accuracy.calibrate)
+app.command()(accuracy.validate)
 
 
 def main() -> None:
@@ -36,6 +36,6 @@ def main() -> None:
     except DseError as error:
         print("dse: " + inert(" ".join(str(error).splitlines())), file=sys.stderr)
         sys.exit(error.exit_status)
-    except OSError as error:  # Standard output's, as on a full disk.
+    except OSError as error:  # Printing failed, as on a full disk.
         print(f"dse: {inert(str(error))}", file=sys.stderr)
         sys.exit(1)

@@ -1,16 +1,21 @@
-"""`dse inspect`."""
+"""`dse inspect` and `dse list`: show what a model holds, and what is bundled."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+from typer import Argument
 
 import dse
 from dse.cli import options
 from dse.cli.printing import console, print_json, table
+from dse.files.bundled import bundled
 
 if TYPE_CHECKING:
     from dse.graph import Layer
     from dse.predict.description import ModelDescription
 
-# Other layers go by their function, or else their operator.
+
+Listed = Literal["models", "platforms", "designs", "pipelines", "studies"]
+# The labels of these operators. Another layer is labelled with its function, or its operator.
 _NAMES = {"batch_norm": "bn", "resize": "resize", "avgpool": "avgpool"}
 
 
@@ -62,3 +67,18 @@ def _totals(description: "ModelDescription") -> str:
         f"Peak activation memory: {description.peak_activation_bytes:,} bytes "
         f"in {description.precision}"
     ) + f"\nNot shown: {cancelled:,} quantisers that cancel each other" * bool(cancelled)
+
+
+def list_bundled(
+    kind: Annotated[Listed | None, Argument(help="Default: all.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Show what is bundled."""
+    names = {each: list(bundled(each)) for each in ([kind] if kind else get_args(Listed))}
+    if json:
+        print_json(names)
+    elif kind:
+        print(*names[kind], sep="\n")
+    else:
+        for each, listed in names.items():
+            print(f"{each}:", *listed, sep="\n  ")

@@ -1,5 +1,8 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,7 +26,7 @@ Set = Annotated[
     ),
 ]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")]
-Force = Annotated[bool, Option("--force", help="Replace files even if they were edited.")]
+Force = Annotated[bool, Option("--force", help="Replace another kind of result, or edited files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 Engine = Annotated[
@@ -35,29 +38,33 @@ Search = Annotated[
     Option(help="How hardware is chosen. Default: auto."),
 ]
 Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Seed of Optuna's sampler.")]
-Objective = Annotated[
-    list[str] | None,
-    Option(
-        "--objective",
-        metavar="NAME",
-        help="latency (default), energy, gops_per_w, power or resources. Repeatable.",
-    ),
-]
-MinFps = Annotated[float | None, Option(help="The least frame rate.")]
-MaxWatts = Annotated[float | None, Option(help="The most power for the whole board.")]
-MaxDsp = Annotated[int | None, Option(help="The most DSP blocks.")]
-MaxBram = Annotated[int | None, Option(help="The most RAM blocks (36 Kb on AMD parts).")]
-MaxLut = Annotated[int | None, Option(help="The most LUTs.")]
-LutPercent = Annotated[float | None, Option(help="The share of LUTs to use. Default: 80.")]
-BramPercent = Annotated[float | None, Option(help="The share of RAM blocks to use. Default: 90.")]
-DspPercent = Annotated[float | None, Option(help="The share of DSP blocks to use. Default: 100.")]
-Reserve = Annotated[
-    list[str] | None,
-    Option(
-        metavar="KEY=COUNT",
-        help="Keep dsp, bram, uram, lut, ff or bandwidth (mb_s) for your own logic.",
-    ),
-]
+
+# By the key of `Goal` that each sets.
+_GOAL_OPTIONS = {
+    "objectives": Annotated[
+        list[str] | None,
+        Option(
+            "--objective",
+            metavar="NAME",
+            help="latency (default), energy, gops_per_w, power or resources. Repeatable.",
+        ),
+    ],
+    "min_fps": Annotated[float | None, Option(help="The least frame rate.")],
+    "max_watts": Annotated[float | None, Option(help="The most power for the whole board.")],
+    "max_dsp": Annotated[int | None, Option(help="The most DSP blocks.")],
+    "max_bram": Annotated[int | None, Option(help="The most RAM blocks (36 Kb on AMD parts).")],
+    "max_lut": Annotated[int | None, Option(help="The most LUTs.")],
+    "lut_percent": Annotated[float | None, Option(help="The share of LUTs to use. Default: 80.")],
+    "bram_percent": Annotated[float | None, Option(help="The share of RAM blocks. Default: 90.")],
+    "dsp_percent": Annotated[float | None, Option(help="The share of DSP blocks. Default: 100.")],
+    "reserve": Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=COUNT",
+            help="Keep dsp, bram, uram, lut, ff or bandwidth (mb_s) for your own logic.",
+        ),
+    ],
+}
 
 
 def changes(assignments: list[str] | None) -> dict[str, Any]:
@@ -66,11 +73,22 @@ def changes(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments or ())
 
 
-def goal_table(given: dict[str, Any]) -> dict[str, Any]:
-    """Return the keys of a `Goal` from a command's parameters, leaving out those not given."""
-    from dse.search.goal import Goal
+def with_goal(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the goal's options in place of the parameter `goal`, which gets those given."""
 
-    table = {key: given.get(key) for key in Goal.model_fields}
-    reserved = changes(given.get("reserve")).items()
-    table["reserve"] = {"ram_blocks" if k == "bram" else k: count for k, count in reserved} or None
-    return {key: value for key, value in table.items() if value not in (None, [], ())}
+    @wraps(command)
+    def gather(**given: Any) -> None:
+        goal = {key: given.pop(key) for key in _GOAL_OPTIONS}
+        reserved = changes(goal["reserve"]).items()
+        goal["reserve"] = {"ram_blocks" if key == "bram" else key: n for key, n in reserved}
+        command(**given, goal={k: v for k, v in goal.items() if v not in (None, [], {})})
+
+    parameters = list(signature(command).parameters.values())
+    at = [parameter.name for parameter in parameters].index("goal")
+    parameters[at : at + 1] = [
+        parameters[at].replace(name=key, annotation=option, default=None)
+        for key, option in _GOAL_OPTIONS.items()
+    ]
+    gather.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gather

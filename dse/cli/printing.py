@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-# A terminal would obey these. Line ends are kept.
+# Control characters other than a line end, which a terminal would act on.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_COLUMNS = 1000
 
@@ -54,11 +54,11 @@ def table(*headers: str) -> "Table":
 
 
 def labelled(rows: Iterable[tuple[str, "str | Table"]]) -> "Table":
-    """Return the rows behind their labels. A run of one label shows it once."""
+    """Return the rows behind their labels. Neighbours with one label show it once."""
     lines = table("", "")
     lines.columns[0].style, lines.columns[0].no_wrap = "bold", True
-    for label, run in groupby(rows, key=lambda row: row[0]):
-        for index, (_, content) in enumerate(run):
+    for label, group in groupby(rows, key=lambda row: row[0]):
+        for index, (_, content) in enumerate(group):
             lines.add_row("" if index else label, content)
     return lines
 

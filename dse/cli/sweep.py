@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from dse.search.sweep.run import Sweep
 
 
+@options.with_goal
 def sweep(
     models: Annotated[list[str] | None, Argument(help="Bundled names or model files.")] = None,
+    *,
     platforms: Annotated[
         list[str] | None, Option("--platform", "-p", help="A board, a file, or all. Repeatable.")
     ] = None,
@@ -37,16 +39,7 @@ def sweep(
     seed: options.Seed = None,
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
-    objectives: options.Objective = None,
-    min_fps: options.MinFps = None,
-    max_watts: options.MaxWatts = None,
-    max_dsp: options.MaxDsp = None,
-    max_bram: options.MaxBram = None,
-    max_lut: options.MaxLut = None,
-    lut_percent: options.LutPercent = None,
-    bram_percent: options.BramPercent = None,
-    dsp_percent: options.DspPercent = None,
-    reserve: options.Reserve = None,
+    goal: dict[str, Any],
     jobs: Annotated[int | None, Option(min=1, help="Local processes. Default: all cores.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     storage: Annotated[
@@ -57,7 +50,7 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Explore many models, boards and settings, and name the smallest board that will do."""
-    given = locals() | {"set": options.changes(assignments), "goal": options.goal_table(locals())}
+    given = locals() | {"set": options.changes(assignments)}
     from dse.files.settings import merged, validate
 
     given |= {"models": models or None, "platforms": platforms or None}

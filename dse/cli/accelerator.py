@@ -1,0 +1,151 @@
+"""`dse explore`, `dse simulate` and `dse emit`: find, predict and write one accelerator."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+import dse
+from dse.cli import options
+from dse.cli.printing import console, print_files, print_json, progress_bar
+
+
+@options.with_goal
+def explore(
+    model: options.Model,
+    platform: options.Platform,
+    *,
+    engine: options.Engine = None,
+    search: options.Search = "auto",
+    seed: options.Seed = 0,
+    input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
+    assignments: options.Set = None,
+    goal: dict[str, Any],
+    out: options.Out = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Find the best accelerator, and write its design, report and HLS project."""
+    from dse.files.settings import validate
+
+    with progress_bar("Searching") as progress:
+        found = dse.explore(
+            model,
+            platform,
+            goal=validate(dse.Goal, goal, "options"),
+            engine=engine,
+            search=search or "auto",
+            seed=seed or 0,
+            changes=options.changes(assignments),
+            input_shape=input_shape,
+            outputs=outputs,
+            progress=progress,
+        )
+    folder = out or Path("reports", f"{found.best.graph.name}-{Path(platform).stem}")
+    arguments = [model, "-p", platform, *(["--input-shape", input_shape] if input_shape else [])]
+    arguments += [f"--outputs={outputs}"] if outputs else []
+    arguments += [f"--set={text}" for text in assignments or () if text.startswith("platform.")]
+    paths = dse.save(found, folder, force=force, arguments=arguments)
+    if json:
+        print_json(found.to_dict() | {"files": [str(path) for path in paths]})
+        return
+    from dse.cli.summary import from_page, print_summary
+    from dse.report.front import coverage_table
+
+    print_summary(found.best, [("Search", from_page(coverage_table(found)))])
+    print_files(folder, paths)
+
+
+def simulate(
+    model: options.Model,
+    platform: options.Platform,
+    design: options.Design,
+    method: Annotated[
+        Literal["event", "formula"], Option(help="SimPy, or the formula that bounds it.")
+    ] = "event",
+    input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
+    assignments: options.Set = None,
+    out: options.Out = None,
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", help="Write SimPy's whole trace, for Perfetto.")
+    ] = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Predict the speed, size and power of one design."""
+    changes = options.changes(assignments)
+    result = dse.simulate(
+        model,
+        platform,
+        design,
+        method=method,
+        changes=changes,
+        input_shape=input_shape,
+        outputs=outputs,
+    )
+    # A trace inside the output folder is a part of its result.
+    inside = None
+    if out and trace and trace.resolve().is_relative_to(out.resolve()):
+        inside = str(trace.resolve().relative_to(out.resolve()))
+    paths = dse.save(result, out, force=force, inputs=[design], trace=inside) if out else []
+    if trace and not inside:
+        dse.save_trace(result, trace, force=force)
+    saved = dse.pass_savings(result)
+    if json:
+        passes = {name: saving._asdict() for name, saving in saved.items()}
+        print_json(result.to_dict() | {"passes": passes})
+        return
+    from dse.cli.summary import layer_table, print_summary
+
+    console().print(layer_table(result), "")
+    print_summary(result, [("Saved", f"{name}: {saving}") for name, saving in saved.items()])
+    print_files(out, paths)
+
+
+def emit(
+    model: options.Model,
+    platform: options.Platform,
+    design: options.Design,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")],
+    tool: Annotated[
+        Literal["vitis", "vivado"], Option(help="Vitis HLS, or Vivado HLS up to 2020.1.")
+    ] = "vitis",
+    samples: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .npy of N x C x H x W inputs, to set the number formats."),
+    ] = None,
+    input_shape: options.InputShape = None,
+    outputs: options.Outputs = None,
+    assignments: options.Set = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Write the HLS project of one design."""
+    project = dse.emit(
+        model,
+        platform,
+        design,
+        out,
+        tool=tool,
+        samples=samples,
+        changes=options.changes(assignments),
+        input_shape=input_shape,
+        outputs=outputs,
+        force=force,
+    )
+    if json:
+        print_json(project.to_dict())
+        return
+    from dse.cli.summary import print_summary
+
+    print_summary(project.result)
+    print_files(out, project.paths)
+    console().print(
+        f"Check it with: make -C {shlex.quote(str(out))} csim"
+        if project.has_kernel
+        else "These are pragmas and sizes alone: dse has no kernel for this design on this board.",
+        soft_wrap=True,
+    )
