@@ -1,6 +1,7 @@
 from .accuracy.calibration.calibrator import calibrate as calibrate
 from .accuracy.calibration.outcome import Calibration as Calibration
 from .accuracy.reports import read_report as read_report
+from .accuracy.validation.validate import validate as validate
 from .backends.emit import emit as emit
 from .engines import Design as Design
 from .engines import Space as Space
@@ -26,11 +27,10 @@ from .predict.description import describe_model as describe_model
 from .predict.evaluate import simulate as simulate
 from .predict.results import Result as Result
 from .predict.what_if import pass_savings as pass_savings
+from .report.accuracy import save_validation as save_validation
 from .report.save import save as save
 from .report.save import save_pipeline as save_pipeline
 from .report.save import save_trace as save_trace
-from .report.validate import save_validation as save_validation
-from .report.validate import validate as validate
 from .search.exploration import Exploration as Exploration
 from .search.exploration import explore as explore
 from .search.frames.pipeline import pipeline as pipeline

@@ -3,7 +3,7 @@
 import pandas as pd
 
 import dse
-from dse.accuracy.validation.stencils import SOBEL_SIZES, SobelFrame
+from dse.accuracy.validation.comparisons import SOBEL_SIZES, SobelFrame
 
 
 def sizes_table() -> pd.DataFrame:

@@ -3,44 +3,48 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Protocol, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dse.engines import Design
 from dse.graph import Graph, Op
 from dse.hardware import Platform, load_platform
 from dse.predict.evaluate import Method, evaluate, used_resources
 from dse.predict.results import Result
+from dse.schedule import Numbers
 
 Size: TypeAlias = Literal["dsp", "bram36", "ram_blocks", "lut", "ff"]
-Figure: TypeAlias = Literal[
+Metric: TypeAlias = Literal[
     "latency_ms", "cycles", "power_w", "chip_power_w", "gops", "gops_per_w", Size
 ]
-Vector: TypeAlias = NDArray[np.float64]
 
 # The relative scatter assumed of a measurement, against which a constant's prior is weighed.
 NOISE = 0.03
 # A constant is determined if the data shrink its uncertainty to this share of the prior's.
 DETERMINED_SHARE = 0.5
-# A step for slopes, as a share of the bounds: wide enough to cross the stairs of whole counts.
+# The step for slopes, as a share of the bounds. A small one would see no change in a whole count.
 _STEP = 0.02
 
 
 @dataclass(frozen=True)
-class Constant:
+class FreeConstant:
     """A key of a platform, such as "memory.read_latency_ns", with its physical bounds."""
 
     key: str
     low: float
     high: float
-    # What is believed before the data; the platform's present value if left out.
-    prior: float | None = None
+    # What is believed before the data.
+    prior: float
 
-    def value_in(self, platform: Platform) -> float:
-        table, name = self.key.split(".")
-        return float(getattr(getattr(platform, table), name))
+
+class Observation(Protocol):
+    """Measured figures, and their relative errors under given values of the constants."""
+
+    @property
+    def weight(self) -> float: ...
+
+    def errors(self, values: Mapping[str, float]) -> list[float]: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Sample:
     graph: Graph
     platform: Platform
     design: Design
-    measured: Mapping[Figure, float]
+    measured: Mapping[Metric, float]
     # What the measured time does not cover.
     leaves_out: tuple[Op, ...] = ()
     fabric_only: bool = False
@@ -63,7 +67,7 @@ class Sample:
         """Return the whole prediction, with these constants in place of the platform's."""
         return evaluate(self.graph, load_platform(self.platform, values), self.design, method)
 
-    def figures(self, result: Result) -> dict[Figure, float]:
+    def figures(self, result: Result) -> dict[Metric, float]:
         """Return a result's figures, covering what the measurement covers."""
         latency_ms = result.latency_ms - sum(
             cost.time_ms for cost in result.layers if cost.layer.op in self.leaves_out
@@ -84,21 +88,19 @@ class Sample:
             **{name: counts[name] for name in get_args(Size) if name in counts},
         }
 
-    def errors(self, values: Mapping[str, float], method: Method = "formula") -> list[float]:
+    def errors(self, values: Mapping[str, float]) -> list[float]:
         """Return the relative error of each measured figure."""
         if set(self.measured) <= set(get_args(Size)):
             predicted = self._size(load_platform(self.platform, values))
         else:
-            predicted = self.figures(self.result(values, method))
+            predicted = self.figures(self.result(values, "formula"))
         return [predicted[name] / measured - 1 for name, measured in self.measured.items()]
 
-    def _size(self, platform: Platform) -> dict[Figure, float]:
+    def _size(self, platform: Platform) -> dict[Metric, float]:
         """The size alone, which is far quicker to find than the time."""
         design = self.design.sized_for(self._prepared, platform)
-        counts = used_resources(design, self._prepared, platform).counts()
-        return {
-            name: float(counts[name.replace("bram36", "ram_blocks")]) for name in get_args(Size)
-        }
+        counts = used_resources(design, self._prepared, platform).plain_counts()
+        return {name: counts[name.replace("bram36", "ram_blocks")] for name in get_args(Size)}
 
     @cached_property
     def _prepared(self) -> Graph:
@@ -114,31 +116,28 @@ class Fit:
     undetermined: tuple[str, ...]
 
 
-def fit(
-    samples: Sequence[Sample], constants: Sequence[Constant], method: Method = "formula"
-) -> Fit:
+def fit(samples: Sequence[Observation], constants: Sequence[FreeConstant]) -> Fit:
     """Return the constants, shared by all the samples' platforms, with the least squared error.
 
-    Each is drawn gently to its prior, so one that the data say nothing about stays there.
+    Each has a weak prior, so one that the data say nothing about stays there.
     """
     from scipy.optimize import least_squares
 
     keys = [constant.key for constant in constants]
-    low, high = np.array([(constant.low, constant.high) for constant in constants]).T
-    priors = [c.value_in(samples[0].platform) if c.prior is None else c.prior for c in constants]
+    low, high, priors = np.array([(c.low, c.high, c.prior) for c in constants]).T
     # Positions run from 1 at the lower bound to 2 at the upper, as the solver's steps are relative.
     start = 1 + np.clip((priors - low) / (high - low), 0, 1)
     prior_spread = 12**-0.5  # of a value that is equally likely anywhere within its bounds
 
-    def named(values: Vector) -> dict[str, float]:
+    def named(values: Numbers) -> dict[str, float]:
         return dict(zip(keys, values.tolist(), strict=True))
 
-    def residuals(position: Vector) -> Vector:
+    def residuals(position: Numbers) -> Numbers:
         values = named(low + (position - 1) * (high - low))
         misses = [
             np.log1p(error) * sample.weight**0.5 / NOISE
             for sample in samples
-            for error in sample.errors(values, method)
+            for error in sample.errors(values)
         ]
         return np.concatenate([misses, (position - start) / prior_spread])
 

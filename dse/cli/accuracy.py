@@ -12,7 +12,7 @@ from dse.cli.printing import console, print_files, print_json, progress_bar, tab
 
 if TYPE_CHECKING:
     from dse.accuracy.calibration.outcome import Calibration
-    from dse.accuracy.validation.study import Validation
+    from dse.accuracy.validation.scores import Validation
 
 
 def calibrate(
@@ -101,6 +101,10 @@ def validate(
 ) -> None:
     """Show predictions beside published measurements."""
     validation = dse.validate(refit=refit)
+    if refit:
+        from dse.report.accuracy import save_manual
+
+        save_manual(validation)
     paths = dse.save_validation(validation, out, force=force) if out else []
     if json:
         print_json(validation.to_dict())

@@ -1,7 +1,7 @@
 """Design files: read one into its engine's class, and write one back."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,9 @@ from pydantic import create_model
 
 from dse.engines import ENGINES, Design, engine_class
 from dse.engines.own import own_engine
-from dse.files.bundled import bundled, locate
+from dse.files.bundled import locate
 from dse.files.errors import InputError, suggest
-from dse.files.settings import Settings, merged, read_toml, to_toml, validate
+from dse.files.settings import Settings, lineage, merged, to_toml, validate
 
 
 def load_design(
@@ -21,12 +21,13 @@ def load_design(
     source = "design"
     if not isinstance(design, Design):
         if isinstance(design, Mapping):
-            path, table = Path(source), merged({}, design)
+            tables = lineage(Path(source), "like", "designs", table=merged({}, design))
         else:
-            path, source = locate("designs", design), str(design)
-            table = read_toml(path)
-        table = _inherited(table, path)
-        name, design_class = find_engine(str(table.get("engine", "tiled")), path.parent, source)
+            tables, source = lineage(locate("designs", design), "like", "designs"), str(design)
+        table: dict[str, Any] = reduce(merged, tables.values())
+        # An engine's path counts from the file that names it.
+        folder = next((p.parent for p in reversed(tables) if "engine" in tables[p]), Path())
+        name, design_class = find_engine(str(table.get("engine", "tiled")), folder, source)
         design = validate(design_class.class_for(table), {**table, "engine": name}, source)
     if not changes:
         return design
@@ -34,18 +35,6 @@ def load_design(
     if table.get("engine", design.engine) != design.engine:
         raise InputError(f"{source}: --set cannot change the engine. Start from a design of it.")
     return validate(type(design), table, f"{source} with --set")
-
-
-def _inherited(table: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Return a file's keys, over those of the bundled design that it is `like`, if any."""
-    known = bundled("designs")
-    if not (name := str(table.pop("like", "")).lower()):
-        return table
-    if name not in known:
-        raise InputError(f"{path}: like names no bundled design. {suggest(name, known)}")
-    base = _inherited(read_toml(known[name]), known[name])
-    base["engine"], _ = find_engine(base.get("engine", "tiled"), known[name].parent, name)
-    return merged(base, {"title": "", **table})
 
 
 def find_engine(name: str, folder: Path, source: str) -> tuple[str, type[Design]]:

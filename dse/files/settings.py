@@ -1,5 +1,6 @@
 """Validated TOML: platforms, designs, pipelines and studies are all read through here."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from pydantic import (
 )
 
 from dse.files.arguments import plain
+from dse.files.bundled import Kind, bundled
 from dse.files.errors import InputError, suggest
 from dse.files.text import parse_toml
 
@@ -43,7 +45,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _with_renamed_keys(cls, table: Any) -> Any:
-        """A stored key wins over its new name, which the table inherited from a bundled file."""
+        """If a table has both names, it inherited the new one from a bundled file: the old wins."""
         if not isinstance(table, dict):
             return table
         stored = [key for key in table if RENAMED_KEYS.get(key) in cls.model_fields]
@@ -94,6 +96,29 @@ def read_toml(path: Path) -> dict[str, Any]:
             "Upgrade dse, or correct it."
         )
     return table
+
+
+def lineage(
+    path: Path, key: str, *kinds: Kind, table: dict[str, Any] | None = None
+) -> dict[Path, dict[str, Any]]:
+    """Return the tables that a file inherits from, the oldest first, and then its own.
+
+    Each names its parent under `key`: a bundled file of these kinds, or a path from its own folder.
+    A title is not inherited. `table` stands in for the file's contents.
+    """
+    tables = {path: read_toml(path) if table is None else table}
+    while name := str(tables[path].pop(key, "")):
+        known = {stem: file for kind in kinds for stem, file in bundled(kind).items()}
+        parent = known.get(name.lower(), path.parent / name)
+        if not os.path.isfile(parent):  # noqa: PTH113
+            fix = "Check the path." if Path(name).suffix else suggest(name, known)
+            raise InputError(f"{path}: unknown {key} '{name}'. {fix}")
+        if any(map(parent.samefile, filter(Path.exists, tables))):
+            raise InputError(f"{path}: {key} '{name}' forms a cycle with this file. Name another.")
+        path = parent
+        tables[path] = read_toml(path)
+        tables[path].pop("title", None)
+    return dict(reversed(tables.items()))
 
 
 def to_toml(table: Mapping[str, Any]) -> str:

@@ -1,14 +1,14 @@
 """The tables of a platform file, read over those of its family."""
 
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dse.files.bundled import bundled, locate
-from dse.files.errors import InputError, suggest
-from dse.files.settings import Settings, merged, read_toml, validate
+from dse.files.bundled import locate
+from dse.files.settings import Settings, lineage, merged, validate
 
 # The ceilings are far above any real board, and keep every product of them finite.
 Count = Annotated[int, Field(ge=0, le=10**9)]
@@ -156,30 +156,19 @@ def load_platform(
 ) -> Platform:
     """Return a bundled or user's platform, with `changes` such as {"chip.dsp": 180} applied."""
     if not isinstance(platform, Platform):
-        path, *bases = lineage(platform)
-        table: dict[str, Any] = {}
-        for base in reversed(bases):
-            table = _laid_over(table, read_toml(base))
-        table = _laid_over(table, {"name": path.stem, "title": "", **read_toml(path)})
-        family = next((base.stem for base in bases if base.parent.name == "families"), "")
-        platform = validate(Platform, table | {"family": family}, path)
+        *bases, path = tables = platform_lineage(platform)
+        family = next((base.stem for base in bases[::-1] if base.parent.name == "families"), "")
+        names = {"name": tables[path].get("name", path.stem), "family": family}
+        table: dict[str, Any] = reduce(_laid_over, tables.values(), {})
+        platform = validate(Platform, table | names, path)
     if not changes:
         return platform
     table = _laid_over(platform.model_dump(), merged({}, changes))
     return validate(Platform, table, f"{platform.name} with --set")
 
 
-def lineage(platform: str | Path) -> list[Path]:
-    """Return a platform's file, then the bundled family or board that each names as `family`."""
-    paths = [locate("platforms", platform)]
-    known = bundled("platforms") | bundled("families")
-    while name := str(read_toml(paths[-1]).get("family", "")).lower():
-        if name not in known:
-            raise InputError(f"{paths[-1]}: unknown family '{name}'. {suggest(name, known)}")
-        if known[name] in paths:
-            raise InputError(f"{paths[-1]}: family '{name}' is based on this file. Name another.")
-        paths.append(known[name])
-    return paths
+def platform_lineage(platform: str | Path) -> dict[Path, dict[str, Any]]:
+    return lineage(locate("platforms", platform), "family", "platforms", "families")
 
 
 def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,18 +1,20 @@
 """A validation as a page with plots, and as the manual's page on accuracy."""
 
+from pathlib import Path
 from typing import Any
 
-from dse.accuracy.fitting import Figure
+from dse.accuracy.fitting import Metric
 from dse.accuracy.validation.measurements import Comparison
-from dse.accuracy.validation.rows import SCORED
-from dse.accuracy.validation.study import Validation
+from dse.accuracy.validation.scores import SCORED, Validation
+from dse.files.bundled import data_folder
+from dse.files.output import write_atomically, write_files
 from dse.report import accuracy_tables as tables
 from dse.report.page import (
     BLUE,
     GREY,
     ORANGE,
     Card,
-    Section,
+    Panel,
     Table,
     cell_text,
     html_page,
@@ -20,6 +22,19 @@ from dse.report.page import (
     plain,
     template,
 )
+
+
+def save_validation(
+    validation: Validation, folder: str | Path, *, force: bool = False
+) -> list[Path]:
+    """Write the page of predicted-against-measured plots, and return its path."""
+    return write_files(Path(folder), {"validation.html": accuracy_report(validation)}, force)
+
+
+def save_manual(validation: Validation) -> None:
+    """Rewrite a checkout's docs/accuracy.md."""
+    manual = data_folder("experiments").parent / "docs" / "accuracy.md"
+    write_atomically(manual, accuracy_manual(validation).encode())
 
 
 def accuracy_report(validation: Validation) -> str:
@@ -33,15 +48,15 @@ def accuracy_report(validation: Validation) -> str:
         *(_figure_plot(validation, name) for name in SCORED),
         _plot(tables.LABELS["rtl_cycles"], list(validation.rtl), []),
         _plot(f"{tables.LABELS['layer_ms']}, ms", layers, []),
-        Section("Speed", tables.LEGEND, table=tables.speed_table(validation)),
-        Section("Power and size", table=tables.size_table(validation)),
-        *(Section(name, table=each) for name, each in tables.comparison_tables(validation).items()),
-        Section("Fitted constants", table=tables.constant_table()),
-        Section("Sources", table=tables.source_table(validation)),
+        Panel("Speed", tables.LEGEND, table=tables.speed_table(validation)),
+        Panel("Power and size", table=tables.size_table(validation)),
+        *(Panel(name, table=each) for name, each in tables.comparison_tables(validation).items()),
+        Panel("Fitted constants", table=tables.constant_table()),
+        Panel("Sources", table=tables.source_table(validation)),
     ]
     verdict = (
         "The errors of dse on published builds. Each scored build is predicted by constants that "
-        "were not fitted to it or its kin."
+        "were not fitted to it or to builds of the same core."
     )
     return html_page("Predicted against measured", sections, verdict, cards)
 
@@ -56,7 +71,7 @@ def _markdown(table: Table) -> str:
     return text.replace("*", r"\*")
 
 
-def _figure_plot(validation: Validation, name: Figure) -> Section:
+def _figure_plot(validation: Validation, name: Metric) -> Panel:
     points: dict[bool, list[Comparison]] = {True: [], False: []}
     for row in validation.rows:
         if (error := row.error(name)) is not None:
@@ -67,7 +82,7 @@ def _figure_plot(validation: Validation, name: Figure) -> Section:
     return _plot(tables.LABELS[name] + unit, points[True], points[False])
 
 
-def _plot(title: str, scored: list[Comparison], others: list[Comparison]) -> Section:
+def _plot(title: str, scored: list[Comparison], others: list[Comparison]) -> Panel:
     values = [value for each in scored + others for value in (each.predicted, each.published)]
     ends = [min(filter(None, values)), max(values)]
     equal = {"x": ends, "y": ends, "mode": "lines", "name": "equal", "hoverinfo": "skip"}
@@ -77,7 +92,7 @@ def _plot(title: str, scored: list[Comparison], others: list[Comparison]) -> Sec
         _points("scored", scored, {"color": BLUE}),
     ]
     layout = {"xaxis": log_axis("published", ends), "yaxis": log_axis("predicted", ends)}
-    return Section(title, figure={"data": data, "layout": layout}, is_narrow=True)
+    return Panel(title, figure={"data": data, "layout": layout}, is_narrow=True)
 
 
 def _points(name: str, points: list[Comparison], marker: dict[str, str]) -> dict[str, Any]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from dse.accuracy.fitting import Figure
+from dse.accuracy.fitting import Metric
 from dse.accuracy.validation.measurements import Comparison
-from dse.accuracy.validation.rows import SIZES, Row
-from dse.accuracy.validation.study import Validation
+from dse.accuracy.validation.scores import SIZES, ValidatedBuild, Validation
 from dse.predict.error_range import stored_accuracy
 from dse.report.page import Table, cell_text
 
@@ -55,7 +54,7 @@ def speed_table(validation: Validation) -> Table:
 
 
 def size_table(validation: Validation) -> Table:
-    figures: tuple[Figure, ...] = ("power_w", *SIZES)
+    figures: tuple[Metric, ...] = ("power_w", *SIZES)
     rows = [
         (row.build.id, *(f"{_pair(row, name)} {_error(row, name)}".strip() for name in figures))
         for row in validation.rows
@@ -107,12 +106,12 @@ def source_table(validation: Validation) -> Table:
     return Table(("Build", "Platform", "The time covers", "Source", "Notes"), rows)
 
 
-def _pair(row: Row, name: Figure, style: str = "") -> str:
+def _pair(row: ValidatedBuild, name: Metric, style: str = "") -> str:
     values = (figures[name] for figures in (row.predicted, row.published) if name in figures)
     return " / ".join(format(value, style) if style else cell_text(value) for value in values)
 
 
-def _error(row: Row, name: Figure) -> str:
+def _error(row: ValidatedBuild, name: Metric) -> str:
     if (error := row.error(name)) is None:
         return ""
     star = "*" * (name in row.fitted)

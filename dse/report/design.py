@@ -14,7 +14,7 @@ from dse.report.page import (
     RED,
     Card,
     Figure,
-    Section,
+    Panel,
     Table,
     cell_text,
     html_page,
@@ -23,9 +23,7 @@ from dse.report.page import (
 from dse.report.roofline import roofline
 
 
-def design_report(
-    result: Result, front: Sequence[Section] = (), search: Sequence[Section] = ()
-) -> str:
+def design_report(result: Result, front: Sequence[Panel] = (), search: Sequence[Panel] = ()) -> str:
     design, planned = result.design, steps(result)
     sections = [
         *roofline(result, planned),
@@ -66,7 +64,7 @@ def _cards(result: Result) -> list[Card]:
     ]
 
 
-def _upgrades(result: Result) -> Section:
+def _upgrades(result: Result) -> Panel:
     found = sorted(upgrades(result).items(), key=lambda item: item[1].latency_ms)
     rows = [
         (name, other.latency_ms, round(result.latency_ms / other.latency_ms, 2))
@@ -74,20 +72,18 @@ def _upgrades(result: Result) -> Section:
     ]
     text = "This design, simulated again with one thing doubled, whether or not it then fits."
     table = Table(("Change", "ms", "Speed-up"), rows)
-    return Section("What would help most", text, table=table, is_narrow=True)
+    return Panel("What would help most", text, table=table, is_narrow=True)
 
 
-def _savings(result: Result) -> list[Section]:
+def _savings(result: Result) -> list[Panel]:
     savings = pass_savings(result)
     rows = [(name, ms, moved / 1e6, held / 1e6) for name, (ms, moved, held) in savings.items()]
     text = "How much more this design needs without each pass."
     table = Table(("Pass", "ms", "MB moved", "Peak MB"), rows)
-    return (
-        [Section("What the graph passes save", text, table=table, is_narrow=True)] if rows else []
-    )
+    return [Panel("What the graph passes save", text, table=table, is_narrow=True)] if rows else []
 
 
-def _resource_bars(result: Result) -> Section:
+def _resource_bars(result: Result) -> Panel:
     chip = Resources.of(result.platform.chip).plain_counts()
     used = {
         key: count for key, count in result.resources.plain_counts().items() if count and chip[key]
@@ -100,10 +96,10 @@ def _resource_bars(result: Result) -> Section:
         [BLUE if percent <= 100 else RED for percent in percents],
     )
     figure["layout"]["xaxis"] = {"range": [0, max([100, *percents])], "ticksuffix": "%"}
-    return Section("Resources", "Predicted counts after implementation.", figure, is_narrow=True)
+    return Panel("Resources", "Predicted counts after implementation.", figure, is_narrow=True)
 
 
-def _power_bars(result: Result) -> Section:
+def _power_bars(result: Result) -> Panel:
     power, clock_mhz = result.platform.power, result.design.clock_mhz
     added = (result.resources - Resources.of(result.platform.shell)).counts()
     watts = {
@@ -116,7 +112,7 @@ def _power_bars(result: Result) -> Section:
     figure = _bars(list(watts), list(watts.values()), labels, [GREY] + [BLUE] * len(watts))
     figure["layout"]["xaxis"] = {"ticksuffix": " W"}
     text = "What the board draws anyway, and what the design adds."
-    return Section("Power", text, figure, is_narrow=True)
+    return Panel("Power", text, figure, is_narrow=True)
 
 
 def _bars(names: list[str], values: list[float], labels: list[str], colours: list[str]) -> Figure:

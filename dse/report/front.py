@@ -7,11 +7,11 @@ from pathlib import Path
 from dse.engines.design_files import design_table
 from dse.hardware.resources import LABELS
 from dse.predict.results import Result
-from dse.report.page import GREY, INK, PALETTE, Cell, Figure, Section, Table, log_axis, plain
+from dse.report.page import GREY, INK, PALETTE, Cell, Figure, Panel, Table, log_axis, plain
 from dse.search.exploration import Exploration
 
 
-def front(found: Exploration, commands: Mapping[str, Result]) -> Section:
+def front(found: Exploration, commands: Mapping[str, Result]) -> Panel:
     """`commands` has the command that emits each design on offer, the winner first."""
     offered = list(commands.values())
     line = {"mode": "lines", "line": {"color": GREY, "width": 1.5}, "hoverinfo": "skip"}
@@ -36,15 +36,15 @@ def front(found: Exploration, commands: Mapping[str, Result]) -> Section:
     }
     text = "Designs of every size, each simulated. Choose one to see it."
     figure = {"data": traces, "layout": layout}
-    return Section("Pareto front", text, figure, choices=choices, is_narrow=True)
+    return Panel("Pareto front", text, figure, choices=choices, is_narrow=True)
 
 
-def coverage(found: Exploration) -> Section:
+def coverage(found: Exploration) -> Panel:
     text = (
         "A design that was not costed was ruled out by the limits or by a bound. "
         "No design of an engine beats its best by more than the proved gap."
     )
-    return Section("The search", text, table=coverage_table(found), is_narrow=True)
+    return Panel("The search", text, table=coverage_table(found), is_narrow=True)
 
 
 def coverage_table(found: Exploration) -> Table:

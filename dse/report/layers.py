@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dse.predict.mapping import MappedTask
 from dse.predict.results import Result
 from dse.predict.trace import spans
-from dse.report.page import Cell, Section, Table, plain, unit_colour
+from dse.report.page import Cell, Panel, Table, plain, unit_colour
 
 _FEWEST_BAR_SLOTS = 8
 _LONGEST_LABEL = 18
 _FEWEST_SPANS, _MOST_SPANS = 12, 400
 
 
-def layer_times(result: Result) -> Section:
+def layer_times(result: Result) -> Panel:
     costs = [cost for cost in result.layers if cost.time_ms]
     names = {plain(cost.layer.name): plain(_shortened(cost.layer.name)) for cost in costs}
     bars = [
@@ -42,10 +42,10 @@ def layer_times(result: Result) -> Section:
         "yaxis": {"title": {"text": "ms"}},
     }
     text = "Compute is the array at work. The rest are stalls, named for what the array waits for."
-    return Section("Time by layer", text, {"data": bars, "layout": layout})
+    return Panel("Time by layer", text, {"data": bars, "layout": layout})
 
 
-def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Section]:
+def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Panel]:
     slowest = max(result.layers, key=lambda cost: cost.cycles)
     if not slowest.cycles:
         return []
@@ -76,10 +76,10 @@ def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Section]:
         f"The start of the fabric's slowest layer, {slowest.layer.name}, as SimPy ran it. "
         "Bars above one another run at the same time."
     )
-    return [Section("Timeline", text, {"data": [bars], "layout": layout})]
+    return [Panel("Timeline", text, {"data": [bars], "layout": layout})]
 
 
-def layer_table(result: Result) -> Section:
+def layer_table(result: Result) -> Panel:
     names = ("#", "Layer", "Operator", "Output", "Runs on")
     headers = (*names, "ms", "Bound by", "MB read", "MB written", "Mapping")
     rows: list[tuple[Cell, ...]] = [
@@ -98,7 +98,7 @@ def layer_table(result: Result) -> Section:
         )
         for index, cost in enumerate(result.layers, 1)
     ]
-    return Section("Every layer", table=Table(headers, rows))
+    return Panel("Every layer", table=Table(headers, rows))
 
 
 def _shortened(name: str) -> str:

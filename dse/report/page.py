@@ -67,7 +67,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Section:
+class Panel:
     title: str
     text: str = ""
     figure: Figure | None = None
@@ -80,7 +80,7 @@ class Section:
 
 def html_page(
     title: str,
-    sections: Sequence[Section],
+    sections: Sequence[Panel],
     verdict: str = "",
     cards: Sequence[Card] = (),
     notes: Sequence[str] = (),

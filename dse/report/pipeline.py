@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from dse.report.page import PALETTE, Card, Figure, Section, Table, html_page, plain
+from dse.report.page import PALETTE, Card, Figure, Panel, Table, html_page, plain
 from dse.search.frames.plan import NS_PER_MS
 from dse.search.frames.result import Bar, FrameLoop
 
@@ -11,16 +11,16 @@ _ROW_PIXELS = 44
 
 def pipeline_report(loop: FrameLoop) -> str:
     sections = [
-        Section(
+        Panel(
             "Steady state",
             "Bars carry their frame's number, and resources the share of the time they are busy.",
             _gantt(loop),
         ),
-        Section("Stages", table=Table(("Stage", "Keeps busy", "ms"), stage_rows(loop))),
+        Panel("Stages", table=Table(("Stage", "Keeps busy", "ms"), stage_rows(loop))),
     ]
     if loop.steps:
         steps = Table(("Step", "Frame ms", "Gain ms", "Added memory"), step_rows(loop))
-        sections.insert(1, Section("Steps of the search", table=steps))
+        sections.insert(1, Panel("Steps of the search", table=steps))
     cards = [
         Card("Frame time", f"{loop.frame_ms:,.6g} ms", f"{loop.fps:,.2f} fps"),
         Card("Latency", f"{loop.latency_ms:,.6g} ms", "from a frame's start to its end"),

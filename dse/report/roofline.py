@@ -6,13 +6,13 @@ import numpy as np
 
 from dse.predict.mapping import MappedTask
 from dse.predict.results import LayerResult, Result
-from dse.report.page import GREY, INK, Figure, Section, log_axis, plain, unit_colour
+from dse.report.page import GREY, INK, Figure, Panel, log_axis, plain, unit_colour
 from dse.schedule import Transfer, leaves
 
 _DASHES = ("dash", "dot", "dashdot")
 
 
-def roofline(result: Result, steps: Sequence[MappedTask]) -> list[Section]:
+def roofline(result: Result, steps: Sequence[MappedTask]) -> list[Panel]:
     macs = {step.task.layer.name: sum(layer.macs for layer in step.task.layers) for step in steps}
     costs = [c for c in result.layers if c.cycles and macs[c.layer.name] and c.read_bytes]
     if not costs:
@@ -47,7 +47,7 @@ def roofline(result: Result, steps: Sequence[MappedTask]) -> list[Section]:
         },
     }
     text = "Each dot is a layer, sized by its time and coloured by what it waits for."
-    return [Section("Roofline", text, figure, is_narrow=True)]
+    return [Panel("Roofline", text, figure, is_narrow=True)]
 
 
 def _port_gb_s(result: Result, steps: Sequence[MappedTask]) -> float:

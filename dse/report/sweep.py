@@ -13,7 +13,7 @@ from dse.report.page import (
     PALETTE,
     Card,
     Figure,
-    Section,
+    Panel,
     Table,
     cell_text,
     html_page,
@@ -69,7 +69,7 @@ def _baselines(graph: Graph) -> list[dict[str, str]]:
 
 def _side_by_side(
     model: str, rows: list[Row], smallest: Row, baselines: list[dict[str, str]]
-) -> Section:
+) -> Panel:
     entries = [
         (
             row["best"]["fps"],
@@ -99,12 +99,10 @@ def _side_by_side(
     }
     sources = "; ".join(dict.fromkeys(baseline["source"] for baseline in baselines))
     text = "Green is the smallest board." + (f" Grey is measured: {sources}." if sources else "")
-    return Section(
-        f"{model}: best designs", text, {"data": [bars], "layout": layout}, is_narrow=True
-    )
+    return Panel(f"{model}: best designs", text, {"data": [bars], "layout": layout}, is_narrow=True)
 
 
-def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Section:
+def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Panel:
     traces: list[Figure] = [
         {
             "name": plain(row_label(row)),
@@ -136,12 +134,12 @@ def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Sec
         "yaxis": log_axis("Board power, W", [y for trace in traces for y in trace["y"]]),
     }
     text = "Lower left is better. Click a board in the legend to hide it."
-    return Section(
+    return Panel(
         f"{model}: Pareto fronts", text, {"data": traces, "layout": layout}, is_narrow=True
     )
 
 
-def _table(rows: list[Row]) -> Section:
+def _table(rows: list[Row]) -> Panel:
     headers = ("#", "Model", "Board", "ms", "fps", "W", "GOPS/W", "DSP", "BRAM", "LUT", "Design")
     cells = []
     for number, row in enumerate(rows, 1):
@@ -151,4 +149,4 @@ def _table(rows: list[Row]) -> Section:
         size = (used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut"))
         cells.append((number, row["model"], row_label(row), *figures, *size, best["summary"]))
     text = "Click a header to sort. The name of a row's file in designs/ starts with its number."
-    return Section("Every target", text, table=Table(headers, cells))
+    return Panel("Every target", text, table=Table(headers, cells))

@@ -60,17 +60,17 @@ class LineBufferDesign(dse.Design):
     def work(self, task: dse.Task, platform: dse.Platform, mapping: dict[str, Number]) -> Work:
         if not fits_window(task) and task.layer.op not in TAILS:
             return dse.host_work(task, platform, self.precision)
-        source, sums = task.layer.input_shape, task.layer.output_shape
+        source, target = task.layer.input_shape, task.layer.output_shape
         # A tail by itself keeps its channels apart, so it has one input fold and no kernels.
-        output_folds = ceil_div(sums.channels, self.fold)
+        output_folds = ceil_div(target.channels, self.fold)
         input_folds = ceil_div(source.channels, self.fold) if task.layer.weights else 1
         inputs = ceil_div(source.channels, input_folds if task.layer.weights else output_folds)
-        outputs = ceil_div(sums.channels, output_folds)
+        outputs = ceil_div(target.channels, output_folds)
         kernel_words = ceil_div(SIDE**2, self.lanes) if task.layer.weights else 0
 
         weights = dma("weights", "read", inputs * outputs * kernel_words)
         maps = dma("input", "read", source.pixels * ceil_div(inputs, self.lanes))
-        partial = dma("sums", "read", sums.pixels * ceil_div(outputs, self.lanes), port=2)
+        partial = dma("sums", "read", target.pixels * ceil_div(outputs, self.lanes), port=2)
         spill = dma("store", "write", partial.words)
         store = dma("store", "write", task.output_shape.pixels * ceil_div(outputs, self.lanes))
         # The window passes over the padding too, and needs one more row to drain.
@@ -117,5 +117,5 @@ def fits_window(task: dse.Task) -> bool:
 
 
 def dma(unit: str, direction: Direction, words: Number, port: int = 0) -> Transfer:
-    """Return one run of words. On a Zynq-7000, ports 0 and 2 of the platform are HP0 and HP1."""
+    """Return one burst. On a Zynq-7000, ports 0 and 2 of the platform are HP0 and HP1."""
     return Transfer(unit, direction, words, WORD_BITS // 8, port=port)

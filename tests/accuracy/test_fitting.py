@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 import dse
-from dse.accuracy.fitting import Constant, Sample, fit
+from dse.accuracy.fitting import FreeConstant, Sample, fit
 
-LATENCY = Constant("memory.read_latency_ns", 50, 400)
+LATENCY = FreeConstant("memory.read_latency_ns", 50, 400, prior=150)
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def samples():
 
 
 def test_it_finds_what_the_data_show_and_leaves_the_rest_at_its_prior(samples):
-    found = fit(samples, [LATENCY, Constant("host.python_call_us", 0, 9000, prior=1234)])
+    found = fit(samples, [LATENCY, FreeConstant("host.python_call_us", 0, 9000, prior=1234)])
     assert found.values == pytest.approx({LATENCY.key: 260, "host.python_call_us": 1234}, rel=0.03)
     assert found.undetermined == ("host.python_call_us",)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from dse import InputError
-from dse.accuracy.reports import Stage, read_report
+from dse.accuracy.reports import FlowStage, read_report
 
 VIVADO_HEAD = """\
 | Tool Version : Vivado v.2022.2 (lin64) Build 1
@@ -90,7 +90,7 @@ def test_a_cut_report_is_refused_or_gives_only_true_counts(real, read):
 
 
 @pytest.mark.parametrize(
-    ("state", "stage"), [("Synthesized", Stage.SYNTHESIZED), ("Routed", Stage.IMPLEMENTED)]
+    ("state", "stage"), [("Synthesized", FlowStage.SYNTHESIZED), ("Routed", FlowStage.IMPLEMENTED)]
 )
 def test_a_hierarchical_utilisation_report_gives_its_top_row(read, state, stage):
     report = read(VIVADO_HEAD.format(state=state) + HIERARCHY)

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from dse.experiments.sobel_sizes import sizes_table
 
+from dse.accuracy.validation.comparisons import sobel_ratios, tutorial_size
 from dse.accuracy.validation.measurements import families
-from dse.accuracy.validation.stencils import sobel_ratios, tutorial_size
 from dse.files.bundled import data_folder
 
 BUILDS = [

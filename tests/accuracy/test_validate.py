@@ -7,10 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 import dse
-from dse.accuracy.validation import refit
-from dse.accuracy.validation.constants import SCOPES
+from dse.accuracy.validation import validate as refit
 from dse.accuracy.validation.measurements import Role
-from dse.accuracy.validation.rows import Row
+from dse.accuracy.validation.scores import ValidatedBuild
+from dse.accuracy.validation.validate import SCOPES
 from dse.cli import app
 from dse.predict.error_range import stored_accuracy
 from dse.report.accuracy import accuracy_manual
@@ -35,7 +35,7 @@ def validation():
 
 
 def with_published(row, **figures):
-    return Row(row.build.model_copy(update={"published": figures}), row.sample)
+    return ValidatedBuild(row.build.model_copy(update={"published": figures}), row.sample)
 
 
 @pytest.mark.parametrize("name", LIMITS)
@@ -126,7 +126,7 @@ def test_the_command_prints_json_and_writes_the_plots(validation, monkeypatch, t
 
 
 def test_refit_needs_a_checkout(monkeypatch, tmp_path):
-    monkeypatch.setattr("dse.report.validate.data_folder", lambda name: tmp_path / name)
+    monkeypatch.setattr(refit, "data_folder", lambda name: tmp_path / name)
     with pytest.raises(dse.InputError, match="use dse calibrate"):
         dse.validate(refit=True)
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dse
-from dse.accuracy.validation.k210 import convolution_sweep, frame_times
+from dse.accuracy.validation.comparisons import convolution_sweep, frame_times
 from dse.files.bundled import data_folder
 from dse.importers import load_model
 

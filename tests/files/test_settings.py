@@ -1,3 +1,5 @@
+import pytest
+
 import dse
 
 
@@ -11,3 +13,27 @@ def test_keys_are_read_by_their_stored_names(tmp_path):
         assert dse.load_platform(board, {key: 3}).host.overhead_ns_per_byte == 3
     datapath = dse.load_design(design).datapath
     assert (datapath.presets_accumulators, datapath.accumulator_bits) == (False, 24)
+
+
+@pytest.mark.parametrize(
+    ("key", "bundled", "load"),
+    [
+        ("like", "xu2022", dse.load_design),
+        ("family", "zedboard", dse.load_platform),
+        ("base", "k210-dma", lambda path: dse.pipeline(path).run.plan.pipeline),
+    ],
+)
+def test_every_kind_of_file_inherits_alike(key, bundled, load, tmp_path):
+    parent, child = tmp_path / "parent.toml", tmp_path / "below/child.toml"
+    child.parent.mkdir()
+    parent.write_text(f'{key} = "{bundled.upper()}"\ntitle = "Mine"')
+    child.write_text(f'{key} = "../parent.toml"')
+    own = {"name", "title"}
+    assert load(child).model_dump(exclude=own) == load(bundled).model_dump(exclude=own)
+    assert (load(parent).title, load(child).title) == ("Mine", "")
+    parent.write_text(f'{key} = "below/child.toml"')
+    with pytest.raises(dse.InputError, match=f"parent.toml: {key} .* forms a cycle"):
+        load(child)
+    parent.unlink()
+    with pytest.raises(dse.InputError, match=f"child.toml: unknown {key} .* Check the path"):
+        load(child)

@@ -1,12 +1,13 @@
-"""A user's build, and each figure that is known of it."""
+"""A user's build, the figures known of it, and which of them a constant may be fitted to."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from dse.accuracy.reports import Report, Stage
+from dse.accuracy.calibration.unknowns import topics
+from dse.accuracy.reports import FlowStage, Report
 from dse.engines import Design
 from dse.files.errors import InputError
 from dse.graph import Graph
@@ -28,12 +29,16 @@ _REPORTED = {
 # The die, without maker, package or speed grade: xc7z020-clg400-1 and 7z020clg484-1 are both 7z020.
 _AMD_DEVICE = re.compile(r"(?:x[acq])?(\d?[a-z]+\d+)")
 
+# A figure this many times its prediction, or as far below it, is in another unit or design.
+_ABSURD_FACTOR = 10
+_CHIP_POWER = ("chip_power_w", "static_w", "processor_w")
+
 
 @dataclass(frozen=True)
 class Reading:
     figure: str
     value: float
-    stage: Stage
+    stage: FlowStage
 
 
 @dataclass(eq=False)
@@ -53,7 +58,7 @@ class Build:
         """Return every known figure, the most trustworthy first."""
         reported = (reading for report in self.reports for reading in _readings(report, board))
         readings = dict.fromkeys((*self.given, *reported))
-        return sorted(readings, key=lambda reading: list(Stage).index(reading.stage))
+        return sorted(readings, key=lambda reading: list(FlowStage).index(reading.stage))
 
     def result(self, board: Platform) -> Result:
         """Return the prediction. It is simulated again only if the board's timing has changed."""
@@ -69,7 +74,7 @@ class Build:
         """Return the predicted figure, covering what the reading covers."""
         result = self.result(board)
         board, used = result.platform, result.resources
-        if reading.stage in (Stage.KERNEL, Stage.HLS):
+        if reading.stage in (FlowStage.KERNEL, FlowStage.HLS):
             used = used - Resources.of(board.shell)
         holder = next(part for part in (used, result, board.power) if hasattr(part, reading.figure))
         return float(getattr(holder, reading.figure))
@@ -77,6 +82,29 @@ class Build:
     @cached_property
     def _prepared(self) -> Graph:
         return self.design.prepare(self.graph)
+
+
+class Evidence(NamedTuple):
+    build: Build
+    reading: Reading
+    # Why no constant is fitted to it; empty if it is used.
+    unused: str
+
+
+def weigh(builds: Sequence[Build], board: Platform) -> Iterator[Evidence]:
+    """Yield every known figure. Of a build's several readings of one, only the best is used."""
+    fittable = {figure for topic in topics(board) for figure in topic.figures}
+    for build in builds:
+        used = set()
+        for reading in build.readings(board):
+            unused = _other_stage(reading) or _implausible(build, reading, board)
+            if not unused and reading.figure not in fittable:
+                unused = "follows a rule with no constant"
+            elif not unused and reading.figure in used:
+                unused = "another report gives it"
+            elif not unused:
+                used.add(reading.figure)
+            yield Evidence(build, reading, unused)
 
 
 def _readings(report: Report, board: Platform) -> Iterator[Reading]:
@@ -97,3 +125,28 @@ def _check_chip(report: Report, board: Platform) -> None:
             f"{report.path}: this {report.kind} report is for {part or 'another chip'}, but "
             f"{board.name} has {board.chip.part}. Give that board with -p."
         )
+
+
+def _other_stage(reading: Reading) -> str:
+    match reading.stage:
+        case FlowStage.HLS:
+            return "dse predicts implemented counts"
+        case FlowStage.COSIM:
+            return "its memory is not the board's"
+        case FlowStage.KERNEL if reading.figure in ("lut", "ff"):
+            return "lacks the interconnect"
+        case FlowStage.SYNTHESIZED if reading.figure in _CHIP_POWER:
+            return "estimated before placement"
+    return ""
+
+
+def _implausible(build: Build, reading: Reading, board: Platform) -> str:
+    predicted = build.predict(reading, board)
+    if not predicted / _ABSURD_FACTOR < reading.value < predicted * _ABSURD_FACTOR:
+        return f"{build.name} is {_ABSURD_FACTOR} times off or more: check its unit and design"
+    result = build.result(board)
+    floor_cycles = result.mac_utilization * result.cycles
+    floors = {"cycles": floor_cycles, "latency_ms": floor_cycles / (1000 * build.design.clock_mhz)}
+    if reading.value < floors.get(reading.figure, 0):
+        return f"{build.name} is faster than its multipliers allow: check its clock"
+    return ""

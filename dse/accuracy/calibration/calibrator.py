@@ -4,114 +4,29 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dse.accuracy.calibration.curves import Curves, fit_curves, trace
-from dse.accuracy.calibration.evidence import Evidence, weigh
-from dse.accuracy.calibration.inputs import Loader
-from dse.accuracy.calibration.outcome import Calibration, Comparison, Verdict
-from dse.accuracy.calibration.platform_file import platform_toml
-from dse.accuracy.calibration.selection import Explanation, Selection
-from dse.accuracy.calibration.table import read_table
+from dse.accuracy.calibration.builds import Evidence, weigh
+from dse.accuracy.calibration.outcome import BuildFigure, Calibration, Verdict, platform_toml
+from dse.accuracy.calibration.selection import (
+    ConstantChoice,
+    Explanation,
+    Response,
+    fit_responses,
+    response_of,
+)
+from dse.accuracy.calibration.table import BuildLoader, read_table
 from dse.accuracy.calibration.unknowns import Topic, Unknown, topics
 from dse.accuracy.reports import read_report, recognise
 from dse.files.errors import InputError
 from dse.files.output import write_file
 from dse.graph import Shape
 from dse.hardware import Platform, load_platform
-from dse.hardware.platform import lineage, split_changes
+from dse.hardware.platform import platform_lineage, split_changes
 from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
 
 _DIGITS = 4
 # A value within this share of the range from a bound has been stopped by it.
 _AT_BOUND = 1e-3
-
-
-@dataclass
-class Calibrator:
-    """Holds the board as it is fitted so far."""
-
-    board: Platform
-    evidence: Sequence[Evidence]
-    # Takes the fraction done of each pass over the builds.
-    progress: Callable[[float], None]
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    left_out: dict[str, float | None] = field(default_factory=dict)
-
-    def run(self) -> list[Comparison]:
-        """Fit every topic that has figures, and return each figure's predictions."""
-        original = self.board
-        for topic in filter(self._used, topics(original)):
-            self._fit(topic)
-        if self._is_fitted("power.board_idle_w"):
-            self.board = load_platform(self.board, {"power.board_idle_is_assumed": False})
-        return [
-            Comparison(
-                build.name,
-                reading.figure,
-                reading.stage,
-                reading.value,
-                build.predict(reading, original),
-                build.predict(reading, self.board),
-                unused,
-            )
-            for build, reading, unused in self.evidence
-        ]
-
-    def _fit(self, topic: Topic) -> None:
-        unknowns = [u for u in topic.unknowns if not any(map(self._is_fitted, u.keys))]
-        curves = self._trace(topic, {unknown: unknown.start for unknown in unknowns})
-        selection = Selection(curves, unknowns, topic.scatter)
-        chosen = selection.best()
-        self.left_out |= dict.fromkeys(topic.figures, selection.left_out_error())
-        for unknown in unknowns:
-            if not unknown.is_factor:
-                note = selection.obstacle(unknown) or "the builds give no clear reason to change it"
-                before = unknown.start
-                self.verdicts[unknown.name] = Verdict(unknown.name, before, before, note=note)
-        if chosen.values:
-            fitted = {each.key: each for each in self._refined(topic, selection, chosen)}
-            self.verdicts |= fitted
-            self.board = load_platform(self.board, {k: each.after for k, each in fitted.items()})
-
-    def _refined(
-        self, topic: Topic, selection: Selection, chosen: Explanation
-    ) -> Iterator[Verdict]:
-        """Fit again on curves traced around the first fit, where they are exact."""
-        found = fit_curves(self._trace(topic, chosen.values), chosen.values)
-        count = len(selection.curves)
-        for unknown in chosen.values:
-            value = found.values[unknown.name]
-            remarks = [f"fitted to {count} build{'s' * (count > 1)}"]
-            if unknown.is_factor:
-                remarks.append(f"{unknown.name} are scaled together")
-            if rivals := selection.rivals(chosen, unknown):
-                remarks.append(
-                    f"the builds cannot tell it from {', '.join(r.name for r in rivals)}"
-                )
-            if _is_at_bound(unknown, value):
-                remarks.append("stopped at its physical bound")
-            spreads = unknown.changes(found.spreads[unknown.name])
-            befores = unknown.changes(unknown.start)
-            for key, after in unknown.changes(value).items():
-                after = round(after) if key.endswith("_dsp") else float(f"{after:.{_DIGITS}g}")
-                yield Verdict(key, befores[key], after, True, spreads[key], "; ".join(remarks))
-
-    def _trace(self, topic: Topic, around: dict[Unknown, float]) -> list[Curves]:
-        curves = []
-        for build, reading, _ in self._used(topic):
-            curves.append(trace(build, reading, self.board, topic.scatter, around))
-            self.progress(len(curves) / len(self._used(topic)))
-        return curves
-
-    def _used(self, topic: Topic) -> list[Evidence]:
-        return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]
-
-    def _is_fitted(self, key: str) -> bool:
-        return key in self.verdicts and self.verdicts[key].fitted
-
-
-def _is_at_bound(unknown: Unknown, value: float) -> bool:
-    return min(value - unknown.low, unknown.high - value) < _AT_BOUND * (unknown.high - unknown.low)
 
 
 def calibrate(
@@ -144,14 +59,14 @@ def calibrate(
         raise InputError("the board is not given. Pass -p, such as -p zedboard.")
     board_changes, design_changes = split_changes(changes or {})
     board = load_platform(platform, board_changes)
-    loader = Loader(board, model, design, design_changes, input_shape, outputs)
+    loader = BuildLoader(board, model, design, design_changes, input_shape, outputs)
     builds = [*map(loader.from_row, rows), *([loader.from_reports(reports)] if reports else [])]
     if not (evidence := list(weigh(builds, board))):
         raise InputError(f"{next(iter(found))}: no figure to compare. Add a measured one.")
     calibrator = Calibrator(board, evidence, progress)
     comparisons = calibrator.run()
     verdicts = list(calibrator.verdicts.values())
-    sources = [] if isinstance(platform, Platform) else lineage(platform)
+    sources = [] if isinstance(platform, Platform) else list(reversed(platform_lineage(platform)))
     text = platform_toml(calibrator.board, verdicts, sources)
     if out:
         write_file(Path(out), text, force)
@@ -167,3 +82,91 @@ def calibrate(
         calibrator.left_out,
         notes,
     )
+
+
+@dataclass
+class Calibrator:
+    """Holds the board as it is fitted so far."""
+
+    board: Platform
+    evidence: Sequence[Evidence]
+    # Takes the fraction done of each pass over the builds.
+    progress: Callable[[float], None]
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    left_out: dict[str, float | None] = field(default_factory=dict)
+
+    def run(self) -> list[BuildFigure]:
+        """Fit every topic that has figures, and return each figure's predictions."""
+        original = self.board
+        for topic in filter(self._used, topics(original)):
+            self._fit(topic)
+        if self._is_fitted("power.board_idle_w"):
+            self.board = load_platform(self.board, {"power.board_idle_is_assumed": False})
+        return [
+            BuildFigure(
+                build.name,
+                reading.figure,
+                reading.stage,
+                reading.value,
+                build.predict(reading, original),
+                build.predict(reading, self.board),
+                unused,
+            )
+            for build, reading, unused in self.evidence
+        ]
+
+    def _fit(self, topic: Topic) -> None:
+        unknowns = [u for u in topic.unknowns if not any(map(self._is_fitted, u.keys))]
+        responses = self._responses(topic, {unknown: unknown.start for unknown in unknowns})
+        selection = ConstantChoice(responses, unknowns, topic.scatter)
+        chosen = selection.best()
+        self.left_out |= dict.fromkeys(topic.figures, selection.left_out_error())
+        for unknown in unknowns:
+            if not unknown.is_factor:
+                note = selection.obstacle(unknown) or "the builds give no clear reason to change it"
+                before = unknown.start
+                self.verdicts[unknown.name] = Verdict(unknown.name, before, before, note=note)
+        if chosen.values:
+            fitted = {each.key: each for each in self._refined(topic, selection, chosen)}
+            self.verdicts |= fitted
+            self.board = load_platform(self.board, {k: each.after for k, each in fitted.items()})
+
+    def _refined(
+        self, topic: Topic, selection: ConstantChoice, chosen: Explanation
+    ) -> Iterator[Verdict]:
+        """Fit again, on responses simulated around the first fit, where they are exact."""
+        found = fit_responses(self._responses(topic, chosen.values), chosen.values)
+        count = len(selection.responses)
+        for unknown in chosen.values:
+            value = found.values[unknown.name]
+            remarks = [f"fitted to {count} build{'s' * (count > 1)}"]
+            if unknown.is_factor:
+                remarks.append(f"{unknown.name} are scaled together")
+            if rivals := selection.rivals(chosen, unknown):
+                remarks.append(
+                    f"the builds cannot tell it from {', '.join(r.name for r in rivals)}"
+                )
+            if _is_at_bound(unknown, value):
+                remarks.append("stopped at its physical bound")
+            spreads = unknown.changes(found.spreads[unknown.name])
+            befores = unknown.changes(unknown.start)
+            for key, after in unknown.changes(value).items():
+                after = round(after) if key.endswith("_dsp") else float(f"{after:.{_DIGITS}g}")
+                yield Verdict(key, befores[key], after, True, spreads[key], "; ".join(remarks))
+
+    def _responses(self, topic: Topic, around: dict[Unknown, float]) -> list[Response]:
+        responses = []
+        for build, reading, _ in self._used(topic):
+            responses.append(response_of(build, reading, self.board, topic.scatter, around))
+            self.progress(len(responses) / len(self._used(topic)))
+        return responses
+
+    def _used(self, topic: Topic) -> list[Evidence]:
+        return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]
+
+    def _is_fitted(self, key: str) -> bool:
+        return key in self.verdicts and self.verdicts[key].fitted
+
+
+def _is_at_bound(unknown: Unknown, value: float) -> bool:
+    return min(value - unknown.low, unknown.high - value) < _AT_BOUND * (unknown.high - unknown.low)

@@ -1,12 +1,21 @@
-"""What a calibration finds."""
+"""What a calibration finds, and the platform file that records it."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from dse.accuracy.reports import Report, Stage
+import tomlkit
+from tomlkit.items import Table
+
+from dse.accuracy.reports import FlowStage, Report
+from dse.files.settings import RENAMED_KEYS, to_toml
+from dse.files.text import read_text
 from dse.hardware import Platform
+
+_HEAD = '# Written by dse calibrate. Constants that it changed are marked "fitted".\n'
 
 
 @dataclass(frozen=True)
@@ -23,12 +32,12 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BuildFigure:
     """One figure of one build, beside its predictions before and after."""
 
     build: str
     figure: str
-    stage: Stage
+    stage: FlowStage
     value: float
     before: float
     after: float
@@ -37,11 +46,11 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Error:
+class MeanError:
     """The mean absolute relative error of one figure at one stage."""
 
     figure: str
-    stage: Stage
+    stage: FlowStage
     builds: int
     before: float
     after: float
@@ -59,17 +68,17 @@ class Calibration:
     # The text of the new platform file.
     toml: str = ""
     constants: list[Verdict] = field(default_factory=list)
-    comparisons: list[Comparison] = field(default_factory=list)
+    comparisons: list[BuildFigure] = field(default_factory=list)
     left_out: dict[str, float | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
-    def errors(self) -> list[Error]:
-        groups: dict[tuple[str, Stage, str], list[Comparison]] = defaultdict(list)
+    def errors(self) -> list[MeanError]:
+        groups: dict[tuple[str, FlowStage, str], list[BuildFigure]] = defaultdict(list)
         for row in sorted(self.comparisons, key=lambda row: bool(row.unused)):
             groups[row.figure, row.stage, row.unused].append(row)
         return [
-            Error(
+            MeanError(
                 figure,
                 stage,
                 len(rows),
@@ -90,3 +99,31 @@ class Calibration:
             "reports": [report.to_dict() for report in self.reports],
             "notes": self.notes,
         }
+
+
+def platform_toml(board: Platform, verdicts: Iterable[Verdict], sources: Sequence[Path]) -> str:
+    """`sources` are the files that the board was read from; their remarks carry over."""
+    table = board.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+    document = tomlkit.parse(to_toml(table))
+    remarks = {
+        verdict.key: f"{verdict.note}; was {verdict.before:g}"
+        for verdict in verdicts
+        if verdict.fitted
+    }
+    inherited = [_items(tomlkit.parse(read_text(path))) for path in sources]
+    for key, item in _items(document).items():
+        old = next((items[key] for items in inherited if key in items), None)
+        if old is not None and old == item:
+            remarks.setdefault(key, old.trivia.comment.lstrip("# "))
+        if remarks.get(key):
+            item.comment(remarks[key])
+    return _HEAD + tomlkit.dumps(document)
+
+
+def _items(document: tomlkit.TOMLDocument) -> dict[str, Any]:
+    return {
+        f"{name}.{RENAMED_KEYS.get(key, key)}".lower(): table.item(key)
+        for name, table in document.items()
+        if isinstance(table, Table)
+        for key in table
+    }

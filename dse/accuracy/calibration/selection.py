@@ -1,16 +1,18 @@
 """Choose the fewest constants that explain the errors. The others are left alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
-from dse.accuracy.calibration.curves import Curves, fit_curves
+from dse.accuracy.calibration.builds import Build, Reading
 from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, Unknown
+from dse.accuracy.fitting import NOISE, Fit, FreeConstant, fit
+from dse.hardware import Platform, load_platform
 
 MOST_CONSTANTS = 3
-# Each constant must lower the squared error by this many variances, as 2.2 deviations would.
+# Each added constant must lower the squared error by this many variances: 2.2 standard deviations.
 EVIDENCE = 5
 # The expected scatter counts as this many builds when the real scatter is estimated.
 _PRIOR_BUILDS = 2
@@ -20,33 +22,55 @@ _LEAST_REACH = 0.01
 
 
 @dataclass(frozen=True)
+class Response:
+    """How one figure of one build moves with each unknown. The moves are taken to add up.
+
+    This stands in for the simulation, so that many explanations of an error can be tried quickly.
+    """
+
+    weight: float
+    observed: float
+    predicted: float
+    # For each unknown: the values tried, and the change in the figure at each.
+    moves: dict[str, tuple[list[float], list[float]]]
+
+    def errors(self, values: Mapping[str, float]) -> list[float]:
+        moved = sum(float(np.interp(value, *self.moves[name])) for name, value in values.items())
+        return [max(self.predicted + moved, self.predicted / 100) / self.observed - 1]
+
+    def reach(self, unknown: Unknown) -> float:
+        """Return the most that an unknown can move the figure, as a share of it."""
+        return float(np.ptp(self.moves[unknown.name][1]) / self.predicted)
+
+
+@dataclass(frozen=True)
 class Explanation:
     """Values for some unknowns, and the squared error that they leave."""
 
     misfit: float
     values: dict[Unknown, float] = field(default_factory=dict)
 
-    def errors(self, curves: Sequence[Curves]) -> list[float]:
+    def errors(self, responses: Sequence[Response]) -> list[float]:
         named = {unknown.name: value for unknown, value in self.values.items()}
-        return [curve.errors(named)[0] for curve in curves]
+        return [response.errors(named)[0] for response in responses]
 
 
 @dataclass(frozen=True)
-class Selection:
+class ConstantChoice:
     """The builds of one topic, with the unknowns that are on offer."""
 
-    curves: Sequence[Curves]
+    responses: Sequence[Response]
     unknowns: Sequence[Unknown]
     scatter: float
 
     @property
     def builds(self) -> list[float]:
         """The different builds. Rows with the same prediction only repeat a measurement."""
-        return sorted({curve.predicted for curve in self.curves})
+        return sorted({response.predicted for response in self.responses})
 
     def obstacle(self, unknown: Unknown) -> str:
         """Return why these builds cannot determine an unknown, if they cannot."""
-        if max(curve.reach(unknown) for curve in self.curves) < _LEAST_REACH:
+        if max(response.reach(unknown) for response in self.responses) < _LEAST_REACH:
             return "these builds do not depend on it"
         if len(self.builds) < unknown.least_builds:
             return f"it takes {unknown.least_builds} different builds, not {len(self.builds)}"
@@ -69,7 +93,7 @@ class Selection:
         """Return the unknowns that would explain the builds about as well in one's place."""
         kept = [other for other in chosen.values if other != unknown]
         swaps = ((*kept, other) for other in self._open() if other not in chosen.values)
-        # Curves are too coarse to rule out a rival that is within the expected scatter.
+        # The responses are too coarse to rule out a rival within the expected scatter.
         limit = chosen.misfit + EVIDENCE * max(self._variance(chosen), self.scatter**2)
         return [list(each.values)[-1] for each in self._explanations(swaps) if each.misfit < limit]
 
@@ -81,9 +105,11 @@ class Selection:
         errors = []
         for fold in range(_FOLDS):
             out = builds[fold::_FOLDS]
-            kept = [curve for curve in self.curves if curve.predicted not in out]
-            chosen = Selection(kept, self.unknowns, self.scatter).best()
-            errors += chosen.errors([curve for curve in self.curves if curve.predicted in out])
+            kept = [response for response in self.responses if response.predicted not in out]
+            chosen = ConstantChoice(kept, self.unknowns, self.scatter).best()
+            errors += chosen.errors(
+                [response for response in self.responses if response.predicted in out]
+            )
         return float(np.mean(np.abs(errors)))
 
     def _open(self) -> list[Unknown]:
@@ -95,14 +121,39 @@ class Selection:
             keys = [key for unknown in unknowns for key in unknown.keys]
             if len(keys) > len(set(keys)):
                 continue
-            found = fit_curves(self.curves, {unknown: unknown.start for unknown in unknowns})
+            found = fit_responses(self.responses, {unknown: unknown.start for unknown in unknowns})
             if not found.undetermined:
                 values = {unknown: found.values[unknown.name] for unknown in unknowns}
                 yield Explanation(self._misfit(Explanation(0, values)), values)
 
     def _misfit(self, explanation: Explanation) -> float:
-        return float(np.sum(np.log1p(explanation.errors(self.curves)) ** 2))
+        return float(np.sum(np.log1p(explanation.errors(self.responses)) ** 2))
 
     def _variance(self, explanation: Explanation) -> float:
-        spare = len(self.curves) - len(explanation.values)
+        spare = len(self.responses) - len(explanation.values)
         return (explanation.misfit + _PRIOR_BUILDS * self.scatter**2) / (spare + _PRIOR_BUILDS)
+
+
+def response_of(
+    build: Build,
+    reading: Reading,
+    board: Platform,
+    scatter: float,
+    around: Mapping[Unknown, float],
+) -> Response:
+    """Simulate a build at a few values of each unknown, around the given ones."""
+    moved = [unknown.changes(value) for unknown, value in around.items() if value != unknown.start]
+    board = load_platform(board, {key: value for each in moved for key, value in each.items()})
+    predicted = build.predict(reading, board)
+    moves = {}
+    for unknown, value in around.items():
+        tried = unknown.trials(value)
+        boards = (load_platform(board, unknown.changes(each)) for each in tried)
+        moves[unknown.name] = tried, [build.predict(reading, each) - predicted for each in boards]
+    return Response((NOISE / scatter) ** 2, reading.value, predicted, moves)
+
+
+def fit_responses(responses: Sequence[Response], starts: Mapping[Unknown, float]) -> Fit:
+    return fit(
+        responses, [FreeConstant(u.name, u.low, u.high, start) for u, start in starts.items()]
+    )

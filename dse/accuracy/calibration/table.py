@@ -1,16 +1,26 @@
-"""The CSV file of measured builds: one row for each."""
+"""Turn a CSV file of measured builds, and reports given by themselves, into builds."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
-from dse.accuracy.calibration.builds import Reading
-from dse.accuracy.reports import Stage
+from dse.accuracy.calibration.builds import Build, Reading
+from dse.accuracy.reports import FlowStage, Report, read_report
+from dse.engines import Design
+from dse.engines.design_files import load_design
+from dse.files.bundled import bundled
 from dse.files.errors import InputError, suggest
+from dse.files.settings import parse_assignments
 from dse.files.tables import decimal_marks, parse_number, read_rows
+from dse.graph import Graph, Shape
+from dse.hardware import Platform, load_platform
+from dse.hardware.platform import split_changes
 from dse.hardware.resources import LABELS
+from dse.importers.cutting import Outputs
+from dse.predict.inputs import DesignSource, ModelSource, load_graph
 
 MAX_BUILDS = 200
 _FIGURES = ("latency_ms", "cycles", "power_w", "chip_power_w", *LABELS)
@@ -28,7 +38,11 @@ _ALIASES = {
     "board": "platform",
     "note": "notes",
 }
-_STAGES = {"implemented": Stage.IMPLEMENTED, "synthesized": Stage.SYNTHESIZED, "hls": Stage.HLS}
+_STAGES = {
+    "implemented": FlowStage.IMPLEMENTED,
+    "synthesized": FlowStage.SYNTHESIZED,
+    "hls": FlowStage.HLS,
+}
 _BLANKS = ("", "-", "?", "n/a", "na", "nan", "null", "#n/a")
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _RANGE = (1e-9, 1e15)
@@ -49,8 +63,8 @@ class BuildRow:
             raise InputError(f"unknown stage '{stage}'. {suggest(stage, _STAGES)}")
         for figure in _FIGURES:
             if figure in self.cells and (value := self._figure(figure)):
-                is_run = figure in ("latency_ms", "cycles", "power_w")
-                yield Reading(figure, value, Stage.MEASURED if is_run else _STAGES[stage])
+                is_on_board = figure in ("latency_ms", "cycles", "power_w")
+                yield Reading(figure, value, FlowStage.MEASURED if is_on_board else _STAGES[stage])
 
     def assignments(self) -> list[str]:
         """Return each KEY=VALUE of the `set` cell."""
@@ -92,6 +106,80 @@ class BuildRow:
             return self.cells[column]
 
 
+@dataclass
+class BuildLoader:
+    """The board, and what the command line gives for builds that do not say."""
+
+    board: Platform
+    model: ModelSource | None
+    design: DesignSource | None
+    changes: Mapping[str, Any]
+    input_shape: Shape | str | None
+    outputs: Outputs = None
+    ignored_columns: set[str] = field(default_factory=set)
+    _graphs: dict[object, Graph] = field(default_factory=dict)
+
+    def from_reports(self, reports: Sequence[Report]) -> Build:
+        graph = self._graph(self.model, self.input_shape, self.outputs)
+        return Build(graph.name, graph, self._design(self.design), reports=reports)
+
+    def from_row(self, row: BuildRow) -> Build:
+        try:
+            return self._from_row(row)
+        except InputError as error:
+            raise InputError(f"{row.path}: line {row.line}: {error}") from error
+
+    def _from_row(self, row: BuildRow) -> Build:
+        self._check_board(row.cells.get("platform", "").lower())
+        shape = row.cells.get("input_shape", self.input_shape)
+        graph = self._graph(
+            row.source("model") or self.model, shape, row.cells.get("outputs", self.outputs)
+        )
+        design = self._design(row.source("design") or self.design)
+        changes = self._keys_among(row.others(), design) | parse_assignments(row.assignments())
+        board_changes, design_changes = split_changes(changes)
+        load_platform(self.board, board_changes)
+        return Build(
+            row.cells.get("name", f"line {row.line}"),
+            graph,
+            load_design(design, design_changes),
+            board_changes,
+            list(row.readings()),
+            [read_report(path) for path in row.report_paths()],
+        )
+
+    def _check_board(self, name: str) -> None:
+        if name in bundled("platforms") and load_platform(name).chip.part != self.board.chip.part:
+            raise InputError(
+                f"this build is on {name}, but -p gives {self.board.name}. "
+                "Make a table for each board."
+            )
+
+    def _keys_among(self, cells: Mapping[str, Any], design: Design) -> dict[str, Any]:
+        """Return the cells whose columns are design or platform keys."""
+        keys = (*type(design).model_fields, *(key for key in cells if "platform." in key))
+        for column in sorted(set(cells) - set(keys)):
+            if meant := _nearest_column(column, keys):
+                raise InputError(f"unknown column '{column}'. Did you mean '{meant}'?")
+            self.ignored_columns.add(column)
+        return {key: cell for key, cell in cells.items() if key in keys}
+
+    def _graph(
+        self, model: ModelSource | None, shape: Shape | str | None, outputs: Outputs
+    ) -> Graph:
+        if not model:
+            raise InputError("the build's model is not given. Pass -m, or add a model column.")
+        key = (model if isinstance(model, str | Path) else id(model), str(shape), str(outputs))
+        if key not in self._graphs:
+            self._graphs[key] = load_graph(model, shape, outputs)
+        return self._graphs[key]
+
+    def _design(self, design: DesignSource | None) -> Design:
+        if not design:
+            raise InputError("the build's design is not given. Pass -d, or add a design column.")
+        return load_design(design, self.changes)
+
+
 def read_table(path: Path) -> list[BuildRow]:
     """Return the rows that give a figure or a report, without totals and repeated headers."""
     header, *rows = read_rows(path)
@@ -110,7 +198,7 @@ def read_table(path: Path) -> list[BuildRow]:
     return [BuildRow(path, line, cells, marks) for line, cells in tables.items()]
 
 
-def nearest_column(name: str, keys: Sequence[str]) -> str | None:
+def _nearest_column(name: str, keys: Sequence[str]) -> str | None:
     """Return the column that an unknown one was probably meant to be."""
     known = (*_FIGURES, *_TEXTS, *keys)
     stems = (

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat
 
-from dse.accuracy.fitting import Figure, Sample
+from dse.accuracy.fitting import Metric, Sample
 from dse.engines.design_files import load_design
 from dse.files.bundled import data_folder
 from dse.files.settings import Settings, read_toml, validate
@@ -29,7 +29,7 @@ class Role(StrEnum):
     TOOL = "tool estimate"  # from HLS or co-simulation, not from a board
 
 
-class Build(Settings):
+class PublishedBuild(Settings):
     """One measured build. A file's `[defaults]` table gives the keys that its builds share."""
 
     id: str
@@ -52,9 +52,9 @@ class Build(Settings):
     role: Role
     # Of its time in a fit.
     weight: PositiveFloat = 1
-    published: dict[Figure, float] = Field(default_factory=dict)
+    published: dict[Metric, float] = Field(default_factory=dict)
     # Shown, but neither fitted nor scored.
-    doubtful: tuple[Figure, ...] = ()
+    doubtful: tuple[Metric, ...] = ()
     resource_stage: Literal["implemented", "hls"] = "implemented"
     # How the source counts its GOPS.
     operations_per_mac: Literal[1, 2] = 2
@@ -105,7 +105,7 @@ class Family(Settings):
     """One file of measurements."""
 
     title: str
-    builds: tuple[Build, ...] = ()
+    builds: tuple[PublishedBuild, ...] = ()
     # A function, as "package.module:name", that takes nothing and yields `Comparison`s.
     comparisons: str = ""
 

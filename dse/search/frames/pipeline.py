@@ -1,22 +1,22 @@
 """`dse.pipeline`: read a frame loop, give every stage a time, and schedule it."""
 
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dse.files.bundled import locate
-from dse.files.errors import DseError, InfeasibleError, InputError
-from dse.files.settings import merged, read_toml, validate
+from dse.files.errors import DseError, InfeasibleError
+from dse.files.settings import lineage, merged, validate
 from dse.search.frames.plan import Plan
 from dse.search.frames.result import FrameLoop
 from dse.search.frames.scheduler import run
-from dse.search.frames.schema import Pipeline, Stage
+from dse.search.frames.schema import FrameStage, Pipeline
 from dse.search.frames.search import Search
 
 if TYPE_CHECKING:
     from dse.predict.results import Result
 
-_MAX_BASES = 8
 _SIMULATION_KEYS = {"model", "platform", "design", "input_shape", "outputs", "changes"}
 
 
@@ -44,7 +44,7 @@ def pipeline(
 
 def load_pipeline(source: str | Path, changes: Mapping[str, Any]) -> Pipeline:
     """Return a bundled or user's pipeline, in which every stage has its `ms`."""
-    table = _read(locate("pipelines", source))
+    table = _read(source)
     pipeline = validate(Pipeline, table, source)
     if changes:
         pipeline = validate(Pipeline, merged(table, changes), f"{source} with options")
@@ -81,32 +81,19 @@ def _check_feasible(plan: Plan, search: bool, source: str | Path) -> None:
         )
 
 
-def _read(path: Path, depth: int = 0) -> dict[str, Any]:
-    table = read_toml(path)
-    stages = table.get("stages")
-    for stage in stages.values() if isinstance(stages, dict) else ():
-        for key in ("model", "platform", "design"):
-            if isinstance(stage, dict) and isinstance(stage.get(key), str):
-                stage[key] = _beside(path, stage[key])
-    if "base" not in table:
-        return table
-    if depth == _MAX_BASES:
-        raise InputError(
-            f"{path}: its bases form a cycle, or nest over {_MAX_BASES} deep. Remove one base."
-        )
-    try:
-        base = locate("pipelines", _beside(path, str(table.pop("base"))))
-    except InputError as error:
-        raise InputError(f"{path}: base: {error}") from error
-    return merged(_read(base, depth + 1) | {"title": ""}, table)
+def _read(source: str | Path) -> dict[str, Any]:
+    """Return a file's keys over those of its `base`, with the stages' paths made whole."""
+    tables = lineage(locate("pipelines", source), "base", "pipelines")
+    for path, table in tables.items():
+        stages = table.get("stages")
+        for stage in stages.values() if isinstance(stages, dict) else ():
+            for key in ("model", "platform", "design") if isinstance(stage, dict) else ():
+                if isinstance(name := stage.get(key), str) and Path(name).suffix:
+                    stage[key] = str(path.parent / name)
+    return reduce(merged, tables.values())
 
 
-def _beside(path: Path, name: str) -> str:
-    """Return a bundled name as it is, and a file's path as seen from the pipeline's folder."""
-    return str(path.parent / name) if Path(name).suffix else name
-
-
-def _simulate(stage: Stage) -> "Result":
+def _simulate(stage: FrameStage) -> "Result":
     # Imported here, since a pipeline of given times needs none of the engines.
     from dse.engines.design_files import load_design
     from dse.predict.evaluate import evaluate

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from dse.files.settings import to_toml
 from dse.search.frames.plan import NS_PER_MS
-from dse.search.frames.scheduler import MAX_FRAMES, SHOWN_FRAMES, Run
+from dse.search.frames.scheduler import MAX_FRAMES, SHOWN_FRAMES, Timeline
 from dse.search.frames.search import TOLERANCE
 
 
-class Step(NamedTuple):
+class Improvement(NamedTuple):
     """One step of a search, with its gain and its cost."""
 
     changes: list[str]
@@ -35,12 +35,12 @@ class FrameLoop:
     """The steady state of a pipeline: as written, or as the last step of a search leaves it."""
 
     name: str
-    runs: Sequence[Run]
+    runs: Sequence[Timeline]
     # Whether no plan within the budget is faster; None without a search.
     is_proved_best: bool | None = None
 
     @property
-    def run(self) -> Run:
+    def run(self) -> Timeline:
         return self.runs[-1]
 
     @property
@@ -81,9 +81,9 @@ class FrameLoop:
         return f"{causes} for {tightest_ns / self.run.frame_ns:.0%}, and waits between stages"
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Improvement]:
         return [
-            Step(
+            Improvement(
                 new.plan.changes_from(old.plan),
                 new.frame_ms,
                 old.frame_ms - new.frame_ms,
@@ -117,14 +117,14 @@ class FrameLoop:
         return [
             Bar(
                 resource,
-                job.stage,
-                job.frame,
-                max(0, job.start_ns - start_ns) / NS_PER_MS,
-                (min(job.end_ns, end_ns) - start_ns) / NS_PER_MS,
+                span.stage,
+                span.frame,
+                max(0, span.start_ns - start_ns) / NS_PER_MS,
+                (min(span.end_ns, end_ns) - start_ns) / NS_PER_MS,
             )
-            for job in run.jobs
-            if job.end_ns > start_ns and job.start_ns < end_ns
-            for resource in sorted(run.plan.held[job.stage])
+            for span in run.spans
+            if span.end_ns > start_ns and span.start_ns < end_ns
+            for resource in sorted(run.plan.held[span.stage])
         ]
 
     def to_dict(self) -> dict[str, Any]:

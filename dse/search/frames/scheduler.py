@@ -18,7 +18,7 @@ MAX_FRAMES = 600
 SHOWN_FRAMES = 3
 
 
-class Job(NamedTuple):
+class StageSpan(NamedTuple):
     """One stage's work on one frame."""
 
     stage: str
@@ -28,11 +28,11 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class Timeline:
     """What a plan does, from its first frame into its steady state."""
 
     plan: Plan
-    jobs: list[Job]
+    spans: list[StageSpan]
     # When each frame began, and when each was complete.
     starts_ns: list[int]
     ends_ns: list[int]
@@ -55,7 +55,7 @@ class Run:
         return max(self.ends_ns[n] - self.starts_ns[n] for n in self.steady) / NS_PER_MS
 
 
-def run(plan: Plan) -> Run:
+def run(plan: Plan) -> Timeline:
     return _Scheduler(plan).run()
 
 
@@ -67,16 +67,16 @@ class _Scheduler:
         self._followers = {name: _unbuffered_followers(plan, name) for name in plan.places}
         # The count of frames that each stage has finished, which is also its next frame.
         self._done = dict.fromkeys(plan.places, 0)
-        self._running: dict[str, Job] = {}
-        self._jobs: list[Job] = []
+        self._running: dict[str, StageSpan] = {}
+        self._spans: list[StageSpan] = []
         self._starts_ns: list[int] = []
         self._ends_ns: list[int] = []
 
-    def run(self) -> Run:
+    def run(self) -> Timeline:
         self._env.process(self._dispatch())
         steady, repeats = self._find_steady_frames()
         self._run_to(max(steady.stop, steady.start + SHOWN_FRAMES))
-        return Run(self._plan, self._jobs, self._starts_ns, self._ends_ns, steady, repeats)
+        return Timeline(self._plan, self._spans, self._starts_ns, self._ends_ns, steady, repeats)
 
     def _find_steady_frames(self) -> tuple[range, bool]:
         """A state seen twice proves that all that lies between recurs for ever."""
@@ -96,18 +96,18 @@ class _Scheduler:
     def _state(self) -> Hashable:
         """All that decides the future, counted from the present frame and time."""
         ahead = tuple(done - len(self._ends_ns) for done in self._done.values())
-        left_ns = {(name, job.end_ns - self._env.now) for name, job in self._running.items()}
+        left_ns = {(name, span.end_ns - self._env.now) for name, span in self._running.items()}
         return ahead, frozenset(left_ns)
 
     def _dispatch(self) -> Generator[simpy.Event, Any, None]:
         while True:
             while ready := [name for name in self._done if self._may_start(name)]:
                 self._start(min(ready, key=self._done.__getitem__))
-            next_end_ns = min(job.end_ns for job in self._running.values())
+            next_end_ns = min(span.end_ns for span in self._running.values())
             yield self._env.timeout(next_end_ns - self._env.now)
-            for job in [job for job in self._running.values() if job.end_ns == next_end_ns]:
-                del self._running[job.stage]
-                self._done[job.stage] += 1
+            for span in [span for span in self._running.values() if span.end_ns == next_end_ns]:
+                del self._running[span.stage]
+                self._done[span.stage] += 1
             if min(self._done.values()) > len(self._ends_ns):
                 self._ends_ns.append(next_end_ns)
 
@@ -126,10 +126,10 @@ class _Scheduler:
 
     def _start(self, name: str) -> None:
         now_ns = int(self._env.now)
-        job = Job(name, self._done[name], now_ns, now_ns + self._plan.times_ns[name])
-        self._running[name] = job
-        self._jobs.append(job)
-        if job.frame == len(self._starts_ns):
+        span = StageSpan(name, self._done[name], now_ns, now_ns + self._plan.times_ns[name])
+        self._running[name] = span
+        self._spans.append(span)
+        if span.frame == len(self._starts_ns):
             self._starts_ns.append(now_ns)
 
 

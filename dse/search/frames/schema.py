@@ -34,14 +34,14 @@ def _whole_size(size: Any) -> Any:
 Bytes = Annotated[ByteSize, Field(le=2**50), BeforeValidator(_whole_size)]
 
 
-class Buffer(Settings):
+class FrameBuffer(Settings):
     """Memory for a frame's data, held from the start of its writer to the end of its readers."""
 
     size: Bytes
     copies: int = Field(default=1, ge=1, le=MAX_COPIES)
 
 
-class Stage(Settings):
+class FrameStage(Settings):
     """One step of each frame. Its time is `ms`, or that of `model` on `platform`."""
 
     on: Name
@@ -95,8 +95,8 @@ class Pipeline(Settings):
     # Each does one thing at a time.
     resources: Names
     max_bytes: Bytes | None = None
-    buffers: dict[Name, Buffer] = Field(default={}, max_length=MAX_ITEMS)
-    stages: dict[Name, Stage] = Field(min_length=1, max_length=MAX_ITEMS)
+    buffers: dict[Name, FrameBuffer] = Field(default={}, max_length=MAX_ITEMS)
+    stages: dict[Name, FrameStage] = Field(min_length=1, max_length=MAX_ITEMS)
     exclusions: tuple[Exclusion, ...] = Field(default=(), max_length=MAX_ITEMS)
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import combinations, combinations_with_replacement, product
 
 from dse.search.frames.plan import Plan
-from dse.search.frames.scheduler import Run, run
+from dse.search.frames.scheduler import Timeline, run
 from dse.search.frames.schema import MAX_COPIES
 
 # A smaller gain is not worth a step.
@@ -24,7 +24,7 @@ _EFFORT_PER_BOUND = 4
 class Search:
     """`steps` starts with the first run and ends with the best."""
 
-    def __init__(self, first: Run) -> None:
+    def __init__(self, first: Timeline) -> None:
         self.steps = [first]
         # Whether the limits show that no plan within the budget beats the last step.
         self.is_proved = False
@@ -36,7 +36,7 @@ class Search:
         if (leanest := self._trimmed(self.steps[-1])) is not self.steps[-1]:
             self.steps.append(leanest)
 
-    def _faster(self, present: Run) -> Run | None:
+    def _faster(self, present: Timeline) -> Timeline | None:
         target_ns = present.frame_ns * (1 - TOLERANCE)
         self.is_proved = True
         for moves in range(len(present.plan.places) + 1):
@@ -59,7 +59,7 @@ class Search:
                 self._effort_left -= _EFFORT_PER_BOUND * len(plan.places) * len(plan.copies)
                 yield from filter(_is_allowed, _bufferings(moved, target_ns))
 
-    def _fastest(self, plans: Iterator[Plan], target_ns: float) -> Run | None:
+    def _fastest(self, plans: Iterator[Plan], target_ns: float) -> Timeline | None:
         best = None
         for plan in plans:
             self._effort_left -= len(plan.places) * len(plan.copies)
@@ -71,7 +71,7 @@ class Search:
                     best, target_ns = tried, tried.frame_ns
         return best
 
-    def _trimmed(self, best: Run) -> Run:
+    def _trimmed(self, best: Timeline) -> Timeline:
         """Give back every copy that buys no time."""
         frame_ns = best.frame_ns
         for name, buffer in sorted(best.plan.pipeline.buffers.items(), key=lambda b: -b[1].size):
@@ -83,9 +83,9 @@ class Search:
                     break
         return best
 
-    def _run(self, plan: Plan) -> Run:
+    def _run(self, plan: Plan) -> Timeline:
         tried = run(plan)
-        self._effort_left -= 2 * len(tried.jobs) * len(plan.places)
+        self._effort_left -= 2 * len(tried.spans) * len(plan.places)
         return tried
 
 

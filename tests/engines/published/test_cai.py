@@ -3,7 +3,7 @@
 import pytest
 
 import dse
-from dse.accuracy.validation.winograd import comparisons
+from dse.accuracy.validation.comparisons import winograd_rates
 from dse.engines.design_files import load_design
 from dse.files.errors import InputError
 from dse.hardware import load_platform
@@ -27,7 +27,7 @@ def costs():
 
 @pytest.fixture(scope="module")
 def compared():
-    return {comparison.name: comparison for comparison in comparisons()}
+    return {comparison.name: comparison for comparison in winograd_rates()}
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_a_written_design_reads_back(name, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('like = "xu2021"', "like names no bundled design. Did you mean 'xu2022'"),
+        ('like = "xu2021"', "unknown like 'xu2021'. Did you mean 'xu2022'"),
         ('like = "xu2022"\nports = 4', "unknown key 'ports'"),
         ('like = "xu2022"\ndatapath.input.port = 4', "Did you mean 'ports'"),
         ('like = "xu2022"\npasses = ["pooling"]', "cannot fuse residual or pooling"),

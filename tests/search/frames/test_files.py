@@ -64,7 +64,7 @@ def test_an_unsatisfiable_pipeline_says_why(changes, message):
 
 
 @pytest.mark.parametrize(
-    ("base", "message"), [("own.toml", "bases form a cycle"), ("k210-dmx", "base: .*'k210-dma'")]
+    ("base", "message"), [("own.toml", "forms a cycle"), ("k210-dmx", "unknown base .*'k210-dma'")]
 )
 def test_a_wrong_base_is_refused(tmp_path, base, message):
     (tmp_path / "own.toml").write_text(f'base = "{base}"')

@@ -94,19 +94,21 @@ def test_a_queue_that_fills_very_slowly_is_averaged_and_says_so(write):
 @given(plans())
 def test_a_schedule_keeps_every_rule(plan):
     found, pipeline = run(plan), plan.pipeline
-    jobs = {(job.stage, job.frame): job for job in found.jobs}
-    for first, second in combinations(found.jobs, 2):
+    spans = {(span.stage, span.frame): span for span in found.spans}
+    for first, second in combinations(found.spans, 2):
         if first.start_ns < second.end_ns and second.start_ns < first.end_ns:
             held = plan.held[first.stage], plan.held[second.stage]
             assert not held[0] & held[1]
             if pipeline.exclusions and "a" in (first.stage, second.stage):
                 assert "engine" not in held[0] | held[1]
-    for (name, frame), job in jobs.items():
+    for (name, frame), span in spans.items():
         stage = pipeline.stages[name]
-        assert all(jobs[other, frame].end_ns <= job.start_ns for other in stage.after + stage.reads)
+        assert all(
+            spans[other, frame].end_ns <= span.start_ns for other in stage.after + stage.reads
+        )
         if stage.writes and (older := frame - plan.copies[name]) >= 0:
             readers = [key for key, other in pipeline.stages.items() if name in other.reads]
-            assert all(jobs[reader, older].end_ns <= job.start_ns for reader in readers)
+            assert all(spans[reader, older].end_ns <= span.start_ns for reader in readers)
     assert max(plan.limits_ns.values()) <= found.frame_ns <= sum(plan.times_ns.values())
 
 

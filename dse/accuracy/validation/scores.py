@@ -1,39 +1,41 @@
-"""One build's predictions beside its published figures."""
+"""Each build's predictions beside its published figures, and the error over all builds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from dse.accuracy.fitting import Figure, Sample
-from dse.accuracy.validation.measurements import Build, Comparison, Role
+from dse.accuracy.fitting import Metric, Sample
+from dse.accuracy.validation.measurements import Comparison, PublishedBuild, Role, families
+from dse.predict.error_range import stored_accuracy
 from dse.predict.results import Result
 
-SIZES: tuple[Figure, ...] = ("dsp", "bram36", "lut", "ff")
+SIZES: tuple[Metric, ...] = ("dsp", "bram36", "lut", "ff")
 # The figures that have an error over all builds.
-SCORED: tuple[Figure, ...] = ("latency_ms", "power_w", *SIZES)
+SCORED: tuple[Metric, ...] = ("latency_ms", "power_w", *SIZES)
 
 
 @dataclass(frozen=True)
-class Row:
-    build: Build
+class ValidatedBuild:
+    build: PublishedBuild
     sample: Sample
     # Predicted with constants that were fitted without this build's group.
-    left_out: Mapping[Figure, float] = field(default_factory=dict)
+    left_out: Mapping[Metric, float] = field(default_factory=dict)
 
     @cached_property
     def result(self) -> Result:
         return self.sample.result()
 
     @cached_property
-    def predicted(self) -> dict[Figure, float]:
+    def predicted(self) -> dict[Metric, float]:
         return self.sample.figures(self.result)
 
     @cached_property
-    def published(self) -> dict[Figure, float]:
+    def published(self) -> dict[Metric, float]:
         """The source's figures, with two operations to a MAC, and the rates that they imply."""
         given = self.build.published
-        rates: dict[Figure, float] = {}
+        rates: dict[Metric, float] = {}
         if "latency_ms" in given:
             rates["gops"] = 2e-6 * self.result.graph.macs / given["latency_ms"]
             if "power_w" in given and "power_w" not in self.build.doubtful:
@@ -56,7 +58,7 @@ class Row:
         return self.published.get("latency_ms", self.floor_ms) < self.floor_ms
 
     @property
-    def trusted(self) -> dict[Figure, float]:
+    def trusted(self) -> dict[Metric, float]:
         """The published figures that count in the error."""
         build = self.build
         if build.role not in (Role.FITTED, Role.WEAK, Role.SCORED):
@@ -73,11 +75,11 @@ class Row:
         }
 
     @property
-    def fitted(self) -> dict[Figure, float]:
+    def fitted(self) -> dict[Metric, float]:
         """The published figures that constants are fitted to."""
         return {} if self.build.role is Role.SCORED else self.trusted
 
-    def error(self, name: Figure) -> float | None:
+    def error(self, name: Metric) -> float | None:
         """Return the relative error, without this build's group in the fit if it is in it."""
         predicted = self.left_out.get(name, self.predicted.get(name))
         published = self.published.get(name)
@@ -124,12 +126,76 @@ class Row:
             ],
         }
 
-    def utilization(self, figures: Mapping[Figure, float]) -> float | None:
+    def utilization(self, figures: Mapping[Metric, float]) -> float | None:
         """Return the multipliers' busy share of the whole time, the host's part included."""
         return self.floor_ms / figures["latency_ms"] if "latency_ms" in figures else None
 
-    def _with_utilization(self, figures: Mapping[Figure, float]) -> dict[str, float]:
+    def _with_utilization(self, figures: Mapping[Metric, float]) -> dict[str, float]:
         share = self.utilization(figures)
         return {str(name): figures[name] for name in figures} | (
             {"mac_utilization": share} if share else {}
         )
+
+
+class Score(NamedTuple):
+    """Absolute relative errors."""
+
+    cases: int
+    mean: float
+    worst: float
+
+
+@dataclass(frozen=True)
+class Validation:
+    rows: tuple[ValidatedBuild, ...]
+    rtl: tuple[Comparison, ...]
+    # By the title of their family.
+    comparisons: dict[str, list[Comparison]]
+
+    def __getitem__(self, build_id: str) -> ValidatedBuild:
+        return {row.build.id: row for row in self.rows}[build_id]
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """The error of each kind of figure. A fitted build counts with its group left out."""
+        layers = (layer for row in self.rows for layer in row.layers)
+        return {
+            "rtl_cycles": _score(layer.error for layer in self.rtl),
+            "layer_ms": _score(layer.error for layer in layers),
+            **{name: figure_score(self.rows, name) for name in SCORED},
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "scores": {name: found._asdict() for name, found in self.scores.items()},
+            "builds": [row.to_dict() for row in self.rows],
+            "constants": [constant.model_dump() for constant in stored_accuracy().constants],
+            "comparisons": [
+                {"family": title, **asdict(comparison), "error": comparison.error}
+                for title, comparisons in self.comparisons.items()
+                for comparison in comparisons
+            ],
+            "rtl": [asdict(comparison) for comparison in self.rtl],
+        }
+
+
+def _score(errors: Iterable[float | None]) -> Score:
+    sizes = [abs(error) for error in errors if error is not None]
+    return Score(len(sizes), fmean(sizes), max(sizes))
+
+
+def figure_score(rows: Iterable[ValidatedBuild], name: Metric) -> Score:
+    """Rows that repeat one bitstream's figure count once."""
+    distinct = {
+        (row.build.related_group, row.trusted[name]): row.error(name)
+        for row in rows
+        if name in row.trusted
+    }
+    return _score(distinct.values())
+
+
+def build_rows(left_out: dict[str, Any]) -> tuple[ValidatedBuild, ...]:
+    builds = (build for family in families() for build in family.builds)
+    return tuple(
+        ValidatedBuild(build, build.sample(), left_out.get(build.id, {})) for build in builds
+    )
