@@ -44,3 +44,9 @@ def test_examples_run(page, tmp_path, need):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_source_paths_exist(page):
+    paths = re.findall(r"`((?:dse|tests|platforms|experiments)/[a-z0-9_./-]*)`", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
