@@ -11,7 +11,7 @@ from dse.files.settings import Settings, read_toml, validate
 from dse.hardware import Platform
 
 
-class Range(NamedTuple):
+class ErrorRange(NamedTuple):
     low: float
     high: float
 
@@ -37,11 +37,11 @@ class Accuracy(Settings):
     # By build, the figures predicted with its group left out of the fit.
     left_out: dict[str, dict[str, float]]
 
-    def ranges(self, predicted: Mapping[str, float]) -> dict[str, Range]:
+    def ranges(self, predicted: Mapping[str, float]) -> dict[str, ErrorRange]:
         """Return the true values of which each prediction would be within the worst error."""
         worst = self.worst | {"ram_blocks": self.worst["bram36"]}
         return {
-            name: Range(value / (1 + worst[name]), value / (1 - worst[name]))
+            name: ErrorRange(value / (1 + worst[name]), value / (1 - worst[name]))
             for name, value in predicted.items()
             if name in worst
         }

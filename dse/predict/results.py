@@ -9,7 +9,7 @@ from dse.engines.design_files import design_table
 from dse.graph import Graph, Layer
 from dse.hardware import Platform
 from dse.hardware.resources import Resources, board_w, chip_w
-from dse.predict.error_range import Range, stored_accuracy
+from dse.predict.error_range import ErrorRange, stored_accuracy
 from dse.schedule import Place
 
 
@@ -143,7 +143,7 @@ class Result:
         return notes + stored_accuracy().caveats(self.platform, self.design)
 
     @property
-    def error_range(self) -> dict[str, Range]:
+    def error_range(self) -> dict[str, ErrorRange]:
         """Where the true latency_ms, power_w and resources would lie, going by `dse validate`."""
         figures = {"latency_ms": self.latency_ms, "power_w": self.power_w, **self.resource_counts}
         return stored_accuracy().ranges(figures)

@@ -22,7 +22,7 @@ from dse.report.page import (
     range_text,
 )
 from dse.search.sweep.run import Sweep
-from dse.search.sweep.target import Row, row_cause, row_label
+from dse.search.sweep.target import SweepRow, row_cause, row_label
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 
@@ -68,7 +68,7 @@ def _baselines(graph: Graph) -> list[dict[str, str]]:
 
 
 def _side_by_side(
-    model: str, rows: list[Row], smallest: Row, baselines: list[dict[str, str]]
+    model: str, rows: list[SweepRow], smallest: SweepRow, baselines: list[dict[str, str]]
 ) -> Panel:
     entries = [
         (
@@ -102,7 +102,7 @@ def _side_by_side(
     return Panel(f"{model}: best designs", text, {"data": [bars], "layout": layout}, is_narrow=True)
 
 
-def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Panel:
+def _fronts(model: str, rows: list[SweepRow], baselines: list[dict[str, str]]) -> Panel:
     traces: list[Figure] = [
         {
             "name": plain(row_label(row)),
@@ -139,7 +139,7 @@ def _fronts(model: str, rows: list[Row], baselines: list[dict[str, str]]) -> Pan
     )
 
 
-def _table(rows: list[Row]) -> Panel:
+def _table(rows: list[SweepRow]) -> Panel:
     headers = ("#", "Model", "Board", "ms", "fps", "W", "GOPS/W", "DSP", "BRAM", "LUT", "Design")
     cells = []
     for number, row in enumerate(rows, 1):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import dse
 from dse.accuracy.validation import validate as refit
-from dse.accuracy.validation.measurements import Role
+from dse.accuracy.validation.measurements import BuildRole
 from dse.accuracy.validation.scores import ValidatedBuild
 from dse.accuracy.validation.validate import SCOPES
 from dse.cli import app
@@ -111,7 +111,7 @@ def test_the_measurements_are_the_sources(validation, shared):
         assert row.build.published == {key: float(source[key]) for key in keys if source[key]}
         assert row.sample.graph.macs == int(source["network_macs"])
         assert row.sample.design.clock_mhz == float(source["clock_mhz"])
-        assert (row.build.role is Role.BLIND) == (source["use"] == "blind")
+        assert (row.build.role is BuildRole.BLIND) == (source["use"] == "blind")
 
 
 def test_the_command_prints_json_and_writes_the_plots(validation, monkeypatch, tmp_path):

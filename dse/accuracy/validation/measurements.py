@@ -17,7 +17,7 @@ from dse.graph import Op
 from dse.predict.inputs import load_target
 
 
-class Role(StrEnum):
+class BuildRole(StrEnum):
     """What a build's figures are used for. Only the first three count in the error."""
 
     FITTED = "fitted"  # constants are fitted to it, and it is scored with its group left out
@@ -49,7 +49,7 @@ class PublishedBuild(Settings):
     power_is_chips: bool = False
     # Builds that share a core are left out of a fit together; the id if left out.
     group: str = ""
-    role: Role
+    role: BuildRole
     # Of its time in a fit.
     weight: PositiveFloat = 1
     published: dict[Metric, float] = Field(default_factory=dict)

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from dse.accuracy.fitting import Metric, Sample
-from dse.accuracy.validation.measurements import Comparison, PublishedBuild, Role, families
+from dse.accuracy.validation.measurements import BuildRole, Comparison, PublishedBuild, families
 from dse.predict.error_range import stored_accuracy
 from dse.predict.results import Result
 
@@ -61,10 +61,10 @@ class ValidatedBuild:
     def trusted(self) -> dict[Metric, float]:
         """The published figures that count in the error."""
         build = self.build
-        if build.role not in (Role.FITTED, Role.WEAK, Role.SCORED):
+        if build.role not in (BuildRole.FITTED, BuildRole.WEAK, BuildRole.SCORED):
             return {}
         doubted = set(build.doubtful)
-        if build.role is Role.WEAK or self.is_below_floor:
+        if build.role is BuildRole.WEAK or self.is_below_floor:
             doubted.add("latency_ms")
         if build.resource_stage == "hls":
             doubted.update(SIZES)
@@ -77,7 +77,7 @@ class ValidatedBuild:
     @property
     def fitted(self) -> dict[Metric, float]:
         """The published figures that constants are fitted to."""
-        return {} if self.build.role is Role.SCORED else self.trusted
+        return {} if self.build.role is BuildRole.SCORED else self.trusted
 
     def error(self, name: Metric) -> float | None:
         """Return the relative error, without this build's group in the fit if it is in it."""

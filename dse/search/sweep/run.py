@@ -11,7 +11,7 @@ from dse.files.errors import InputError
 from dse.search.bound import Progress
 from dse.search.sweep.plan import Study
 from dse.search.sweep.store import Store
-from dse.search.sweep.target import Row, Target, row_label
+from dse.search.sweep.target import SweepRow, Target, row_label
 from dse.search.sweep.workers import on_cluster, on_local_cores
 
 if TYPE_CHECKING:
@@ -26,20 +26,20 @@ class Sweep:
 
     study: Study
     targets: list[Target]
-    rows: list[Row]
+    rows: list[SweepRow]
     # Rows that an earlier run had finished.
     resumed: int
 
     @property
-    def smallest_boards(self) -> dict[str, Row | None]:
+    def smallest_boards(self) -> dict[str, SweepRow | None]:
         """For each model, the row of the board with least logic that meets the constraints."""
 
-        def size(pair: tuple[Target, Row]) -> tuple[float, ...]:
+        def size(pair: tuple[Target, SweepRow]) -> tuple[float, ...]:
             chip, best = pair[0].question.platform.chip, pair[1]["best"]
             return chip.lut, chip.dsp, chip.ram_blocks, best["power_w"], best["latency_ms"]
 
         met = [pair for pair in zip(self.targets, self.rows, strict=True) if pair[1]["best"]]
-        found: dict[str, Row | None] = dict.fromkeys(row["model"] for row in self.rows)
+        found: dict[str, SweepRow | None] = dict.fromkeys(row["model"] for row in self.rows)
         for _, row in sorted(met, key=size):
             found[row["model"]] = found[row["model"]] or row
         return found
@@ -81,7 +81,7 @@ def sweep(
 ) -> Sweep:
     """Explore every target of a study, on all local cores unless told otherwise.
 
-    Answers are kept in a file in `out`, or at the database URL `storage`, and a second run does
+    RowStream are kept in a file in `out`, or at the database URL `storage`, and a second run does
     only the targets that are unfinished or have changed.
     """
     study = study if isinstance(study, Study) else Study.read(study)
@@ -113,13 +113,13 @@ def sweep(
     return Sweep(study, targets, ordered, resumed)
 
 
-def _with_file(row: Row, number: int) -> Row:
+def _with_file(row: SweepRow, number: int) -> SweepRow:
     """Name the file that the row's design is saved in. The number keeps like names apart."""
     words = re.findall(r"[A-Za-z0-9_.]+", f"{row['model'][-40:]} {row_label(row)[:120]}")
     return row | {"file": f"designs/{number}-{'-'.join(words)}.toml" if row["best"] else None}
 
 
-def _flat(row: Row) -> dict[str, Any]:
+def _flat(row: SweepRow) -> dict[str, Any]:
     flat = {"model": row["model"], "platform": row["platform"], **row["set"]}
     best = row["best"] or {"resources": {}, "design": {}}
     flat |= {name: best.get(name) for name in _FIGURES}

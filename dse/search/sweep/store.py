@@ -20,7 +20,7 @@ from optuna.trial import FrozenTrial
 from sqlalchemy.exc import SQLAlchemyError
 
 from dse.files.errors import InputError
-from dse.search.sweep.target import Row, Target
+from dse.search.sweep.target import SweepRow, Target
 
 DATABASE_NAME = "studies.db"
 _OBJECTIVES = ("latency_ms", "power_w")
@@ -55,16 +55,16 @@ class Store:
                 self._open_file(folder / DATABASE_NAME)
             self._names = set(optuna.get_all_study_names(self._storage))
 
-    def row(self, target: Target) -> Row | None:
+    def row(self, target: Target) -> SweepRow | None:
         """Return the stored answer to exactly this target, if its study was finished."""
         if (name := _study_name(target)) not in self._names:
             return None
         with self._explained("read"), self._lock:
             study = optuna.load_study(study_name=name, storage=self._storage)
-            row: Row | None = study.user_attrs.get("row")
+            row: SweepRow | None = study.user_attrs.get("row")
         return row
 
-    def add(self, target: Target, row: Row) -> None:
+    def add(self, target: Target, row: SweepRow) -> None:
         name, directions = _study_name(target), [StudyDirection.MINIMIZE] * len(_OBJECTIVES)
         trials = _trials(row.get("pareto", []))
         with self._explained("write to"), self._lock:

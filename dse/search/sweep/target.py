@@ -15,7 +15,7 @@ from dse.predict.evaluate import evaluate
 from dse.search.exploration import Question
 
 # What `dse sweep --json` prints for a target.
-Row: TypeAlias = dict[str, Any]
+SweepRow: TypeAlias = dict[str, Any]
 
 # Only a filter's few coefficients shape its hardware; a network's weights stay at home.
 _MOST_PORTABLE_WEIGHTS = 4096
@@ -51,7 +51,7 @@ class Target:
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
-def answer(target: Target, expected_code: str) -> Row:
+def answer(target: Target, expected_code: str) -> SweepRow:
     """Explore one target. This is all that a worker runs."""
     if code_fingerprint() != expected_code:
         raise InputError("A worker has another version of dse. Install the same one everywhere.")
@@ -120,12 +120,12 @@ def together(graphs: Sequence[Graph]) -> Graph:
     return Graph("+".join(graph.name for graph in graphs), layers, outputs, precision)
 
 
-def row_cause(row: Row) -> str:
+def row_cause(row: SweepRow) -> str:
     """Return why a row has no design, without the advice."""
     reason: str = row["reason"]
     return reason.partition(". ")[0].rpartition(": ")[2]
 
 
-def row_label(row: Row) -> str:
+def row_label(row: SweepRow) -> str:
     """Return a row's board, with the values that were set."""
     return ", ".join([row["platform"], *(f"{key}={value}" for key, value in row["set"].items())])

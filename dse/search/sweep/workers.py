@@ -12,16 +12,16 @@ from multiprocessing.connection import Connection, wait
 from typing import TypeAlias
 
 from dse.files.errors import InfeasibleError, InputError
-from dse.search.sweep.target import Row, Target, answer, code_fingerprint
+from dse.search.sweep.target import SweepRow, Target, answer, code_fingerprint
 
-Answers: TypeAlias = Generator[tuple[Target, Row], None, None]
+RowStream: TypeAlias = Generator[tuple[Target, SweepRow], None, None]
 
 _CONNECT_TIMEOUT_S = 5
 _FIRST_WORKER_TIMEOUT_S = 30
 _RESUME = "Run the same command again to resume."
 
 
-def on_local_cores(targets: Sequence[Target], jobs: int | None) -> Answers:
+def on_local_cores(targets: Sequence[Target], jobs: int | None) -> RowStream:
     """Yield each answer as it comes."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
@@ -42,7 +42,7 @@ def on_local_cores(targets: Sequence[Target], jobs: int | None) -> Answers:
             stopper.send(None)
 
 
-def on_cluster(targets: Sequence[Target], scheduler: str) -> Answers:
+def on_cluster(targets: Sequence[Target], scheduler: str) -> RowStream:
     """Yield each answer as it comes. Dask gives a lost worker's targets to another."""
     try:
         import distributed
