@@ -31,6 +31,17 @@ def check_range(what: str, value: int, limit: int) -> None:
         raise InputError(f"{what} is {value:,}, outside the limits of 1 to {limit:,}. Correct it.")
 
 
+def _always_meets_map(layer: Layer, axis: int) -> bool:
+    """Whether each of a pool's windows has a tap inside the map, along one axis."""
+    window, size, outputs = layer.window, layer.input_shape[axis + 1], layer.output_shape[axis + 1]
+    before, stride, dilation = window.padding[axis], window.stride[axis], window.dilation[axis]
+    if before >= window.span(axis) or (outputs - 1) * stride - before >= size:
+        return False
+    # Taps that are further apart than the map is wide can also step over it.
+    starts = np.arange(min(outputs, dilation)) * stride - before
+    return dilation <= size or bool(np.all(starts % dilation < size))
+
+
 def check_layer(layer: Layer) -> None:
     """Refuse zero, negative and absurd sizes."""
     subject, shape, window = f"layer '{layer.name}'", layer.output_shape, layer.window
@@ -46,6 +57,12 @@ def check_layer(layer: Layer) -> None:
         )
     for value in (*window.kernel, *window.stride, *window.dilation):
         check_range(f"a kernel size, stride or dilation of {subject}", value, MAX_WINDOW)
+    is_pool = layer.op in (Op.MAX_POOL, Op.AVG_POOL) and layer.function != "count_padding"
+    if is_pool and not (_always_meets_map(layer, 0) and _always_meets_map(layer, 1)):
+        raise InputError(
+            f"{subject} has a window that lies wholly in the padding, with nothing to pool. "
+            "Use less padding or a larger window."
+        )
     check_range(f"the group count of {subject}", layer.groups, MAX_EXTENT)
     if layer.weights > MAX_LAYER_WEIGHTS or layer.macs > MAX_LAYER_MACS:
         raise InputError(

@@ -101,11 +101,14 @@ class Graph:
 
     @property
     def notes(self) -> list[str]:
-        return [
+        notes = [
             f"The input '{each.name}' is a batch of {each.batch:,}. All figures are for one frame."
             for each in self.input_terminals
             if each.batch > 1
         ]
+        if any(self[name].function == "select" for name in self.outputs):
+            notes.append("The file ends by picking values. The outputs are what it picks from.")
+        return notes
 
     def __getitem__(self, name: str) -> Layer:
         return self._by_name[name]

@@ -268,10 +268,14 @@ def test_operators_agree_with_onnxruntime(build, tmp_path):
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("grid", ["half_pixel", "asymmetric", "align_corners"])
-@pytest.mark.parametrize("scales", [(2, 2), (1.7, 0.5)])
+@pytest.mark.parametrize("scales", [(2, 2), (1.7, 0.5), (1.5, 0.5)])
 def test_resizing_samples_the_same_places(mode, grid, scales, tmp_path):
     net = Net()
     y = net.Resize("x", "", [1.0, 1, *scales], mode=mode, coordinate_transformation_mode=grid)
+    if (grid, scales[0]) == ("align_corners", 1.7):
+        with pytest.raises(InputError, match="disagree on align_corners"):
+            read(net.save(y, tmp_path))
+        return
     net.check(y, tmp_path)
 
 
@@ -477,8 +481,11 @@ def test_nodes_may_be_out_of_order_and_share_a_name(tmp_path):
     ("build", "message"),
     [
         (lambda n: n.Det("x"), r"node 'Det0' \(Det\): this operator is not supported"),
-        (lambda n: n.Magic(n.NonZero("x")), "'Magic1'.* not supported"),
-        (lambda n: n.conv(n.Compress("x", n.Less("x", 0.0))), "'Conv2'.* picked at run time"),
+        (lambda n: n.Magic(n.NonZero(n.Relu("x"))), "'Magic2'.* not supported"),
+        (
+            lambda n: n.conv(n.Compress(n.Abs("x"), n.Less("x", 0.0))),
+            "'Conv3'.* picked at run time",
+        ),
         (lambda n: n.Abs(halved(n, "x")[1]), "a max pool's indices"),
         (lambda n: n.MaxUnpool(*n.MaxPool("x", kernel_shape=[2, 2], outputs=2)), "do not tile"),
         (lambda n: n.GatherND("x", [[0, 4]]), "outside an axis of 4"),

@@ -5,12 +5,13 @@ from math import inf
 
 import numpy as np
 
+from dse.graph import Op
 from dse.importers.onnx.integers import encoded
-from dse.importers.onnx.node import OnnxNode, Typed, operator, unsupported
-from dse.importers.tracing.arithmetic import activate, affine, choose, combine, negated
+from dse.importers.onnx.node import BOOL, OnnxNode, Typed, operator, unsupported
+from dse.importers.tracing.arithmetic import activate, affine, choose, combine, negated, wrapped
 from dse.importers.tracing.constant import Constant, derive, filled
 from dse.importers.tracing.quantization import along
-from dse.importers.tracing.tensor import Value
+from dse.importers.tracing.tensor import Tensor, Value
 
 # Each operator's function, and the attributes that are its coefficients with their defaults.
 ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
@@ -41,6 +42,11 @@ _BINARY = {
 }
 _COMPARISONS = {"Greater": "greater", "Less": "less", "Equal": "equal"}
 _OPPOSITES = {"LessOrEqual": "greater", "GreaterOrEqual": "less", "Xor": "equal"}
+VALUE_BY_VALUE = {
+    *(*ACTIVATIONS, *_BINARY, *_COMPARISONS, *_OPPOSITES, "Mod", "Neg", "Not", "Mean", "Where"),
+    *("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "Swish", "Celu", "Clip", "PRelu"),
+    *("ThresholdedRelu", "IsNaN", "IsInf"),
+}
 
 
 @operator(*ACTIVATIONS)
@@ -84,14 +90,16 @@ def _clip(node: OnnxNode) -> Value | Typed:
 
 @operator("PRelu")
 def _prelu(node: OnnxNode) -> Value:
-    x, slope = node.tensor(), node.constant(1)
+    x, slope = node.tensor(), node.value(1)
+    if isinstance(slope, Tensor):
+        return combine("prelu", x, slope)
     is_per_channel = node.opset < 7 or slope.dims not in ((1,), x.dims[-1:])
     return combine("prelu", x, along(slope, 1, len(x.dims)) if is_per_channel else slope)
 
 
 @operator("Neg")
 def _negate(node: OnnxNode) -> Value:
-    return combine("multiply", node.value(), Constant.of(-1.0))
+    return wrapped(combine("multiply", node.value(), Constant.of(-1.0)), node.elements[0].dtype)
 
 
 @operator("Not")
@@ -99,23 +107,42 @@ def _not(node: OnnxNode) -> Value:
     return negated(node.value())
 
 
+def _operands(node: OnnxNode) -> list[Value]:
+    """Before opset 7, an attribute could say where the second operand's axes lie in the first."""
+    first, *others = node.values
+    if node.get("broadcast") and (axis := node.get("axis")) is not None:
+        trailing = len(first.dims) - axis % len(first.dims) - len(others[0].dims)
+        others = [others[0].reshaped(others[0].dims + (1,) * trailing)]
+    return [first, *others]
+
+
 @operator(*_BINARY, folds=True)
 def _binary(node: OnnxNode) -> Value:
-    first, *others = node.values
-    if node.get("broadcast") and "axis" in node.attributes:  # before opset 7
-        trailing = len(first.dims) - node.get("axis") - len(others[0].dims)
-        others = [others[0].reshaped(others[0].dims + (1,) * trailing)]
-    return reduce(partial(combine, _BINARY[node.kind]), others, first)
+    function, dtype = _BINARY[node.kind], node.elements[0].dtype
+    is_integer = dtype.kind in "iu"
+    y = reduce(
+        partial(combine, "quotient" if is_integer and function == "divide" else function),
+        _operands(node),
+    )
+    if is_integer and function == "power" and isinstance(y, Tensor):
+        # A power that is whole on paper may fall just short of that.
+        y = activate(combine("multiply", y, Constant.of(1 + 2**-21)), "trunc")
+    return y if function in ("max", "min", "divide") else wrapped(y, dtype)
+
+
+@operator("Mod")
+def _modulo(node: OnnxNode) -> Value:
+    return combine("remainder" if node.get("fmod") else "modulo", node.value(0), node.value(1))
 
 
 @operator(*_COMPARISONS)
-def _compare(node: OnnxNode) -> Value:
-    return combine(_COMPARISONS[node.kind], node.value(0), node.value(1))
+def _compare(node: OnnxNode) -> Typed:
+    return Typed(combine(_COMPARISONS[node.kind], *_operands(node)), BOOL)
 
 
 @operator(*_OPPOSITES)
-def _compare_oppositely(node: OnnxNode) -> Value:
-    return negated(combine(_OPPOSITES[node.kind], node.value(0), node.value(1)))
+def _compare_oppositely(node: OnnxNode) -> Typed:
+    return Typed(negated(combine(_OPPOSITES[node.kind], *_operands(node))), BOOL)
 
 
 @operator("Mean")
@@ -125,14 +152,36 @@ def _mean(node: OnnxNode) -> Value:
 
 
 @operator("Where")
-def _where(node: OnnxNode) -> Value:
-    return choose(*node.values)
+def _where(node: OnnxNode) -> Typed:
+    return Typed(choose(*node.values), node.elements[1])
 
 
-@operator("IsNaN", "IsInf")
-def _never(node: OnnxNode) -> Value:
-    """Exporters guard attention with these, but an accelerator's numbers are all finite."""
-    return filled(node.value().dims, Constant.of(False))
+@operator("IsNaN")
+def _is_nan(node: OnnxNode) -> Typed:
+    x = node.tensor()
+    if x.source.function == "softmax" and not _may_be_infinite(x):
+        # Exporters guard every attention with this, though only a mask can make it true.
+        return Typed(filled(x.dims, Constant.of(False)), BOOL)
+    return Typed(negated(combine("equal", x, x)), BOOL)
+
+
+def _may_be_infinite(softmax: Tensor) -> bool:
+    """Whether anything but moving and scaling lies between a matrix product and its softmax."""
+    layer = softmax.trace.layers[softmax.source.inputs[0]]
+    while layer.op in (Op.REARRANGE, Op.BATCH_NORM) and layer.function != "concat":
+        layer = softmax.trace.layers[layer.inputs[0]]
+    return layer.op is not Op.MATMUL
+
+
+@operator("IsInf")
+def _is_infinite(node: OnnxNode) -> Typed:
+    x, signs = node.tensor(), {"detect_positive": inf, "detect_negative": -inf}
+    found: list[Value] = [
+        combine("equal", x, Constant.of(end)) for name, end in signs.items() if node.get(name, 1)
+    ]
+    return Typed(
+        reduce(partial(combine, "add"), found or [filled(x.dims, Constant.of(False))]), BOOL
+    )
 
 
 @operator("ThresholdedRelu")
@@ -143,6 +192,9 @@ def _thresholded_relu(node: OnnxNode) -> Value:
 
 @operator("BatchNormalization")
 def _batch_norm(node: OnnxNode) -> Value:
+    if node.output_count > 1:
+        raise unsupported("training mode")
+    node.ignore("momentum", "is_test", "spatial")  # The statistics' shape shows the last.
     x, epsilon = node.tensor(), node.get("epsilon", 1e-5)
     gamma, beta, mean, variance = (along(node.constant(at), 1, len(x.dims)) for at in range(1, 5))
     scale = derive(lambda g, v: g / np.sqrt(v + epsilon), [gamma, variance], dtype=np.float32)

@@ -18,7 +18,7 @@ MOVING = {
     *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Split", "Slice"),
     *("Gather", "GatherND", "GatherElements", "Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
     *("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "Pad"),
-    *("Concat", "Resize", "Upsample"),
+    *("Concat", "Resize", "Upsample", "SplitToSequence", "SequenceAt", "SequenceConstruct"),
 }
 
 
@@ -63,7 +63,8 @@ def _only_moves(node: OnnxNode, elements: Sequence[Element]) -> bool:
     first = elements[0]
     if node.kind not in MOVING or not first.scale or first.scale.size * first.zero.size > 1:
         return False
-    if node.kind == "Concat":
+    if node.kind in ("Concat", "SequenceAt", "SequenceConstruct"):
+        elements = elements[:-1] if node.kind == "SequenceAt" else elements
         return all(each.scale and _is_same(first, each) for each in elements)
     return node.kind not in ("Resize", "Upsample") or node.get("mode", "nearest") == "nearest"
 

@@ -5,6 +5,7 @@ from math import prod
 import numpy as np
 from onnx import helper
 
+from dse.graph.builder import check_layer_count
 from dse.hardware.arithmetic import ceil_div
 from dse.importers.onnx.integers import real_number
 from dse.importers.onnx.node import Element, OnnxNode, Typed, operator, unsupported
@@ -13,24 +14,42 @@ from dse.importers.tracing.arithmetic import cast
 from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import Value
 
+# A sequence's members stand in its place among a node's inputs or results.
+MAKE_SEQUENCES = ("SplitToSequence", "SequenceConstruct")
+READ_SEQUENCES = ("SequenceAt", "SequenceLength", "ConcatFromSequence")
+
 
 @operator("Constant", folds=True)
 def _constant(node: OnnxNode) -> Value:
     ((name, value),) = node.attributes.items()
     if isinstance(value, Constant):
+        node.ignore(name)
         return value
-    return Constant.of(np.array(value, np.float32 if "float" in name else np.int64))
+    if not name.startswith(("value_float", "value_int")):
+        raise unsupported(name)
+    return Constant.of(np.array(node.get(name), np.float32 if "float" in name else np.int64))
 
 
-@operator("Identity", "Dropout", "CastLike", folds=True)
+@operator("Identity", folds=True)
 def _identity(node: OnnxNode) -> Value:
     return node.value()
 
 
-@operator("Cast", folds=True)
+@operator("Dropout", folds=True)
+def _dropout(node: OnnxNode) -> list[Value]:
+    node.ignore("is_test", "seed")
+    if node.number("ratio", 1, 0.5) and node.number("training_mode", 2, 0):
+        raise unsupported("training mode")
+    node.ignore(2)
+    return [node.value(), filled(node.value().dims, Constant.of(True))]
+
+
+@operator("Cast", "CastLike", folds=True)
 def _cast(node: OnnxNode) -> Typed:
-    dtype = helper.tensor_dtype_to_np_dtype(node.get("to"))
-    return Typed(cast(node.value(), dtype), Element(dtype))
+    node.ignore(1, "saturate", "round_mode")  # The attributes apply only to 8-bit floats.
+    is_like = node.kind == "CastLike"
+    dtype = node.elements[1].dtype if is_like else helper.tensor_dtype_to_np_dtype(node.get("to"))
+    return Typed(cast(node.value(), dtype, node.elements[0].dtype), Element(dtype))
 
 
 @operator("Shape", folds=True)
@@ -53,7 +72,8 @@ def _reshape(node: OnnxNode) -> Value:
     x, target = node.value(), node.setting("shape", 1, [])
     if not node.get("allowzero"):
         target = [size or x.dims[axis] for axis, size in enumerate(target)]
-    return movement.reshape(x, target)
+    known = prod(size for size in target if size != -1)
+    return x.reshaped([x.size // known if size == -1 else size for size in target])
 
 
 @operator("Flatten", folds=True)
@@ -87,9 +107,48 @@ def _concat(node: OnnxNode) -> Value:
 @operator("Split", folds=True)
 def _split(node: OnnxNode) -> list[Value]:
     x, axis = node.value(), node.get("axis", 0)
+    node.ignore("num_outputs")  # It repeats the count of outputs.
     each = ceil_div(x.dims[axis], node.output_count)
     even = [min(each, x.dims[axis] - part * each) for part in range(node.output_count)]
     return movement.split(x, axis, node.setting("split", 1, even))
+
+
+@operator("SplitToSequence", folds=True)
+def _split_to_sequence(node: OnnxNode) -> list[Value]:
+    x, axis, given = node.value(), node.get("axis", 0), node.optional(1)
+    if given and given.dims:
+        sizes = given.integers
+    else:
+        each = given.integers[0] if given else 1
+        check_layer_count(x.dims[axis] // each)
+        sizes = [min(each, x.dims[axis] - start) for start in range(0, x.dims[axis], each)]
+    parts = movement.split(x, axis, sizes)
+    keeps_axis = node.get("keepdims", 1) or given
+    return parts if keeps_axis else [movement.squeeze(part, [axis]) for part in parts]
+
+
+@operator("SequenceConstruct", folds=True)
+def _sequence(node: OnnxNode) -> list[Value]:
+    return node.values
+
+
+@operator("SequenceAt", folds=True)
+def _sequence_at(node: OnnxNode) -> Value:
+    *members, _ = node.values
+    return members[node.constant(len(members)).integers[0]]
+
+
+@operator("SequenceLength", folds=True)
+def _sequence_length(node: OnnxNode) -> Value:
+    return Constant.of(len(node.values))
+
+
+@operator("ConcatFromSequence", folds=True)
+def _concat_sequence(node: OnnxNode) -> Value:
+    parts, axis = node.values, node.get("axis")
+    if node.get("new_axis"):
+        parts = [movement.unsqueeze(part, [axis]) for part in parts]
+    return movement.concat(parts, axis)
 
 
 @operator("Slice", folds=True)
@@ -98,7 +157,8 @@ def _slice(node: OnnxNode) -> Value:
     axes = node.setting("axes", 3, range(len(starts)))
     steps = node.setting("steps", 4, [1] * len(starts))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        x = x.sliced(axis, range(x.dims[axis])[start:end:step])
+        # Unlike Python, ONNX starts at the first value if told to start before it.
+        x = x.sliced(axis, range(x.dims[axis])[max(start, -x.dims[axis]) : end : step])
     return x
 
 
@@ -146,14 +206,12 @@ def _pad(node: OnnxNode) -> Value:
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         widths[axis] = (before, after)
     fill = real_number(node.number("value", 2, 0), node.elements[0])
-    return movement.pad(x, widths, node.get("mode", "constant"), fill)
+    if (mode := node.get("mode", "constant")) not in ("constant", "reflect", "edge", "wrap"):
+        raise unsupported(f"mode {mode!r}")
+    return movement.pad(x, widths, mode, fill)
 
 
-@operator("DepthToSpace")
-def _depth_to_space(node: OnnxNode) -> Value:
-    return movement.depth_to_space(node.tensor(), node.get("blocksize"), node.get("mode") != "CRD")
-
-
-@operator("SpaceToDepth")
-def _space_to_depth(node: OnnxNode) -> Value:
-    return movement.space_to_depth(node.tensor(), node.get("blocksize"))
+@operator("DepthToSpace", "SpaceToDepth")
+def _move_blocks(node: OnnxNode) -> Value:
+    move = movement.depth_to_space if node.kind == "DepthToSpace" else movement.space_to_depth
+    return move(node.tensor(), node.get("blocksize"), node.get("mode") != "CRD")

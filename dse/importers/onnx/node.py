@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from onnx import defs, helper
 
 from dse.files.errors import InputError
 from dse.importers.tracing.constant import Constant
@@ -33,6 +34,18 @@ class Typed(NamedTuple):
 FLOAT = Element(np.dtype(np.float32))
 BOOL = Element(np.dtype(bool))
 INDEX = Element(np.dtype(np.int64))
+
+
+# These tell a runtime how to save memory, or to compute with more bits than the inputs have.
+_HINTS = {"consumed_inputs", "stash_type"}
+
+
+def _default(kind: str, name: str) -> Any:
+    attribute = defs.get_schema(kind).attributes.get(name) if defs.has(kind) else None
+    if attribute is None or not attribute.default_value.type:
+        return None
+    value = helper.get_attribute_value(attribute.default_value)
+    return value.decode() if isinstance(value, bytes) else value
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,15 @@ class OnnxNode(Operands):
         """Accept attributes, by name, and inputs, by index, that cannot change the values."""
         self.read_attributes.update(each for each in settings if isinstance(each, str))
         self.read_inputs.update(each for each in settings if isinstance(each, int))
+
+    def check_all_read(self) -> None:
+        """Refuse each input and attribute that the operator passed over, unless it is a default."""
+        for index in sorted(set(range(len(self.inputs))) - self.read_inputs):
+            if (x := self.inputs[index]) and x.size:
+                raise unsupported(f"its input {index + 1}")
+        for name in sorted(self.attributes.keys() - self.read_attributes - _HINTS):
+            if self.attributes[name] != _default(self.kind, name):
+                raise unsupported(f"its attribute {name!r}, as {self.attributes[name]!s:.40},")
 
     def setting(self, name: str, index: int, default: Any = None) -> Any:
         """Return a list that old opsets give as an attribute, and new ones as an input."""

@@ -1,4 +1,4 @@
-"""The order of an ONNX graph's nodes, and of its input's axes."""
+"""An ONNX graph's nodes: their order, their number and where they are from."""
 
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -7,10 +7,14 @@ from heapq import heappop, heappush
 from onnx import GraphProto, NodeProto
 
 from dse.files.errors import InputError
-from dse.importers.tracing.tensor import TO_CHANNELS_FIRST
 
 MAX_NODES = 100_000
-_NEED_CHANNELS_FIRST = ("Conv", "Pool", "BatchNormalization", "SpaceToDepth")
+STANDARD_DOMAINS = ("", "ai.onnx")
+CHANNELS_LAST_DOMAIN = "qonnx.custom_op.channels_last"
+_DOMAINS = (
+    *(*STANDARD_DOMAINS, "com.microsoft", "onnx.brevitas", "finn.custom_op.general"),
+    *("qonnx.custom_op.general", CHANNELS_LAST_DOMAIN),
+)
 
 
 def label(node: NodeProto) -> str:
@@ -58,18 +62,10 @@ def in_running_order(graph: GraphProto) -> list[NodeProto]:
     return ordered
 
 
-def is_channels_last(name: str, dims: Sequence[int | None], nodes: Sequence[NodeProto]) -> bool:
-    """Whether an input is NHWC, to judge by the first node that cares about its axes."""
-    reached = {name}
-    for node in nodes:
-        if node.op_type == "Shape" or reached.isdisjoint(node.input):
-            continue
-        if node.op_type == "Transpose":
-            return any(tuple(each.ints) == TO_CHANNELS_FIRST for each in node.attribute)
-        if any(word in node.op_type for word in _NEED_CHANNELS_FIRST):
-            return False
-        if node.op_type in ("Reshape", "Flatten"):
-            break
-        reached.update(node.output)
-    # Grey and colour images have few channels.
-    return len(dims) == 4 and dims[3] in (1, 3) and dims[1] not in (1, 3)
+def check_domains(nodes: Sequence[NodeProto]) -> None:
+    if foreign := [node for node in nodes if node.domain not in _DOMAINS]:
+        kinds = list(dict.fromkeys(node.op_type for node in foreign))[:10]
+        raise InputError(
+            f"node {label(foreign[0])!r} is from {foreign[0].domain!r}, whose operators are not "
+            f"supported: {str(kinds)[1:-1]}. Give the model from before it was compiled."
+        )

@@ -8,12 +8,13 @@ from dse.graph.executor.functions import ROUNDINGS, Array
 from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, affine, combine
 from dse.importers.tracing.constant import Constant, derive
+from dse.importers.tracing.movement import channels_to_end, channels_to_front
 from dse.importers.tracing.quantization import along, on_steps, quantize
 from dse.importers.tracing.reductions import reduce
 from dse.importers.tracing.tensor import Tensor, Value
 
-# In steps: how far thresholds may stray from even spacing, and what keeps a tie from rounding down.
-_SLACK = 1e-3
+# In steps: how far thresholds may stray from even spacing.
+_MOST_STRAY = 1e-4
 _ROUNDINGS = {
     "ROUND": "half_even",
     "HALF_EVEN": "half_even",
@@ -86,6 +87,7 @@ def _truncate(node: OnnxNode) -> Value:
     With five inputs the scale stays, and with six it is given and the result is clamped.
     """
     x, rounding = node.tensor(), _rounding(node, "FLOOR")
+    node.ignore("signed", "narrow")  # They describe the clamp, if there is one.
     scale, zero, bits = (node.constant(at).value.astype(float) for at in (1, 2, 3))
     if is_clamped := node.has(5):
         new_scale = node.constant(4).value
@@ -109,11 +111,14 @@ def _count_reached(x: Tensor, thresholds: Constant, axis: int) -> Tensor:
     """Evenly spaced thresholds need one division; others need a comparison each."""
     channels, count = thresholds.dims
     if thresholds.load:
-        first = thresholds.value[:, 0]
-        gaps = np.diff(thresholds.value) if count > 1 else np.ones((channels, 1))
-        step = gaps.mean(axis=1)
-        if step.min() > 0 and np.allclose(gaps, step[:, None], rtol=_SLACK, atol=0):
-            terms = (1 / step, 1 + _SLACK - first / step)
+        first, last = thresholds.value[:, [0, -1]].astype(float).T
+        step = (last - first) / (count - 1) if count > 1 else np.ones(channels)
+        with np.errstate(all="ignore"):
+            stray = np.abs((thresholds.value - first[:, None]) / step[:, None] - np.arange(count))
+        if step.min() > 0 and stray.max() <= _MOST_STRAY:
+            # The slack keeps a value that equals a threshold from rounding down.
+            slack = stray.max(axis=1) + 2**-22 * (count + np.abs(first / step))
+            terms = (1 / step, 1 + slack - first / step)
             steps = affine(x, *(along(Constant.of(term), axis, len(x.dims)) for term in terms))
             return quantize(steps, 1.0, 0, count, "floor")
     levels = thresholds.reshaped((channels, *(1,) * (len(x.dims) - 1 - axis), count))
@@ -125,6 +130,17 @@ def _count_reached(x: Tensor, thresholds: Constant, axis: int) -> Tensor:
 def _multi_threshold(node: OnnxNode) -> Value:
     x, thresholds = node.tensor(), node.constant(1)
     node.ignore("out_dtype")  # It only describes the result.
-    axis = len(x.dims) - 1 if node.get("data_layout", "NCHW").endswith("C") else 1
+    axis = (node.get("data_layout") or ("NWC" if len(x.dims) == 3 else "NC")).index("C")
     scale, bias = node.get("out_scale", 1.0), node.get("out_bias", 0.0)
     return affine(_count_reached(x, thresholds, axis), Constant.of(scale), Constant.of(bias))
+
+
+@operator("MaxPoolNHWC")
+def channels_last(node: OnnxNode) -> Tensor:
+    """Run an operator whose input and result, and a convolution's weights, have channels last."""
+    x, *others = node.values
+    if node.kind == "Conv":
+        others[0] = channels_to_front(others[0])
+    return channels_to_end(
+        node.apply(node.kind.removesuffix("NHWC"), channels_to_front(x), *others)
+    )

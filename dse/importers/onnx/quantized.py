@@ -10,12 +10,11 @@ from dse.importers.onnx.integers import ONE, ZERO, encoded, levels, rescaled
 from dse.importers.onnx.node import FLOAT, Element, OnnxNode, Typed, operator, unsupported
 from dse.importers.tracing.arithmetic import combine, whole
 from dse.importers.tracing.constant import Constant, derive
+from dse.importers.tracing.movement import channels_to_end, channels_to_front
 from dse.importers.tracing.quantization import along, real_values
 from dse.importers.tracing.tensor import Tensor, Value
 
 _ACCUMULATOR = Element(np.dtype(np.int32))
-# The operators whose first input is followed by its scale and zero point.
-SCALED_FIRST = ("DequantizeLinear", "QLinear", "QGemm")
 
 
 def _spread(node: OnnxNode, constant: Constant, x: Value, axis: int) -> Constant:
@@ -66,9 +65,10 @@ def _quantize(node: OnnxNode) -> Value | Typed:
 
 
 @operator("DequantizeLinear", folds=True, quantized=True)
-def _dequantize(node: OnnxNode) -> Value | Typed:
-    x = _real(node, 0, 1, 2, node.get("axis", 1))
-    return Typed(whole(x).then(Op.DEQUANTIZE), FLOAT) if isinstance(x, Tensor) else x
+def _dequantize(node: OnnxNode) -> Typed:
+    x, code = _real(node, 0, 1, 2, node.get("axis", 1)), node.get("output_dtype")
+    real = Element(helper.tensor_dtype_to_np_dtype(code) if code else node.constant(1).dtype)
+    return Typed(whole(x).then(Op.DEQUANTIZE) if isinstance(x, Tensor) else x, real)
 
 
 def _quantized_dynamically(node: OnnxNode) -> Tensor:
@@ -91,9 +91,17 @@ def _real_bias(node: OnnxNode, index: int, factor: float = 1) -> Constant | None
     return bias and real_values(bias, scale, ZERO, -1)
 
 
+def _on_image(node: OnnxNode, kind: str, *others: Value | None) -> Tensor:
+    """Apply a float operator to the first input, whose channels onnxruntime may have put last."""
+    x = _real(node, 0, 1, 2)
+    if node.get("channels_last"):
+        return channels_to_end(node.apply(kind, channels_to_front(x), *others))
+    return node.apply(kind, x, *others)
+
+
 @operator("QLinearConv", quantized=True)
 def _conv(node: OnnxNode) -> Typed:
-    y = node.apply("Conv", _real(node, 0, 1, 2), _real(node, 3, 4, 5, 0), _real_bias(node, 8))
+    y = _on_image(node, "Conv", _real(node, 3, 4, 5, 0), _real_bias(node, 8))
     return _requantized(node, y, 6)
 
 
@@ -116,13 +124,8 @@ def _binary(node: OnnxNode) -> Typed:
     quantized=True,
 )
 def _unary(node: OnnxNode) -> Typed:
-    x, kind = _real(node, 0, 1, 2), node.kind.removeprefix("QLinear")
     node = replace(node, opset=node.get("opset", node.opset))
-    if not node.get("channels_last"):
-        return _requantized(node, node.apply(kind, x), 3)
-    last = len(x.dims) - 1
-    y = node.apply(kind, x.transposed((0, last, *range(1, last))))
-    return _requantized(node, y.transposed((0, *range(2, last + 1), 1)), 3)
+    return _requantized(node, _on_image(node, node.kind.removeprefix("QLinear")), 3)
 
 
 @operator("QLinearConcat", quantized=True)

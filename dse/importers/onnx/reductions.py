@@ -1,12 +1,18 @@
 """ONNX reductions and normalisations."""
 
-from dse.importers.onnx.node import OnnxNode, operator, unsupported
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from dse.importers.onnx.node import INDEX, OnnxNode, Typed, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, affine, combine
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.quantization import along
 from dse.importers.tracing.reductions import normalize, reduce
 from dse.importers.tracing.tensor import Value
 
+_LARGEST, _TINY = float(np.finfo(np.float32).max), float(np.finfo(np.float32).tiny)
 # The activation before, the reduction, and the activation after.
 _REDUCTIONS = {
     "ReduceMean": ("", "mean", ""),
@@ -18,33 +24,56 @@ _REDUCTIONS = {
     "ReduceL2": ("square", "sum", "sqrt"),
     "ReduceSumSquare": ("square", "sum", ""),
     "ReduceLogSum": ("", "sum", "log"),
-    "ReduceLogSumExp": ("exp", "sum", "log"),
 }
+
+
+def _reduced_axes(node: OnnxNode) -> Sequence[int]:
+    every = () if node.get("noop_with_empty_axes") else range(len(node.tensor().dims))
+    return node.setting("axes", 1) or every
 
 
 @operator(*_REDUCTIONS)
 def _reduce(node: OnnxNode) -> Value:
-    x, axes = node.tensor(), node.setting("axes", 1)
-    if not axes and node.get("noop_with_empty_axes"):
-        return x
+    x, axes, keeps_axes = node.tensor(), _reduced_axes(node), node.get("keepdims", 1)
     before, function, after = _REDUCTIONS[node.kind]
     if before:
         x = activate(x, "power", 2) if before == "square" else activate(x, before)
-    y = reduce(x, function, axes or range(len(x.dims)), node.get("keepdims", 1))
-    return activate(y, after) if after else y
+    y = reduce(x, function, axes, keeps_axes) if axes else x
+    y = activate(y, after) if after else y
+    is_fraction = node.elements[0].dtype.kind in "iu" and (after or function == "mean")
+    return activate(y, "trunc") if is_fraction else y
+
+
+@operator("ReduceLogSumExp")
+def _log_sum_exp(node: OnnxNode) -> Value:
+    """The greatest value is set aside, so that no power overflows."""
+    x, axes, keeps_axes = node.tensor(), _reduced_axes(node), node.get("keepdims", 1)
+    if not axes:
+        return x
+    most = activate(reduce(x, "max", axes, True), "clip", -_LARGEST, _LARGEST)
+    total = reduce(activate(combine("subtract", x, most), "exp"), "sum", axes, keeps_axes)
+    return combine("add", activate(total, "log"), most.reshaped(total.dims))
 
 
 @operator("ArgMax", "ArgMin")
-def _arg_extreme(node: OnnxNode) -> Value:
-    return reduce(node.tensor(), node.kind.lower(), [node.get("axis", 0)], node.get("keepdims", 1))
+def _arg_extreme(node: OnnxNode) -> Typed:
+    x, axis, takes_last = node.tensor(), node.get("axis", 0), node.get("select_last_index")
+    if takes_last:
+        x = x.sliced(axis, range(x.dims[axis])[::-1])
+    y = reduce(x, node.kind.lower(), [axis], node.get("keepdims", 1))
+    return Typed(combine("subtract", Constant.of(x.dims[axis] - 1), y) if takes_last else y, INDEX)
 
 
 @operator("TopK")
-def _top(node: OnnxNode) -> list[Value]:
-    x, axes, count = node.tensor(), [node.get("axis", -1)], int(node.number("k", 1, 1))
-    if not node.get("largest", 1):
-        raise unsupported("taking the smallest values")
-    return [reduce(x, function, axes, True, count) for function in ("top", "argtop")]
+def _top(node: OnnxNode) -> list[Value | Typed]:
+    node.ignore("sorted")  # Without it, any order will do.
+    axes, count = [node.get("axis", -1)], int(node.number("k", 1, 1))
+    if count < 1:
+        raise unsupported(f"a k of {count}")
+    sign = Constant.of(1 if node.get("largest", 1) else -1)
+    x = combine("multiply", node.tensor(), sign)
+    values, indices = (reduce(x, function, axes, True, count) for function in ("top", "argtop"))
+    return [combine("multiply", values, sign), Typed(indices, INDEX)]
 
 
 @operator("Softmax", "LogSoftmax")
@@ -66,7 +95,10 @@ def _lp_norm(node: OnnxNode) -> Value:
     x, axes = node.tensor(), [node.get("axis", -1)]
     if node.get("p", 2) == 2:
         return normalize(x, "l2", axes)
-    return combine("divide", x, reduce(activate(x, "abs"), "sum", axes, keep_axes=True))
+    if node.get("p") != 1:
+        raise unsupported("a p other than 1 or 2")
+    norm = reduce(activate(x, "abs"), "sum", axes, keep_axes=True)
+    return combine("divide", x, activate(norm, "clip", _TINY, inf))
 
 
 @operator("LayerNormalization")
@@ -78,13 +110,13 @@ def _layer_norm(node: OnnxNode) -> Value:
 
 
 @operator("SkipLayerNormalization")
-def _skip_layer_norm(node: OnnxNode) -> list[Value]:
+def _skip_layer_norm(node: OnnxNode) -> list[Value | None]:
     """What onnxruntime's optimiser saves. Its last output is the sum before the norm."""
     zero = Constant.of(0.0)
     x = combine("add", node.tensor(), node.optional(4) or zero)
     total = combine("add", x, node.value(1))
     y = normalize(total, "layer", [-1], node.get("epsilon", 1e-12))
-    return [affine(y, node.constant(2), node.optional(3) or zero), zero, zero, total]
+    return [affine(y, node.constant(2), node.optional(3) or zero), None, None, total]
 
 
 @operator("RMSNormalization", "SimplifiedLayerNormalization")

@@ -1,5 +1,7 @@
 """Put values back where a max pool found its maxima, as SegNet and ENet do."""
 
+from typing import Any
+
 import numpy as np
 
 from dse.importers.onnx.node import OnnxNode, unsupported
@@ -16,12 +18,25 @@ RECOUNTING = ("Add", "Sub", "Cast", "Slice", "Reshape", "Flatten", "Unsqueeze")
 UNPOOLING = {"MaxUnpool": 0, "ScatterND": 2, "ScatterElements": 2}
 
 
-def unpool(pool: OnnxNode, values: Tensor) -> Tensor:
+def unpool(pool: OnnxNode, values: Tensor, kind: str, settings: dict[str, Any]) -> Tensor:
     """Return the map that the pool read, with these values at its maxima and zero elsewhere."""
     x, kernel = pool.tensor(), pool.get("kernel_shape")
     tiles = sweeps(pool, kernel) == [WindowAxis(side, side) for side in kernel]
     if not tiles or any(size % side for size, side in zip(x.dims[2:], kernel, strict=True)):
         raise unsupported("undoing a pool whose windows do not tile its input")
+    if kind == "MaxUnpool":
+        size = settings.get("output_shape")
+        is_inverse = (
+            settings.get("kernel_shape") == settings.get("strides") == kernel
+            and not any(settings.get("pads", ()))
+            and (
+                size is None or (isinstance(size, Constant) and size.integers[1:] == [*x.dims[1:]])
+            )
+        )
+    else:
+        is_inverse = settings.get("reduction", "none") == "none"
+    if not is_inverse or pool.get("storage_order"):
+        raise unsupported("unpooling with other settings than the pool's")
     _, height, width = shape = as_map(x.dims)
     rows, columns = (1, *kernel)[-2:]
     blocks = (shape.channels, height // rows, rows, width // columns, columns)

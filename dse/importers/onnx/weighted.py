@@ -16,9 +16,6 @@ from dse.importers.tracing.matrices import contract, matmul, swap_last
 from dse.importers.tracing.tensor import Value
 from dse.importers.tracing.windows import convolve, image_size
 
-# Every input of these but the first is a trained value.
-TRAINED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu")
-
 
 def _weights(node: OnnxNode) -> Constant:
     weights = node.constant(1)
@@ -89,6 +86,7 @@ def _einsum(node: OnnxNode) -> Value:
 @operator("Gemm")
 def _gemm(node: OnnxNode) -> Value:
     # Caffe2's exports flatten both operands implicitly.
+    node.ignore("beta", "broadcast")  # They do nothing without a third input, or to its shape.
     a, b = (x.reshaped((x.dims[0], x.size // x.dims[0])) for x in node.values[:2])
     a = swap_last(a) if node.get("transA") else a
     b = _scaled(swap_last(b) if node.get("transB") else b, node.get("alpha", 1))

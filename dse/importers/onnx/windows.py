@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from math import floor
 
+from dse.files.errors import InputError
 from dse.graph import Op
+from dse.graph.executor.windows import USUAL_CUBIC
 from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
@@ -16,6 +18,9 @@ def declared_sweeps(node: OnnxNode, kernel: Sequence[int]) -> list[WindowAxis]:
     """Return the window as the attributes give it, before any automatic padding."""
     rank = len(kernel)
     is_explicit = node.get("auto_pad", "") in ("", "NOTSET")
+    if node.get("auto_pad", "") not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise unsupported(f"auto_pad {node.get('auto_pad')!r}")
+    node.ignore("pads")  # Runtimes let auto_pad override them.
     pads = (is_explicit and node.get("pads")) or [0] * 2 * rank
     strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))
     axes = zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
@@ -37,6 +42,7 @@ def _pool(node: OnnxNode, op: Op, x: Tensor, count_padding: bool = False) -> Ten
 
 @operator("MaxPool")
 def _max_pool(node: OnnxNode) -> Value:
+    node.ignore("storage_order")  # It numbers the indices, which only unpooling may read.
     return _pool(node, Op.MAX_POOL, node.tensor())
 
 
@@ -69,7 +75,8 @@ def _target(node: OnnxNode, dims: Sequence[int]) -> tuple[list[int], list[float]
             raise unsupported("keep_aspect_ratio_policy")
         for axis, size in zip(axes, given.integers, strict=True):
             sizes[axis], scales[axis] = size, size / dims[axis]
-        sizes[0] = dims[0]  # whatever batch the file was exported for
+        if sizes[0] == node.trace.batch or dims[0] == 1:  # the batch that it was exported for
+            sizes[0], scales[0] = dims[0], 1.0
     else:
         oldest = [1, 1, node.get("height_scale"), node.get("width_scale")]
         factors = node.setting("scales", 1 if len(node.inputs) == 2 else 2, oldest)
@@ -85,15 +92,28 @@ def _resize(node: OnnxNode) -> Value:
     sizes, scales = _target(node, x.dims)
     function = node.get("mode", "nearest").removeprefix("bi")
     mode = node.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
-    rounding = node.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
+    rounding = node.get("nearest_mode", "simple" if is_old else "round_prefer_floor")
+    cubic = (node.get("cubic_coeff_a", USUAL_CUBIC), node.get("exclude_outside", 0))
+    # The region and the value outside it apply only to cropping, and the policy only to sizes.
+    node.ignore(1, "extrapolation_value", "keep_aspect_ratio_policy")
+    if sizes[0] != x.dims[0]:
+        raise unsupported("resizing the first axis")
+    lengths = zip(sizes, scales, x.dims, strict=True)
+    if mode == "align_corners" and any(
+        abs(n - scale * old) > 1e-4 * n for n, scale, old in lengths
+    ):
+        raise InputError(
+            "ONNX and onnxruntime disagree on align_corners where scales give no whole size. "
+            "Export it with sizes in place of scales."
+        )
     if function not in ("nearest", "linear", "cubic") or mode == "tf_crop_and_resize":
         raise unsupported(f"resizing by {function!r} and {mode!r}")
-    if node.get("antialias") and min(scales) < 1:
+    if node.get("antialias") and (min(scales) < 1 or function == "cubic"):
         raise unsupported("antialiasing")
     if sizes[1] == x.dims[1]:
-        return resize(x, sizes[2:], function, mode, rounding, scales[2:])
+        return resize(x, sizes[2:], function, mode, rounding, scales[2:], cubic)
     if len(sizes) != 4 or sizes[3] != x.dims[3]:
         raise unsupported("resizing the channels")
     image = x.transposed(TO_CHANNELS_FIRST)
-    resized = resize(image, sizes[1:3], function, mode, rounding, scales[1:3])
+    resized = resize(image, sizes[1:3], function, mode, rounding, scales[1:3], cubic)
     return resized.transposed(TO_CHANNELS_LAST)

@@ -1,12 +1,14 @@
 """Operators that work value by value."""
 
 from dataclasses import replace
+from functools import partial
 from math import inf
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dse.files.errors import InputError
 from dse.graph import Op, Shape
 from dse.graph.executor import functions
 from dse.importers.tracing.constant import Constant, broadcast, derive, parameters
@@ -14,7 +16,8 @@ from dse.importers.tracing.layout import Layout
 from dse.importers.tracing.tensor import Tensor, Value
 
 _SYMMETRIC = ("add", "multiply", "max", "min", "equal")
-_COUNTING = ("argmax", "argmin", "argtop", "floor", "ceil", "round", "greater", "less", "equal")
+_TRUTHS = ("greater", "less", "equal", "threshold")
+_COUNTING = ("argmax", "argmin", "argtop", "floor", "ceil", "round", "trunc", *_TRUTHS)
 _MIRRORED = {"greater": "less", "less": "greater"} | {name: name for name in _SYMMETRIC}
 
 
@@ -79,16 +82,17 @@ def _elementwise(function: str, x: Tensor, constant: Constant) -> Tensor:
 
 
 def _with_constant(function: str, x: Tensor, constant: Constant) -> Value:
+    constant = derive(np.asarray, [constant], dtype=float)
     one, zero, number = Constant.of(1.0), Constant.of(0.0), constant.number
     match function:
         case "add":
             return affine(x, one, constant)
         case "subtract":
-            return affine(x, one, derive(lambda array: -1.0 * array, [constant], dtype=float))
+            return affine(x, one, derive(np.negative, [constant]))
         case "multiply":
             return affine(x, constant, zero)
         case "divide":
-            return affine(x, derive(lambda array: 1 / array, [constant], dtype=float), zero)
+            return affine(x, derive(np.reciprocal, [constant]), zero)
         case "max" if number is not None:
             return activate(x, "clip", number, inf)
         case "min" if number is not None:
@@ -106,9 +110,11 @@ def _constant_first(function: str, constant: Constant, x: Tensor) -> Value:
             return affine(x, Constant.of(-1.0), constant)
         case "divide":
             return combine("multiply", activate(x, "power", -1), constant)
-        case "power":
+        case "power" if constant.load is None or constant.value.min() > 0:
             return activate(combine("multiply", x, activate(constant, "log")), "exp")
-    return _with_constant(_MIRRORED[function], x, constant)
+    if function in _MIRRORED:
+        return _with_constant(_MIRRORED[function], x, constant)
+    return _of_tensors(function, _elementwise("second", x, constant), x)
 
 
 def _of_tensors(function: str, a: Tensor, b: Tensor) -> Tensor:
@@ -134,7 +140,7 @@ def combine(function: str, a: Value, b: Value) -> Value:
     if isinstance(a, Constant):
         if isinstance(b, Constant):
             return derive(functions.BINARY[function], [a, b])
-        return _constant_first(function, a, b.expanded(dims))
+        return _constant_first(function, derive(np.asarray, [a], dtype=float), b.expanded(dims))
     if isinstance(b, Constant):
         return _with_constant(function, a.expanded(dims), b)
     if a.size < b.size and function in _MIRRORED:
@@ -142,12 +148,45 @@ def combine(function: str, a: Value, b: Value) -> Value:
     return _of_tensors(function, a.expanded(dims), b)
 
 
-def cast(x: Value, dtype: DTypeLike) -> Value:
+def _bounds(x: Tensor) -> tuple[float, float]:
+    """Return a range that the values are known to lie in."""
+    layer = x.source
+    if layer.op is Op.ACTIVATION and layer.function in ("floor", "ceil", "round", "trunc"):
+        low, high = _bounds(replace(x, source=x.trace.layers[layer.inputs[0]]))
+        return float(np.floor(low)), float(np.ceil(high))
+    if layer.coefficients and (layer.op is Op.QUANTIZE or layer.function == "clip"):
+        return layer.coefficients[-2], layer.coefficients[-1]
+    if layer.view and layer.function in _COUNTING:
+        return 0, layer.view[1] - 1
+    return (0, 1) if layer.function in _TRUTHS and layer.op is not Op.QUANTIZE else (-inf, inf)
+
+
+def wrapped(x: Value, dtype: np.dtype[Any]) -> Value:
+    """Overflow as a narrow integer type does. Floats cannot count as far as wider types go."""
+    if isinstance(x, Constant) or dtype.kind not in "iu" or dtype.itemsize > 2:
+        return x
+    limits, (low, high) = np.iinfo(dtype), _bounds(x)
+    if limits.min <= low and high <= limits.max:
+        return x
+    least = Constant.of(limits.min)
+    rest = combine("modulo", combine("subtract", x, least), Constant.of(2**limits.bits))
+    return combine("add", rest, least)
+
+
+def cast(x: Value, dtype: DTypeLike, source: DTypeLike = np.float32) -> Value:
     """Tensors have no types, so a cast does to the values what the type would."""
+    wanted, held = np.dtype(dtype), np.dtype(source)
+    if wanted != held and (wanted.kind not in "fiub" or wanted.isbuiltin != 1):
+        raise InputError(f"a cast to {wanted.name} is not supported. Export the model without it.")
     if isinstance(x, Constant):
-        return derive(np.asarray, [x], dtype=dtype)
-    is_whole_already = x.source.function in _COUNTING or x.source.op in (Op.INPUT, Op.QUANTIZE)
-    return activate(x, "trunc") if np.issubdtype(dtype, np.integer) and not is_whole_already else x
+        return replace(derive(np.asarray, [x], dtype=wanted), step=x.step, bits=x.bits)
+    if wanted.kind == "f" or np.can_cast(held, wanted):
+        is_narrower = wanted == np.float16 and not np.can_cast(held, wanted)
+        return whole(x).then(Op.QUANTIZE, function="float16") if is_narrower else x
+    if wanted.kind == "b":
+        return negated(combine("equal", x, Constant.of(0)))
+    is_whole_already = x.source.function in _COUNTING and x.source.op is not Op.QUANTIZE
+    return wrapped(x if held.kind in "iu" or is_whole_already else activate(x, "trunc"), wanted)
 
 
 def negated(condition: Value) -> Value:
@@ -155,7 +194,16 @@ def negated(condition: Value) -> Value:
 
 
 def choose(condition: Value, chosen: Value, other: Value) -> Value:
-    """Select by multiplying. An infinite constant becomes a huge one, which zero can cancel."""
-    a, b = (derive(np.nan_to_num, [x]) if isinstance(x, Constant) else x for x in (chosen, other))
-    parts = combine("multiply", a, condition), combine("multiply", b, negated(condition))
-    return combine("add", *parts)
+    """Add each side where it is picked. The other may be infinite there, so a product won't do."""
+    sides = [(chosen, condition), (other, negated(condition))]
+    parts = [
+        x if isinstance(x, Constant) and x.number == 0 else combine("mask", x, picked)
+        for x, picked in sides
+    ]
+    y = combine("add", *parts)
+    dims = broadcast(condition.dims, chosen.dims, other.dims)
+    return (
+        y.expanded(dims)
+        if isinstance(y, Tensor)
+        else y.moved(partial(np.broadcast_to, shape=dims), dims)
+    )

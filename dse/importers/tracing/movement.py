@@ -52,6 +52,16 @@ def reshape(x: Value, target: Sequence[int]) -> Value:
     return x.reshaped([x.size // known if size == -1 else size for size in target])
 
 
+def channels_to_front(x: Value) -> Value:
+    """Move the last axis to just after the first."""
+    last = len(x.dims) - 1
+    return x.transposed((0, last, *range(1, last)))
+
+
+def channels_to_end(x: Tensor) -> Tensor:
+    return x.transposed((0, *range(2, len(x.dims)), 1))
+
+
 def squeeze(x: Value, axes: Sequence[int]) -> Value:
     """Without axes, drop every axis of size 1."""
     dropped = {range(len(x.dims))[axis] for axis in axes}
@@ -173,8 +183,9 @@ def depth_to_space(x: Tensor, block: int, blocks_first: bool = True) -> Tensor:
     return x.viewing(moved.stored(as_map(dims)), dims)
 
 
-def space_to_depth(x: Tensor, block: int) -> Tensor:
+def space_to_depth(x: Tensor, block: int, blocks_first: bool = True) -> Tensor:
     channels, height, width = x.dims[1], x.dims[2] // block, x.dims[3] // block
-    moved = x.reshaped((channels, height, block, width, block)).transposed((2, 4, 0, 1, 3))
+    order = (2, 4, 0, 1, 3) if blocks_first else (0, 2, 4, 1, 3)
+    moved = x.reshaped((channels, height, block, width, block)).transposed(order)
     dims = (1, channels * block**2, height, width)
     return x.viewing(moved.stored(as_map(dims)), dims)

@@ -7,6 +7,7 @@ from typing import Any
 
 from dse.files.errors import InputError
 from dse.graph import Op, Window
+from dse.graph.executor.windows import USUAL_CUBIC
 from dse.hardware.arithmetic import ceil_div
 from dse.importers.tracing.constant import Constant, weight_parameters
 from dse.importers.tracing.layout import Dims
@@ -162,8 +163,12 @@ def resize(
     mode: str,
     rounding: str = "floor",
     scales: Sequence[float] = (),
+    cubic: tuple[float, float] = (USUAL_CUBIC, 0),
 ) -> Tensor:
-    """`mode` and `rounding` take ONNX's names. `scales` matter where the sizes were rounded."""
+    """`mode` and `rounding` take ONNX's names. `scales` matter where the sizes were rounded.
+
+    `cubic` is the kernel's coefficient, and whether it leaves out taps beyond the edge.
+    """
     if tuple(size) == image_size(x):
         return x
     coefficients = [1.0, 0.0] if len(size) == 1 else []
@@ -174,10 +179,14 @@ def resize(
         )
         is_usual &= abs(step * outputs - inputs) < 1e-9
         if function == "nearest":
-            offset += _ROUNDINGS[rounding]
+            # Before opset 11, onnxruntime rounds up where it shrinks and down where it enlarges.
+            simple = "ceil" if step > 1 and step % 1 else "floor"
+            offset += _ROUNDINGS[simple if rounding == "simple" else rounding]
             is_usual &= offset == 0 or (outputs % inputs == 0 and 0 < offset < step)
         else:
             is_usual &= offset == (step - 1) / 2
         coefficients += [step, offset]
+    if function == "cubic" and cubic != (USUAL_CUBIC, 0):
+        coefficients, is_usual = [*coefficients, *cubic], False
     kept = () if is_usual else tuple(coefficients)
     return _slide(Op.RESIZE, x, x.dims[1], size, function=function, coefficients=kept)
