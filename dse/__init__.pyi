@@ -3,6 +3,9 @@ from .accuracy.calibration.outcome import Calibration as Calibration
 from .accuracy.reports import read_report as read_report
 from .accuracy.validation.validate import validate as validate
 from .backends.emit import emit as emit
+from .compiler.pictures import Preparation as Preparation
+from .compiler.run import Inference as Inference
+from .compiler.run import run as run
 from .engines import Design as Design
 from .engines import Space as Space
 from .engines.design_files import load_design as load_design

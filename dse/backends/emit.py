@@ -1,15 +1,12 @@
 """Write one design's HLS project."""
 
-import io
 from pathlib import Path
 
-import numpy as np
-
 from dse.backends.hls import Project, Tool, project_files
-from dse.compiler.samples import SAMPLES_NAME, read_samples
+from dse.compiler.samples import SAMPLES_NAME, frames_archive, read_frames
 from dse.files.errors import InputError
 from dse.files.output import write_files
-from dse.graph import Graph, Shape
+from dse.graph import Shape
 from dse.importers.cutting import Outputs
 from dse.predict.evaluate import simulate
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
@@ -41,11 +38,5 @@ def emit(
             f"{samples}: this project has no weights to quantise. Leave out --samples."
         )
     if samples:
-        files[SAMPLES_NAME] = _archive(Path(samples), result.graph)
+        files[SAMPLES_NAME] = frames_archive(read_frames(samples, result.graph), result.graph)
     return Project(result, write_files(Path(out), files, force, inputs=[design]))
-
-
-def _archive(path: Path, graph: Graph) -> bytes:
-    frames, data = read_samples(path, graph), io.BytesIO()
-    np.savez(data, *(np.stack([frame[name] for frame in frames]) for name in frames[0]))
-    return data.getvalue()

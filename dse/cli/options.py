@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from dse.compiler.pictures import Preparation
 
 Model = Annotated[
     str, Argument(help="A bundled name, or an .onnx, .tflite, .cfg, .csv or .net file.")
@@ -28,6 +31,23 @@ Set = Annotated[
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")]
 Force = Annotated[bool, Option("--force", help="Replace another kind of result, or edited files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+Resize = Annotated[
+    Literal["stretch", "letterbox", "crop"] | None,
+    Option(help="How a picture is fitted to the input. Default: by the kind of model."),
+]
+Colors = Annotated[
+    Literal["rgb", "bgr", "grey"] | None, Option(help="A picture's channels. Default: rgb or grey.")
+]
+Normalize = Annotated[
+    Literal["unit", "signed", "pixels", "imagenet"] | None,
+    Option(help="A picture's values: 0 to 1, -1 to 1, 0 to 255, or by ImageNet's mean and std."),
+]
+Scale = Annotated[
+    str | None, Option(metavar="X", help="A value is (pixel * scale - mean) / std; white is 255.")
+]
+Mean = Annotated[str | None, Option(metavar="X,X,X", help="One number, or one for each channel.")]
+Std = Annotated[str | None, Option(metavar="X,X,X", help="One number, or one for each channel.")]
 
 Engine = Annotated[
     str | None,
@@ -71,6 +91,27 @@ def changes(assignments: list[str] | None) -> dict[str, Any]:
     from dse.files.settings import parse_assignments
 
     return parse_assignments(assignments or ())
+
+
+def preparation(given: dict[str, Any]) -> "Preparation":
+    """Return how to prepare pictures, from a command's parameters."""
+    from fractions import Fraction
+
+    from dse.compiler.pictures import Preparation
+    from dse.files.errors import InputError
+
+    numbers: dict[str, Any] = {}
+    for key in ("scale", "mean", "std"):
+        if (text := given[key]) is not None:
+            try:
+                parts = [text] if key == "scale" else text.strip("[]()").split(",")
+                values = [float(Fraction(part) if "/" in part else part) for part in parts]
+            except (ValueError, ArithmeticError):
+                raise InputError(
+                    f"--{key} cannot be '{text}'. Write numbers such as 0.5 or 1/255, with commas."
+                ) from None
+            numbers[key] = values[0] if key == "scale" else values
+    return Preparation(given["resize"], given["colors"], given["normalize"], **numbers)
 
 
 def with_goal(command: Callable[..., None]) -> Callable[..., None]:

@@ -100,6 +100,11 @@ class Design(Settings, ABC):
         """Return whether the engine can exist on this chip. Most need an FPGA's fabric."""
         return chip.lut > 0
 
+    @classmethod
+    def keeps_function(cls, graph: Graph, precision: Precision) -> bool:
+        """Return whether a search may choose the engine unasked: it takes the model's inputs."""
+        return True
+
     def working_bytes(self, graph: Graph) -> int:
         """Return the most main memory that a prepared graph's activations take."""
         return peak_activation_bytes(graph, self.precision)

@@ -123,6 +123,7 @@ class Question:
             name: engine
             for name, engine in self._asked_engines().items()
             if engine.suits(self.platform.chip) and engine.spaces(self.graph, self.platform, pinned)
+            if asked or engine.keeps_function(self.graph, pinned["precision"])
         }
         if not able:
             raise InfeasibleError(

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 import flatbuffers
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import convolve2d, correlate2d
 
+import dse
 from dse.files.errors import InputError
 from dse.graph import Precision, Shape
 from dse.graph.executor import run_graph
@@ -92,7 +94,7 @@ class Net:
         return self.add("CONV_2D", x, kernel, bias, options="Conv2D", **(VALID | settings))
 
     def save(self, output, folder):
-        ends = {"Inputs": np.int32([0]), "Outputs": np.int32([output])}
+        ends = {"Inputs": np.int32([0]), "Outputs": np.int32(output).ravel()}
         graph = self.table("SubGraph", Tensors=self.tensors, Operators=self.operators, **ends)
         parts = {"OperatorCodes": self.codes, "Subgraphs": [graph], "Buffers": self.buffers}
         self.builder.Finish(self.table("Model", Version=3, **parts), b"TFL3")
@@ -231,7 +233,8 @@ def test_weights_are_dequantised_and_activations_set_the_precision(dtype, tmp_pa
     integers = RANDOM.integers(-9, 9, KERNEL.shape, np.int8)
     graph = read(net.save(net.conv(0, net.constant(integers, scale=[0.5, 2])), tmp_path))
     expected = integers.transpose(0, 3, 1, 2) * np.reshape([0.5, 2], (2, 1, 1, 1))
-    np.testing.assert_array_equal(graph.layers[1].parameters()["weights"], expected)
+    np.testing.assert_array_equal(graph["conv_2d_0"].parameters()["weights"], expected)
+    assert graph["conv_2d_0"].parameters()["weight_step"].tolist() == [0.5, 2]
     assert graph.precision is Precision(dtype)
 
 
@@ -294,3 +297,286 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, place, byte):
     path.write_bytes(data)
     with suppress(InputError):  # any other error would reach the user as a traceback
         assert read(path).outputs
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("tflite").glob("*.tflite")), ids=lambda path: path.stem
+)
+def test_the_output_is_the_one_that_litert_gave(path):
+    known = np.load(path.with_suffix(".npz"))
+    (found,) = dse.run(path, known["input"], precision="float").outputs.values()
+    assert found.shape == known["output"].shape
+    assert rms(found - known["output"]) < 0.01 * rms(known["output"])
+
+
+def rms(x):
+    return np.sqrt(np.mean(np.square(x, dtype=float)))
+
+
+@pytest.fixture(scope="session")
+def litert():
+    """Return a function that gives LiteRT's real outputs for one real input."""
+    runtime = pytest.importorskip("ai_edge_litert.interpreter")
+
+    def run(path, x, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES"):
+        resolver = runtime.OpResolverType[kernels]
+        model = runtime.Interpreter(str(path), experimental_op_resolver_type=resolver)
+        model.allocate_tensors()
+        (given,) = model.get_input_details()
+        if (step := given["quantization"][0]) > 0:
+            limits = np.iinfo(given["dtype"])
+            x = (np.rint(x / step) + given["quantization"][1]).clip(limits.min, limits.max)
+        model.set_tensor(given["index"], x.astype(given["dtype"]))
+        model.invoke()
+        results = [
+            (model.get_tensor(y["index"]), *y["quantization"]) for y in model.get_output_details()
+        ]
+        return [(values.astype(float) - zero) * (step or 1) for values, step, zero in results]
+
+    return run
+
+
+def assert_as_litert(litert, path, x=X, tolerance=1e-4):
+    found = dse.run(path, x, precision="float").outputs.values()
+    for ours, theirs in zip(found, litert(path, x), strict=True):
+        np.testing.assert_allclose(
+            ours.astype(float), theirs, atol=tolerance, rtol=1e-5, strict=True
+        )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ad01_int8",
+        "kws_ref_model",
+        "micro_speech_quantized",
+        "pretrainedResnet_quant",
+        "vww_96_int8",
+    ],
+)
+def test_a_trained_model_is_as_near_litert_as_its_kernels_are_to_each_other(shared, litert, name):
+    graph = read(path := shared / f"corpus/tflite/{name}.tflite")
+    (given,), (result,) = graph.input_terminals, graph.output_terminals
+    steps = np.random.default_rng(0).normal(0, 30, (6, *given.shape)).cumsum(-2) / 3
+    frames = (np.rint(steps).clip(-128, 127) - given.zero_point) * given.scale
+    (found,) = dse.run(graph, frames, precision="float").outputs.values()
+    plain, fast = (
+        np.array([litert(path, frame, kernels)[0] for frame in frames])
+        for kernels in ("BUILTIN_REF", "AUTO")
+    )
+    assert rms(found - plain) <= max(2 * rms(fast - plain), result.scale)
+
+
+def quantized_operators(n, kind, dtype, fused, result):
+    same, activation = (
+        {"outputs": [n.tensor(dtype=dtype, **n.levels)]},
+        {"FusedActivationFunction": fused},
+    )
+    other = {"outputs": [n.tensor(dtype=dtype, **result)]}
+    weights = (KERNEL * 40).clip(-127, 127).astype(np.int8)
+    match kind:
+        case "CONV_2D":
+            kernel = n.constant(weights, scale=[0.004, 0.002])
+            bias = n.constant([300, -200], scale=np.float32([0.004, 0.002]) * n.levels["scale"][0])
+            return n.add(kind, 0, kernel, bias, options="Conv2D", **VALID, **activation, **other)
+        case "ADD" | "SUB" | "MUL":
+            second = n.add("TANH", 0, outputs=[n.tensor(dtype=dtype, scale=[1 / 128])])
+            return n.add(kind, 0, second, options=kind.title(), **activation, **other)
+        case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
+            return n.add(kind, 0, **POOL, **activation, **same)
+        case "MEAN":
+            return n.add(kind, 0, [1, 2], options="Reducer", KeepDims=True, **other)
+        case "PAD":
+            return n.add(kind, 0, MARGIN, **same)
+        case "RESHAPE":
+            return n.add(kind, 0, [1, 8, 6, 4], **other)
+        case "LEAKY_RELU":
+            return n.add(kind, 0, options="LeakyRelu", Alpha=0.2, **other)
+    return n.add(kind, 0, **other)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "CONV_2D",
+        "ADD",
+        "SUB",
+        "MUL",
+        "AVERAGE_POOL_2D",
+        "MAX_POOL_2D",
+        "MEAN",
+        "PAD",
+        "RESHAPE",
+        "LEAKY_RELU",
+        "RELU6",
+        "QUANTIZE",
+    ],
+)
+@settings(max_examples=8)
+@given(
+    st.floats(0.01, 0.05), st.floats(0.01, 0.05), *[st.integers(-128, 100)] * 2, st.integers(0, 3)
+)
+def test_a_quantised_operator_is_within_a_step_of_litert(
+    litert, tmp_path_factory, kind, step, result_step, zero, result_zero, fused
+):
+    net = Net(dtype="int8", **(levels := {"scale": [step], "zero": zero}))
+    net.levels, result = levels, {"scale": [result_step], "zero": result_zero}
+    path = net.save(
+        quantized_operators(net, kind, "int8", fused, result), tmp_path_factory.getbasetemp()
+    )
+    result_step = read(path).output_terminals[0].scale
+    assert_as_litert(litert, path, tolerance=1.001 * result_step)
+    (found,) = dse.run(path, X, precision="float").outputs.values()
+    np.testing.assert_allclose(found / result_step, np.rint(found / result_step), atol=1e-3)
+
+
+@settings(max_examples=100)
+@given(
+    st.sampled_from(["Bilinear", "NearestNeighbor"]),
+    *[st.integers(1, 50)] * 2,
+    *[st.booleans()] * 2,
+)
+def test_resizing_picks_literts_pixels(
+    litert, tmp_path_factory, kind, rows, columns, corners, centres
+):
+    net, flags = Net(), {"AlignCorners": corners, "HalfPixelCenters": centres}
+    operator = "RESIZE_BILINEAR" if kind == "Bilinear" else "RESIZE_NEAREST_NEIGHBOR"
+    y = net.add(operator, net.add("ABS", 0), [rows, columns], options=f"Resize{kind}", **flags)
+    path = net.save(y, tmp_path_factory.getbasetemp())
+    if kind == "Bilinear" and corners and centres:
+        with pytest.raises(InputError, match="align_corners=true beside half_pixel_centers"):
+            read(path)
+    else:
+        assert_as_litert(litert, path)
+
+
+def four_bit_weights(n):
+    pairs = np.random.default_rng(0).integers(0, 256, X.size, np.uint8)
+    n.buffers.append(n.table("Buffer", Data=pairs))
+    stored = n.tensor((2, X.size), "int4", scale=[0.25], Buffer=len(n.buffers) - 1)
+    return n.add("FULLY_CONNECTED", 0, n.add("DEQUANTIZE", stored), -1, options="FullyConnected")
+
+
+def gathered(axis, shared, shape):
+    indices = np.random.default_rng(0).integers(0, 4, shape, np.int32)
+    return lambda n: n.add("GATHER", 0, indices, options="Gather", Axis=axis, BatchDims=shared)
+
+
+def whole_division(n):
+    whole = n.add(
+        "CAST", n.add("MUL", 0, np.float32([9]), options="Mul"), outputs=[n.tensor(dtype="int32")]
+    )
+    return n.add("DIV", whole, [4], options="Div", outputs=[n.tensor(dtype="int32")])
+
+
+def cast_of_stored_integers(n):
+    return n.add(
+        "CAST", n.add("QUANTIZE", 0, outputs=[n.tensor(dtype="int8", scale=[0.1], zero=5)])
+    )
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        gathered(2, 2, (1, 6, 3)),
+        gathered(3, 1, (1, 2, 2)),
+        gathered(-1, -1, (1, 6, 5)),
+        lambda n: n.add(
+            "STRIDED_SLICE",
+            0,
+            [0, 2, 1, 1],
+            [1, 3, 4, 2],
+            [1] * 4,
+            options="StridedSlice",
+            Offset=True,
+        ),
+        lambda n: n.add("SOFTMAX", 0, options="Softmax", Beta=0.3),
+        lambda n: n.add(
+            "LOCAL_RESPONSE_NORMALIZATION",
+            0,
+            options="LocalResponseNormalization",
+            Radius=1,
+            Bias=2,
+            Alpha=0.5,
+            Beta=0.6,
+        ),
+        four_bit_weights,
+        whole_division,
+        cast_of_stored_integers,
+    ],
+)
+def test_options_and_types_are_honoured(litert, build, tmp_path):
+    net = Net()
+    assert_as_litert(litert, net.save(build(net), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("dims", "build", "batch_axis"),
+    [
+        ((6, 8, 4), lambda n: n.conv(n.add("RESHAPE", 0, [1, 6, 8, 4])), None),
+        (
+            (6, 8, 4),
+            lambda n: n.add("MEAN", 0, [0], options="Reducer", outputs=[n.tensor((8, 4))]),
+            None,
+        ),
+        ((6, 8, 4), lambda n: n.add("REVERSE_V2", 0, [0], outputs=[n.tensor((6, 8, 4))]), None),
+        ((2, 3, 8, 4), lambda n: n.conv(0), 0),
+    ],
+)
+def test_the_first_axis_is_a_batch_only_if_used_as_one(litert, dims, build, batch_axis, tmp_path):
+    net = Net(dims)
+    path = net.save(build(net), tmp_path)
+    assert read(path).input_terminals[0].batch_axis == batch_axis
+    assert_as_litert(litert, path, X.reshape(dims))
+
+
+def test_a_grey_input_from_pytorch_has_one_channel():
+    assert read(Path(__file__).with_name("tflite") / "tfl_nchw_grey.tflite").input_shape == (
+        1,
+        8,
+        8,
+    )
+
+
+@pytest.mark.parametrize("is_regular", [False, True])
+def test_ssd_post_processing_finds_literts_boxes(litert, tmp_path, is_regular):
+    net, random = Net((1, 20, 8)), np.random.default_rng(0)
+    offsets, scores = (net.add("SLICE", 0, [0, 0, start], [1, 20, 4]) for start in (0, 4))
+    settings = {f"{axis}_scale": 3.0 for axis in "yxhw"} | {"max_detections": 9, "num_classes": 3}
+    settings |= {"nms_score_threshold": 0.5, "nms_iou_threshold": 0.3, "detections_per_class": 2}
+    settings |= {"max_classes_per_detection": 1, "use_regular_nms": is_regular}
+    anchors, outputs = (
+        np.float32(random.uniform(0.3, 0.6, (20, 4))),
+        [net.tensor() for _ in range(4)],
+    )
+    net.add("TFLite_Detection_PostProcess", offsets, scores, anchors, outputs=outputs, **settings)
+    path, x = net.save(outputs, tmp_path), random.random((1, 20, 8), np.float32)
+    inference, (*expected, (count,)) = dse.run(path, x, precision="float"), litert(path, x)
+    *found, (found_count,) = inference.outputs.values()
+    assert 1 < count == found_count == len(inference.predictions[0]) < 9
+    for ours, theirs in zip(found, expected, strict=True):  # LiteRT leaves the spare rows unset.
+        np.testing.assert_allclose(ours[:, : int(count)], theirs[:, : int(count)], atol=1e-5)
+    assert inference.predictions[0][0].class_index == expected[1][0, 0]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda n: n.conv(0, FusedActivationFunction=4), "fused_activation_function=TANH"),
+        (
+            lambda n: n.add(
+                "FULLY_CONNECTED",
+                0,
+                X.reshape(1, -1),
+                -1,
+                options="FullyConnected",
+                WeightsFormat=1,
+            ),
+            "weights_format=1",
+        ),
+    ],
+)
+def test_an_option_that_is_not_honoured_is_refused(build, message, tmp_path):
+    net = Net()
+    with pytest.raises(InputError, match=f"{message} is not supported"):
+        read(net.save(build(net), tmp_path))

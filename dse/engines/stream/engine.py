@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 from dse.engines.design import LayerMapping, Space
+from dse.engines.stream.fidelity import expects_pixels, faithful_filter
 from dse.engines.stream.filter import as_one_task, filter_of
 from dse.engines.stream.hardware import Kernel, StreamHardware
 from dse.engines.stream.schedule import dataflow, frame_work
 from dse.engines.stream.size import kernel_resources
 from dse.files.errors import InputError
 from dse.files.settings import validate
-from dse.graph import Graph, Task
+from dse.graph import Graph, Precision, Task
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Work, ceil_div
@@ -43,7 +44,7 @@ class StreamDesign(StreamHardware):
         return as_one_task(graph)
 
     def kernel(self, graph: Graph, platform: Platform) -> Kernel:
-        return Kernel(filter_of(self.prepare(graph).tasks[0], self.precision), self, platform)
+        return Kernel(faithful_filter(graph, self.precision), self, platform)
 
     def sized_for(self, graph: Graph, platform: Platform) -> Self:
         kernel = self.kernel(graph, platform)
@@ -62,9 +63,16 @@ class StreamDesign(StreamHardware):
         return kernel_resources(self.kernel(graph, platform))
 
     @classmethod
+    def keeps_function(cls, graph: Graph, precision: Precision) -> bool:
+        try:
+            return expects_pixels(graph, faithful_filter(graph, precision))
+        except InputError:
+            return False
+
+    @classmethod
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
         try:
-            stages = filter_of(as_one_task(graph).tasks[0], pinned["precision"])
+            stages = faithful_filter(graph, pinned["precision"])
         except InputError:
             return []
         known = {key: value for key, value in pinned.items() if key in cls.model_fields}

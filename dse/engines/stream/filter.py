@@ -20,7 +20,7 @@ MAX_CHANNELS = 4
 MAX_STAGES = 100
 MAX_WIDTH = 2**16
 # Rounding to fewer levels than this means that the model expects values around 1, not pixels.
-_LEAST_ROUNDED_LEVELS = 8
+LEAST_ROUNDED_LEVELS = 8
 # The floating point of the NumPy reference is exact this far.
 _MAX_BITS = 53
 _NAME_LETTERS = 32
@@ -155,11 +155,15 @@ def filter_of(task: Task, precision: Precision) -> Filter:
             _check_place(layer, list(stages.values()))
             stages[layer.name] = _stage(layer, stages, precision.bits, layer.name in task.outputs)
         except Unsuited as reason:
-            raise InputError(
-                f"the stream engine takes image filters, but layer '{layer.name}' ({layer.op}) "
-                f"{reason}. Use the tiled engine, or let dse explore choose."
-            ) from None
+            raise unsuited(layer, reason) from None
     return Filter(tuple(stages.values()))
+
+
+def unsuited(layer: Layer, reason: object) -> InputError:
+    return InputError(
+        f"the stream engine takes image filters, but layer '{layer.name}' ({layer.op}) "
+        f"{reason}. Use the tiled engine, or let dse explore choose."
+    )
 
 
 def peak_bits(stage: Stage) -> int:
@@ -199,7 +203,7 @@ def _stage(layer: Layer, stages: dict[str, Stage], bits: int, is_output: bool) -
     stage = Stage(name, layer, tuple(sources.values()), made, is_output)
     if peak_bits(stage) > _MAX_BITS:
         raise Unsuited(f"can exceed {_MAX_BITS} bits")
-    if made.is_rounded and stage.span.high - stage.span.low < _LEAST_ROUNDED_LEVELS:
+    if made.is_rounded and stage.span.high - stage.span.low < LEAST_ROUNDED_LEVELS:
         raise Unsuited("gives fractions, which would be lost as whole pixels")
     # Only the host's own coefficients can make up for a changed scale.
     is_free = any(other.recipe.coefficients for other in (stage, *stages.values()))

@@ -24,29 +24,38 @@ def _darknet_head(layer: Layer, x: Array) -> Array:
     return decoded
 
 
-def _overlaps(box: Array, boxes: Array) -> Array:
-    """Return the intersection over union of boxes given as (top, left, bottom, right)."""
+def overlaps(box: Array, boxes: Array) -> Array:
+    """Return the intersection over union of boxes given by two opposite corners."""
     sides = np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])
     common = sides.clip(0).prod(1)
     areas = (box[2:] - box[:2]).prod() + (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    return np.asarray(common / (areas - common))
+    return np.asarray(common / np.where(common > 0, areas - common, 1))
 
 
 def _best_boxes(layer: Layer, offsets: Array, scores: Array, anchors: Array) -> Array:
-    """Return rows of (top, left, bottom, right, class, score), the best first, then zeros."""
-    least_score, most_overlap, classes, *scales = layer.coefficients
+    """Return rows of (top, left, bottom, right, class, score), the best first, then zeros.
+
+    With a limit for each class, the classes are suppressed apart. Otherwise a box has its best
+    class alone, and suppresses boxes of any class.
+    """
+    least_score, most_overlap, classes, *scales, per_class = (*layer.coefficients, 0)[:8]
     offsets = offsets.reshape(len(anchors), -1)[:, :4] / scales
     scores = scores.reshape(len(anchors), -1)[:, -int(classes) :]
     centres = offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]
     halves = np.exp(offsets[:, 2:]) * anchors[:, 2:] / 2
-    rows = np.column_stack([centres - halves, centres + halves, scores.argmax(1), scores.max(1)])
-    rows = rows[np.argsort(-rows[:, 5], kind="stable")]
-    rows = rows[rows[:, 5] >= least_score]
+    is_best = scores.argmax(1)[:, None] == np.arange(classes)
+    label, box = np.nonzero(((scores >= least_score) & (is_best | bool(per_class))).T)
+    rows = np.column_stack(
+        [(centres - halves)[box], (centres + halves)[box], label, scores[box, label]]
+    )
+    rows = rows[np.lexsort((box, label * per_class, -rows[:, 5]))]
     kept = np.zeros((layer.output_shape.channels, 6))
-    for row in kept:
+    for count, row in enumerate(kept, start=1):
         if len(rows):
             row[:], rows = rows[0], rows[1:]
-            rows = rows[_overlaps(row[:4], rows[:, :4]) <= most_overlap]
+            is_full = 0 < per_class <= np.sum(kept[:count, 4] == row[4])
+            is_rival = (rows[:, 4] == row[4]) | (not per_class)
+            rows = rows[~(is_rival & (is_full | (overlaps(row[:4], rows[:, :4]) > most_overlap)))]
     return kept
 
 

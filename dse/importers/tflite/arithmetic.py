@@ -8,7 +8,6 @@ from dse.graph import Op
 from dse.importers.tflite.node import TfliteNode, operator
 from dse.importers.tracing.arithmetic import activate, choose, combine, negated, whole
 from dse.importers.tracing.constant import Constant
-from dse.importers.tracing.quantization import quantize
 from dse.importers.tracing.tensor import Value
 
 # Each operator's function, followed by its coefficients.
@@ -94,12 +93,6 @@ def _floor_divide(node: TfliteNode) -> Value:
 @operator("SQUARED_DIFFERENCE")
 def _squared_difference(node: TfliteNode) -> Value:
     return activate(combine("subtract", node.value(0), node.value(1)), "power", 2.0)
-
-
-@operator("QUANTIZE")
-def _quantize(node: TfliteNode) -> Value:
-    x, levels = node.value(), node.outputs[0].levels
-    return x if isinstance(x, Constant) or levels is None else quantize(x, *levels)
 
 
 @operator("DEQUANTIZE")

@@ -1,22 +1,30 @@
 """TFLite operators that move values or describe shapes."""
 
+from math import prod
+
 import numpy as np
 
 from dse.importers.tflite.node import TfliteNode, operator
 from dse.importers.tracing import indexing, movement
-from dse.importers.tracing.arithmetic import cast
+from dse.importers.tracing.arithmetic import activate, cast, combine
 from dse.importers.tracing.constant import Constant, broadcast, filled
 from dse.importers.tracing.tensor import TO_CHANNELS_LAST, Value
 
 
-@operator("DENSIFY")
+@operator("DENSIFY", "QUANTIZE")
 def _identity(node: TfliteNode) -> Value:
+    """Any result is then rounded to its tensor's own integers."""
     return node.value()
 
 
 @operator("CAST")
 def _cast(node: TfliteNode) -> Value:
-    return cast(node.value(), node.outputs[0].type)
+    """A cast sees the stored integers, whatever their scale."""
+    x, source = node.value(), node.sources[0]
+    if source and source.is_quantized:
+        steps = activate(combine("divide", x, Constant.of(source.scale)), "round")
+        x = combine("add", steps, Constant.of(source.zero.sum()))
+    return cast(x, node.outputs[0].type)
 
 
 @operator("SHAPE")
@@ -108,6 +116,8 @@ def _strided_slice(node: TfliteNode) -> Value:
         name: [node.get(f"{name}Mask") >> at & 1 for at in range(len(entries))]
         for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
     }
+    if node.get("Offset"):
+        entries = [(start, start + length, step) for start, length, step in entries]
     for at, (start, end, step) in enumerate(entries):
         if masks["Ellipsis"][at]:
             axis = len(x.dims) - masks["NewAxis"][at + 1 :].count(0)
@@ -133,7 +143,17 @@ def _reverse(node: TfliteNode) -> Value:
 
 @operator("GATHER")
 def _gather(node: TfliteNode) -> Value:
-    return indexing.gather(node.value(), node.constant(1), node.get("Axis"))
+    """With batch axes, each entry along them has its own indices."""
+    x, indices = node.value(), node.constant(1)
+    axis, shared = range(len(x.dims))[node.get("Axis")], node.get("BatchDims")
+    if not (shared := shared + len(indices.dims) * (shared < 0)):
+        return indexing.gather(x, indices, axis)
+    entries, between = prod(x.dims[:shared]), prod(x.dims[shared:axis])
+    dims = (entries, between, x.dims[axis], prod(x.dims[axis + 1 :]))
+    picked = indices.value.reshape(entries, 1, -1, 1)
+    spread = np.broadcast_to(picked, (entries, between, picked.shape[2], dims[3]))
+    y = indexing.gather_elements(node.tensor().reshaped(dims), Constant.of(spread), 2)
+    return y.reshaped(movement.replaced(x.dims, axis, *indices.dims[shared:]))
 
 
 @operator("GATHER_ND")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dse.graph import Op, Shape
-from dse.importers.tflite.node import TfliteNode, operator
-from dse.importers.tracing.arithmetic import affine
+from dse.importers.tflite.node import TfliteNode, operator, refusal
+from dse.importers.tracing.arithmetic import activate, affine
 from dse.importers.tracing.constant import Constant, parameters
 from dse.importers.tracing.indexing import gather
 from dse.importers.tracing.reductions import normalize, reduce
@@ -19,6 +19,12 @@ _REDUCTIONS = {
     "ARG_MAX": "argmax",
     "ARG_MIN": "argmin",
 }
+_DETECTION_LIMITS = (
+    "max_detections",
+    "max_classes_per_detection",
+    "detections_per_class",
+    "use_regular_nms",
+)
 
 
 @operator(*_REDUCTIONS)
@@ -59,15 +65,27 @@ def _detect(node: TfliteNode) -> list[Value]:
     boxes, scores, options = node.tensor(0), node.tensor(1), node.options.Value
     names = ["nms_score_threshold", "nms_iou_threshold", "num_classes"]
     names += [f"{value}_scale" for value in "yxhw"]
-    count = options["max_detections"]
+    count, is_regular = options["max_detections"], options.get("use_regular_nms", False)
+    if (classes := options.get("max_classes_per_detection", 1)) != 1:
+        raise refusal("max_classes_per_detection", classes)
+    per_class = options.get("detections_per_class", 100) if is_regular else 0
+    # Keys with a leading underscore are the converter's own notes.
+    for key in sorted(set(options) - {*names, *_DETECTION_LIMITS}):
+        if not key.startswith("_"):
+            raise refusal(key, options[key])
     layer = node.trace.add(
         Op.DETECT,
         [x.stored(as_map(x.dims)) for x in (boxes, scores)],
         Shape(count, 1, 6),
         function="nms",
-        coefficients=tuple(float(options[name]) for name in names),
+        coefficients=(*(float(options[name]) for name in names), per_class),
         parameters=parameters(anchors=node.constant(2)),
     )
     rows = boxes.viewing(layer, (1, count, 6))
-    columns = [gather(rows, Constant.of(picked), 2) for picked in (range(4), 4, 5)]
-    return [*columns, Constant.of([count])]
+    columns = [rows.sliced(2, range(4)), *(gather(rows, Constant.of(at), 2) for at in (4, 5))]
+    # The rows that hold no box have a score of 0.
+    least = 0 if options["nms_score_threshold"] > 0 else -1
+    return [
+        *columns,
+        reduce(activate(rows.sliced(2, range(5, 6)), "threshold", least), "sum", [1, 2], False),
+    ]

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from tflite import Padding
 
 from dse.graph import Op
-from dse.importers.tflite.node import TfliteNode, operator
+from dse.graph.executor.functions import Array
+from dse.importers.tflite.node import TfliteNode, operator, refusal
 from dse.importers.tracing.matrices import dense, matmul, swap_last
+from dse.importers.tracing.movement import rearrange
 from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, Value
 from dse.importers.tracing.windows import WindowAxis, convolve, pool, resize
 
@@ -74,11 +77,29 @@ def _pool(node: TfliteNode) -> Value:
 
 @operator("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 def _resize(node: TfliteNode) -> Value:
-    function = "linear" if node.kind == "RESIZE_BILINEAR" else "nearest"
-    mode, rounding = "asymmetric", "floor"
-    if node.get("AlignCorners"):
-        mode, rounding = "align_corners", "round_prefer_ceil"
-    elif node.get("HalfPixelCenters"):
-        mode, rounding = "half_pixel", "round_prefer_ceil"
-    y = resize(node.image(), node.constant(1).integers, function, mode, rounding)
+    x, size = node.image(), node.constant(1).integers
+    corners, centres = node.get("AlignCorners"), node.get("HalfPixelCenters")
+    mode = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
+    if node.kind == "RESIZE_BILINEAR":
+        if corners and centres:
+            raise refusal("AlignCorners", "true beside half_pixel_centers")
+        return resize(x, size, "linear", mode).transposed(TO_CHANNELS_LAST)
+    y = resize(x, size, "nearest", mode, "round_prefer_ceil" if corners or centres else "floor")
+    pairs = list(zip(x.dims[2:], size, strict=True))
+    picked, exact = (
+        [_nearest(*pair, corners, centres, kind) for pair in pairs] for kind in (np.float32, float)
+    )
+    # LiteRT's float32 may fall just short of a whole position, and no mode has both flags.
+    if (corners and centres) or not all(map(np.array_equal, picked, exact)):
+        y = rearrange(
+            [x], lambda array: array[..., picked[0][:, None], picked[1]], y.dims, "gather"
+        )
     return y.transposed(TO_CHANNELS_LAST)
+
+
+def _nearest(inputs: int, outputs: int, corners: bool, centres: bool, kind: type) -> Array:
+    """Return the input that each output copies, as worked out in one kind of float."""
+    ends = int(corners and outputs > 1)
+    step = kind(inputs - ends) / kind(outputs - ends)
+    positions = (np.arange(outputs, dtype=kind) + kind(centres / 2)) * step
+    return np.asarray(positions.astype(float) + corners / 2 + 1e-9, int).clip(0, inputs - 1)

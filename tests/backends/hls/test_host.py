@@ -85,15 +85,10 @@ def add_the_rest(build, x, other):
     build.add("pole", Op.ACTIVATION, [dense], function="power", coefficients=(-1,))
     boxes, scores = (build.add("ssd in", Op.INPUT, [], Shape(12, 1, n)) for n in (4, 3))
     anchors = np.random.default_rng(0).uniform(0.3, 0.6, (12, 4))
-    head = {"function": "nms", "coefficients": (0.3, 0.5, 2, 10, 10, 5, 5)}
-    build.add(
-        "ssd",
-        Op.DETECT,
-        [boxes, scores],
-        Shape(5, 1, 6),
-        parameters={"anchors": anchors}.copy,
-        **head,
-    )
+    for per_class in (0, 2):
+        head = {"function": "nms", "coefficients": (0.3, 0.5, 2, 10, 10, 5, 5, per_class)}
+        head["parameters"] = {"anchors": anchors}.copy
+        build.add("ssd", Op.DETECT, [boxes, scores], Shape(5, 1, 6), **head)
 
 
 def test_every_host_layer_matches_numpy(tmp_path, make, design):

@@ -149,7 +149,7 @@ def test_a_damaged_snapshot_is_named(tmp_path, text):
 @pytest.mark.parametrize(
     ("samples", "message"),
     [
-        (np.zeros((2, 8, 8, 3)), "an array is 2x8x8x3, but the model reads 3x8x8"),
+        (np.zeros((2, 8, 8, 3)), "an array is 2x8x8x3, but the model reads Nx3x8x8"),
         (np.zeros((0, 3, 8, 8)), "an array is 0x3x8x8"),
         (np.full((3, 8, 8), np.nan), "some values are not finite"),
         (np.array(["a"]), "not arrays of numbers"),

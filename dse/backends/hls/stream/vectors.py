@@ -4,13 +4,13 @@ The image repeats every few rows, and so does the result away from the top and t
 frame therefore gives the answer for every row of a tall one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from dse.engines.stream.fidelity import run_filter
 from dse.engines.stream.filter import Filter, Stage
 from dse.graph import Op, Parameters
-from dse.graph.executor import run_layer
 from dse.graph.executor.functions import Array
 
 # Primes, so that no slip by whole words or bands goes unseen.
@@ -44,24 +44,15 @@ def check_vectors(stages: Filter, bits: int) -> Vectors:
         maps[stage.layer.name] = tile[
             (rows + moves) % _TILE_ROWS, (columns + moves) % _TILE_COLUMNS
         ]
-    coefficients = {}
+    coefficients, parameters = {}, {}
     for stage in stages.computed:
-        parameters = stage.recipe.parameters or (stage.layer.parameters or dict)()
         if stage.recipe.coefficients:
-            coefficients[stage.name], parameters = _some_coefficients(stage, bits, random)
-        result = _run(stage, maps, parameters, cut_rows)
-        maps[stage.layer.name] = result.clip(0, white) if stage.recipe.coefficients else result
+            coefficients[stage.name], parameters[stage.name] = _some_coefficients(
+                stage, bits, random
+            )
+    maps = run_filter(stages, maps, parameters, white)
     checksums = {stage.name: _checksums(maps[stage.layer.name]) for stage in stages.outputs}
     return Vectors(tile.tolist(), coefficients, checksums, cut_rows)
-
-
-def _run(stage: Stage, maps: dict[str, Array], parameters: Parameters, cut_rows: int) -> Array:
-    full, *fulls = (stage.layer.output_shape, *stage.layer.input_shapes)
-    shape, *shapes = (x._replace(height=x.height - cut_rows) for x in (full, *fulls))
-    layer = replace(stage.layer, output_shape=shape, input_shapes=tuple(shapes), view=None)
-    with np.errstate(invalid="ignore"):  # The root of a negative value is 0.
-        exact = run_layer(layer, [maps[name].astype(float) for name in layer.inputs], parameters)
-    return np.asarray(np.floor(stage.recipe.gain * np.nan_to_num(exact) + 0.5), np.int64)
 
 
 def _some_coefficients(

@@ -63,12 +63,14 @@ inline double overlap(const double *a, const double *b) {
         return unary::relu(std::min(a[axis + 2], b[axis + 2]) - std::max(a[axis], b[axis]));
     };
     const double common = shared(0) * shared(1);
-    return common / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - common);
+    return common <= 0 ? 0 : common / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - common);
 }
 
 // From offsets, scores and anchors to rows of (top, left, bottom, right, class, score).
+// With a limit for each class, the classes are suppressed apart.
 inline void nms(const Arrays &in, Array &out, double least_score, double most_overlap, double classes,
-                double y_scale, double x_scale, double height_scale, double width_scale) {
+                double y_scale, double x_scale, double height_scale, double width_scale,
+                double per_class = 0) {
     const size_t count = in[2].values.size() / 4;
     std::vector<Line> rows;
     for (size_t box = 0; box < count; box++) {
@@ -80,13 +82,20 @@ inline void nms(const Arrays &in, Array &out, double least_score, double most_ov
         const double x = offsets[1] / x_scale * anchor[3] + anchor[1];
         const double down = std::exp(offsets[2] / height_scale) * anchor[2] / 2;
         const double across = std::exp(offsets[3] / width_scale) * anchor[3] / 2;
-        rows.push_back({y - down, x - across, y + down, x + across, reduce::argmax(scores)[0], reduce::max(scores)[0]});
+        const int best = int(reduce::argmax(scores)[0]);
+        for (int label = 0; label < int(classes); label++)
+            if ((per_class || label == best) && scores[label] >= least_score)
+                rows.push_back({y - down, x - across, y + down, x + across, double(label), scores[label]});
     }
-    std::stable_sort(rows.begin(), rows.end(), [](const Line &a, const Line &b) { return a[5] > b[5]; });
+    std::stable_sort(rows.begin(), rows.end(), [&](const Line &a, const Line &b) {
+        return a[5] != b[5] ? a[5] > b[5] : per_class && a[4] < b[4];
+    });
     size_t kept = 0;
     for (const Line &row : rows) {
-        bool is_new = row[5] >= least_score && kept < out.values.size();
-        for (size_t at = 0; is_new && at < kept; at += 6) is_new = overlap(&out.values[at], row.data()) <= most_overlap;
+        bool is_new = kept < out.values.size();
+        for (size_t at = 0, rivals = 0; is_new && at < kept; at += 6)
+            if (!per_class || out.values[at + 4] == row[4])
+                is_new = overlap(&out.values[at], row.data()) <= most_overlap && ++rivals != size_t(per_class);
         if (is_new) kept = std::copy(row.begin(), row.end(), out.values.begin() + kept) - out.values.begin();
     }
 }
