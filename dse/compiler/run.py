@@ -160,7 +160,9 @@ def run(
             "values. Give fewer frames."
         )
     calibration = frames if samples is None else read_frames(samples, graph, preparation)
-    compute, shown, description, fidelity = _arithmetic(graph, chosen, wanted, calibration, len(frames))
+    compute, shown, description, fidelity = _arithmetic(
+        graph, chosen, wanted, calibration, len(frames)
+    )
     results = []
     for frame in frames:
         results.append(compute(frame))
@@ -169,9 +171,7 @@ def run(
     kind = model_kind(graph)
     found = [predict(graph, result, min_score, max_overlap) for result in results] if kind else []
     placed = list(_on_pictures(found, frames)) if frames.preparer and kind == "detector" else found
-    return Inference(
-        graph, arrays, shown, description, fidelity, frames, kind, placed, names
-    )
+    return Inference(graph, arrays, shown, description, fidelity, frames, kind, placed, names)
 
 
 def _target(
