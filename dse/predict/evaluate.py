@@ -23,7 +23,7 @@ from dse.schedule.timing import Timing
 
 Method: TypeAlias = Literal["event", "formula"]
 
-# Keeps rates finite for a model with nothing to do, on a board whose host is free.
+# Keeps the frame rate finite for a model that takes no time.
 SHORTEST_FRAME_MS = 1e-6
 
 

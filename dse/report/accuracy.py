@@ -9,19 +9,8 @@ from dse.accuracy.validation.scores import SCORED, Validation
 from dse.files.bundled import data_folder
 from dse.files.output import write_atomically, write_files
 from dse.report import accuracy_tables as tables
-from dse.report.page import (
-    BLUE,
-    GREY,
-    ORANGE,
-    Card,
-    Panel,
-    Table,
-    cell_text,
-    html_page,
-    log_axis,
-    plain,
-    template,
-)
+from dse.report.page import Card, Panel, Table, cell_text, html_page, plain, template
+from dse.report.style import BLUE, GREY, ORANGE, log_axis
 
 
 def save_validation(

@@ -7,20 +7,9 @@ from dse.predict.results import Result
 from dse.predict.trace import steps
 from dse.predict.what_if import pass_savings, upgrades
 from dse.report.layers import layer_table, layer_times, timeline
-from dse.report.page import (
-    BAR_LABELS,
-    BLUE,
-    GREY,
-    RED,
-    Card,
-    Figure,
-    Panel,
-    Table,
-    cell_text,
-    html_page,
-    range_text,
-)
+from dse.report.page import Card, Figure, Panel, Table, cell_text, html_page, range_text
 from dse.report.roofline import roofline
+from dse.report.style import BAR_LABELS, BLUE, GREY, RED, horizontal_bars
 
 
 def design_report(result: Result, front: Sequence[Panel] = (), search: Sequence[Panel] = ()) -> str:
@@ -116,8 +105,8 @@ def _power_bars(result: Result) -> Panel:
 
 
 def _bars(names: list[str], values: list[float], labels: list[str], colours: list[str]) -> Figure:
-    bars = {"type": "bar", "orientation": "h", "y": names, "x": values, "text": labels}
+    bars = horizontal_bars(names, values, text=labels, marker={"color": colours}, hoverinfo="skip")
     return {
-        "data": [bars | {"marker": {"color": colours}, "hoverinfo": "skip"} | BAR_LABELS],
+        "data": [bars | BAR_LABELS],
         "layout": {"height": 220, "yaxis": {"autorange": "reversed"}},
     }

@@ -7,7 +7,8 @@ from pathlib import Path
 from dse.engines.design_files import design_table
 from dse.hardware.resources import LABELS
 from dse.predict.results import Result
-from dse.report.page import GREY, INK, PALETTE, Cell, Figure, Panel, Table, log_axis, plain
+from dse.report.page import Cell, Figure, Panel, Table, plain
+from dse.report.style import GREY, INK, PALETTE, log_axis
 from dse.search.exploration import Exploration
 
 

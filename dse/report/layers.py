@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dse.predict.mapping import MappedTask
 from dse.predict.results import Result
 from dse.predict.trace import spans
-from dse.report.page import Cell, Panel, Table, plain, unit_colour
+from dse.report.page import Cell, Panel, Table, plain
+from dse.report.style import horizontal_bars, unit_colour
 
 _FEWEST_BAR_SLOTS = 8
 _LONGEST_LABEL = 18
@@ -54,18 +55,14 @@ def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Panel]:
     # Go on a little past the point where the last unit, usually the store, first works.
     units = [span.unit for span in found]
     found = found[: max(map(units.index, units), default=0) + _FEWEST_SPANS]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "y": [plain(span.unit) for span in found],
-        "base": [span.start_cycle / clock_mhz for span in found],
-        "x": [(span.end_cycle - span.start_cycle) / clock_mhz for span in found],
-        "marker": {
-            "color": [unit_colour(span.unit) for span in found],
-            "line": {"color": "white", "width": 0.3},
-        },
-        "hovertemplate": "%{y}: %{base:.2f} to %{x:.2f} µs<extra></extra>",
-    }
+    colours = [unit_colour(span.unit) for span in found]
+    bars = horizontal_bars(
+        [plain(span.unit) for span in found],
+        [(span.end_cycle - span.start_cycle) / clock_mhz for span in found],
+        base=[span.start_cycle / clock_mhz for span in found],
+        marker={"color": colours, "line": {"color": "white", "width": 0.3}},
+        hovertemplate="%{y}: %{base:.2f} to %{x:.2f} µs<extra></extra>",
+    )
     layout = {
         "height": 90 + 36 * len({span.unit for span in found}),
         "barmode": "overlay",

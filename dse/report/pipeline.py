@@ -2,7 +2,8 @@
 
 from itertools import cycle
 
-from dse.report.page import PALETTE, Card, Figure, Panel, Table, html_page, plain
+from dse.report.page import Card, Figure, Panel, Table, html_page, plain
+from dse.report.style import PALETTE, horizontal_bars
 from dse.search.frames.plan import NS_PER_MS
 from dse.search.frames.result import Bar, FrameLoop
 
@@ -65,21 +66,19 @@ def _gantt(loop: FrameLoop) -> Figure:
     first_frame = min(bar.frame for bar in bars)
 
     def trace(stage: str, colour: str, own: list[Bar]) -> Figure:
-        return {
-            "type": "bar",
-            "orientation": "h",
-            "name": plain(stage),
-            "y": [resources.index(bar.resource) for bar in own],
-            "base": [bar.start_ms for bar in own],
-            "x": [bar.end_ms - bar.start_ms for bar in own],
-            "text": [str(bar.frame - first_frame + 1) for bar in own],
-            "textposition": "inside",
-            "insidetextanchor": "middle",
-            "textangle": 0,
-            "width": 0.7,
-            "marker": {"color": colour, "line": {"color": "white", "width": 1}},
-            "hovertemplate": "frame %{text}: %{base:.5~g} to %{x:.5~g} ms",
-        }
+        return horizontal_bars(
+            [resources.index(bar.resource) for bar in own],
+            [bar.end_ms - bar.start_ms for bar in own],
+            base=[bar.start_ms for bar in own],
+            name=plain(stage),
+            text=[str(bar.frame - first_frame + 1) for bar in own],
+            textposition="inside",
+            insidetextanchor="middle",
+            textangle=0,
+            width=0.7,
+            marker={"color": colour, "line": {"color": "white", "width": 1}},
+            hovertemplate="frame %{text}: %{base:.5~g} to %{x:.5~g} ms",
+        )
 
     return {
         "data": [

@@ -6,7 +6,8 @@ import numpy as np
 
 from dse.predict.mapping import MappedTask
 from dse.predict.results import LayerResult, Result
-from dse.report.page import GREY, INK, Figure, Panel, log_axis, plain, unit_colour
+from dse.report.page import Figure, Panel, plain
+from dse.report.style import GREY, INK, log_axis, unit_colour
 from dse.schedule import Transfer, leaves
 
 _DASHES = ("dash", "dot", "dashdot")

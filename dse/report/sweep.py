@@ -4,23 +4,8 @@ import csv
 
 from dse.files.bundled import data_folder
 from dse.graph import Graph
-from dse.report.page import (
-    BAR_LABELS,
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    PALETTE,
-    Card,
-    Figure,
-    Panel,
-    Table,
-    cell_text,
-    html_page,
-    log_axis,
-    plain,
-    range_text,
-)
+from dse.report.page import Card, Figure, Panel, Table, cell_text, html_page, plain, range_text
+from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, horizontal_bars, log_axis
 from dse.search.sweep.run import Sweep
 from dse.search.sweep.target import SweepRow, row_cause, row_label
 
@@ -80,18 +65,9 @@ def _side_by_side(
         for row in rows
     ] + [(1000 / float(b["latency_ms"]), float(b["power_w"]), b["device"], GREY) for b in baselines]
     fps, watts, names, colours = zip(*sorted(entries), strict=True)
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": fps,
-        "y": list(map(plain, names)),
-        "text": [
-            f"{cell_text(round(f, 2))} fps, {w:.3g} W" for f, w in zip(fps, watts, strict=True)
-        ],
-        "marker": {"color": colours},
-        "hoverinfo": "y+text",
-        **BAR_LABELS,
-    }
+    labels = [f"{cell_text(round(f, 2))} fps, {w:.3g} W" for f, w in zip(fps, watts, strict=True)]
+    bars = horizontal_bars(list(map(plain, names)), fps, text=labels, hoverinfo="y+text")
+    bars |= {"marker": {"color": colours}, **BAR_LABELS}
     layout = {
         "height": max(200, 70 + 22 * len(entries)),
         "xaxis": {"title": {"text": "Frames a second"}},

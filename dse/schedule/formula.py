@@ -10,23 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
-from dse.schedule import (
-    Dataflow,
-    Exchange,
-    Loop,
-    Node,
-    Number,
-    Overlap,
-    Process,
-    Repeat,
-    Transfer,
-    Wait,
-    largest,
-    maximum,
-    minimum,
-    total,
-)
-from dse.schedule.dataflow import Flow
+from dse.hardware.arithmetic import Number, largest, maximum, minimum, total
+from dse.schedule.dataflow import Dataflow, Flow, Process
+from dse.schedule.nodes import Exchange, Loop, Node, Overlap, Repeat, Transfer, Wait
 from dse.schedule.timing import Link, Route, Timing
 
 

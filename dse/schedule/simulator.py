@@ -1,25 +1,15 @@
 """Walk a schedule in SimPy, with ports, shared paths and DRAM contended."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import simpy
 
-from dse.schedule import (
-    Dataflow,
-    Exchange,
-    Loop,
-    Node,
-    Number,
-    Overlap,
-    Process,
-    Repeat,
-    Transfer,
-    Wait,
-)
-from dse.schedule.dataflow import Flow
+from dse.hardware.arithmetic import Number
+from dse.schedule.dataflow import Dataflow, Flow, Process
+from dse.schedule.nodes import Exchange, Loop, Node, Overlap, Repeat, Transfer, Wait
 from dse.schedule.timing import Link, Timing
 
 Events: TypeAlias = Generator[simpy.Event, Any, None]
@@ -107,15 +97,27 @@ class Simulator:
         """The words must get through the FIFOs, and through the contended memory as well."""
         traffic = Overlap(*(work for work in dataflow.children if work.uses_memory))
         moved = self._env.process(self._overlap(traffic))
-        loops = yield from run_dataflow(self._env, dataflow, self._timing)
+        alone = {process: self._cycles_alone(process.work) for process in dataflow.processes}
+        starts: dict[Process, float] = {}
+        ends: dict[Process, float] = {}
+        for cycles, working in Flow(dataflow, alone).phases():
+            starts = dict.fromkeys(working, self._env.now) | starts
+            yield self._wait(cycles)
+            ends |= dict.fromkeys(working, self._env.now)
         flowed_at = self._env.now
         yield moved
         if self._is_recording:
             late = self._env.now - flowed_at
-            self.spans += [Span(unit, start, end + late) for unit, start, end in loops]
+            loops = (process for process in ends if isinstance(process.work, Loop))
+            self.spans += [Span(p.work.unit, starts[p], ends[p] + late) for p in loops]
+
+    def _cycles_alone(self, work: Loop | Transfer) -> Number:
+        if isinstance(work, Loop):
+            return work.cycles
+        return self._timing.transfer_cycles(work, self._timing.route(work))
 
     def _overlap(self, overlap: Overlap) -> Events:
-        # The branch that forks is one master already, and goes on as the last stage to end.
+        # The branch that forks already counts as one master, so only the others are added.
         extra_masters = max(0, sum(stage.uses_memory for stage in overlap.children) - 1)
         self._masters += extra_masters
 
@@ -167,23 +169,3 @@ class SharedLink:
             del self._cycles_left[served]
             served.succeed()
             self._set_alarm()
-
-
-def run_dataflow(
-    env: simpy.Environment, dataflow: Dataflow, timing: Timing
-) -> Generator[simpy.Event, Any, Iterable[tuple[str, float, float]]]:
-    """Wait until every word has passed, and return each loop's unit, start and end."""
-    flow = Flow(dataflow, {process: _cycles(process, timing) for process in dataflow.processes})
-    starts: dict[Process, float] = {}
-    ends: dict[Process, float] = {}
-    for cycles, working in flow.phases():
-        starts = dict.fromkeys(working, env.now) | starts
-        yield env.timeout(cycles)
-        ends |= dict.fromkeys(working, env.now)
-    return [(p.work.unit, starts[p], ends[p]) for p in ends if isinstance(p.work, Loop)]
-
-
-def _cycles(process: Process, timing: Timing) -> float:
-    if isinstance(work := process.work, Loop):
-        return float(work.cycles)
-    return float(timing.transfer_cycles(work, timing.route(work)))

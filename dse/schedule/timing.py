@@ -8,18 +8,8 @@ import numpy as np
 
 from dse.files.errors import InputError
 from dse.hardware import HostLink, Memory
-from dse.schedule import (
-    Direction,
-    Exchange,
-    Number,
-    Numbers,
-    Transfer,
-    ceil_div,
-    largest,
-    maximum,
-    minimum,
-    total,
-)
+from dse.hardware.arithmetic import Number, Numbers, ceil_div, largest, maximum, minimum, total
+from dse.schedule.nodes import Direction, Exchange, Transfer
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
 Progress: TypeAlias = Callable[[float], None]
 
-# Hardware choices above which "auto" samples with Optuna, and the most that it then also bounds.
+# Above this many choices of hardware, "auto" samples with Optuna and then costs at most this many.
 _ENUMERATION_LIMIT = 50_000
 _FIRST_ROWS = 8
 _MAX_SIMULATIONS = 60
@@ -103,7 +103,7 @@ def _find_best(ranking: Ranking, optuna_seed: int | None) -> Iterator[float]:
     for done, block in enumerate(in_order):
         yield done / len(in_order)
         rows = np.argsort(block.bounds.min(axis=1), kind="stable")[:most_rows]
-        # A few rows go ahead, since a better winner rules out more of the rest.
+        # Cost a few rows first, since a better winner rules out more of the rest.
         for some in (rows[:_FIRST_ROWS], rows[_FIRST_ROWS:]):
             if block.bounds[some].min(initial=np.inf) < ranking.cutoff:
                 block.cost(some, ranking.cutoff)

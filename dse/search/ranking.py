@@ -60,7 +60,7 @@ class Ranking:
         result = evaluate(self.graph, block.table.platform, block.table.design(row, column))
         if self.goal.admits(figures_of(result)):
             self.results.append(result)
-        # Larger buffers that give the very same time run the same tiles, so are settled too.
+        # Larger buffers with the same time use the same tiles, so they need no simulation either.
         figures = block.figures(np.array([row]))
         time_ms, share = figures.latency_ms[0], figures.chip_share[0]
         block.bounds[row, (time_ms == time_ms[column]) & (share >= share[column])] = np.inf

@@ -124,7 +124,7 @@ class BoundedTable:
 
     def _bounds(self, rows: Rows) -> Numbers:
         figures, objective = self.figures(rows), self._goal.objectives[0]
-        # Until a row is costed it may prove so slow that its memory draws next to nothing.
+        # DRAM power falls as the time rises, so a floor on time gives no bound on it: leave it out.
         least_w = np.where(self.is_costed[rows, None], figures.power_w, self._least_w[rows])
         least = replace(figures, power_w=least_w)
         score = (least if objective == "power" else figures).score(objective)
@@ -170,11 +170,11 @@ def _length(columns: Columns) -> int:
 
 
 def _task_floors(table: DesignTable) -> list[_TaskFloor]:
-    """Return the different tasks, the largest first, so that a hopeless row shows itself early."""
+    """Return the different tasks, the slowest first, so that a poor row is ruled out early."""
     counts = Counter(task.signature for task in table.graph.tasks)
     designs, column, parts = table.designs(), (table.shape[0], 1), []
     for task in table.graph.distinct_tasks.values():
-        # Floors are most of a search's memory, and need few digits.
+        # Floors take most of a search's memory, so they are kept as float32.
         floors = floor_cost(designs, task, table.platform)[:2]
         floor_ms, floor_bytes = (_spread(np.asarray(f, np.float32), column) for f in floors)
         parts.append(_TaskFloor(task, counts[task.signature], floor_ms, floor_bytes))

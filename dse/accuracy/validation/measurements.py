@@ -50,7 +50,7 @@ class PublishedBuild(Settings):
     # Builds that share a core are left out of a fit together; the id if left out.
     group: str = ""
     role: BuildRole
-    # Of its time in a fit.
+    # How much its time counts in a fit.
     weight: PositiveFloat = 1
     published: dict[Metric, float] = Field(default_factory=dict)
     # Shown, but neither fitted nor scored.

@@ -60,7 +60,7 @@ class CaiDesign(Design):
     pointwise_engines: Size
     pointwise_multipliers: Size
     weight_kib: Kibibytes
-    # Of each of the two groups of FIFOs.
+    # The size of each of the two groups of FIFOs.
     input_kib: Kibibytes
     output_kib: Kibibytes
     ports: int = Field(ge=1, le=64)
@@ -161,7 +161,7 @@ def _useful_multiplies(design: CaiDesign, task: Task) -> float:
 def _engine_cycles(design: CaiDesign, task: Task) -> tuple[int, int]:
     """Return the cycles of the Winograd engines and of the pointwise ones, which run at once."""
     winograd = [layer for layer in task.layers if design.is_winograd(layer)]
-    # A task's head is never free; activations, adds and pools behind it ride on its pipeline.
+    # A task's first layer always takes time. Fused activations, adds and pools add none.
     others = [layer for layer in task.layers if layer.macs or layer is task.layer]
     return (
         sum(_winograd_cycles(design, layer) for layer in winograd),

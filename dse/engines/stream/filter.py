@@ -205,7 +205,7 @@ def _stage(layer: Layer, stages: dict[str, Stage], bits: int, is_output: bool) -
         raise Unsuited(f"can exceed {_MAX_BITS} bits")
     if made.is_rounded and stage.span.high - stage.span.low < LEAST_ROUNDED_LEVELS:
         raise Unsuited("gives fractions, which would be lost as whole pixels")
-    # Only the host's own coefficients can make up for a changed scale.
+    # A scaled result may be read only if the host gives coefficients, which can undo the scale.
     is_free = any(other.recipe.coefficients for other in (stage, *stages.values()))
     if not is_free and any(source.recipe.gain > 1 for source in stage.sources):
         raise Unsuited("reads fractions, which would be lost as whole pixels")

@@ -16,7 +16,7 @@ from dse.graph.executor import run_layer
 
 _MAX_TABLE_ENTRIES = 2**14
 _MAX_TABULATED_VALUES = 2**20
-# Their results lie within 1, which in an image is white.
+# These give results up to 1, which is scaled to the brightest pixel.
 _UNIT_FUNCTIONS = {"sigmoid", "hard_sigmoid", "tanh", "softsign", "erf", "sin", "cos"}
 
 _OF_PIXELS: dict[str, Callable[..., Expression]] = {

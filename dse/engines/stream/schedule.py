@@ -25,7 +25,7 @@ from dse.schedule import (
     maximum,
 )
 
-# Beyond what a FIFO needs, since the tool may pipeline a stage more deeply than is assumed.
+# Added to what a FIFO needs, since the tool may pipeline a stage more deeply than is assumed.
 _MARGIN_WORDS = 30
 
 

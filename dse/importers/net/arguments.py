@@ -56,7 +56,7 @@ Pair: TypeAlias = Annotated[tuple[int, int], _pair(1)]
 OptionalPair: TypeAlias = Annotated[tuple[int, int] | None, _pair(1)]
 Padding: TypeAlias = Annotated[tuple[int, int] | None, _pair(0)]
 Real: TypeAlias = Annotated[float, _instance(int | float, "a number")]
-Source: TypeAlias = Annotated[Layer, _instance(Layer, "the name of a layer")]
+LayerArgument: TypeAlias = Annotated[Layer, _instance(Layer, "the name of a layer")]
 KernelRows: TypeAlias = Annotated[tuple[tuple[float, ...], ...], _kernel]
 
 

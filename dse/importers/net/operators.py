@@ -14,11 +14,11 @@ from dse.importers.net.arguments import (
     Count,
     Index,
     KernelRows,
+    LayerArgument,
     OptionalPair,
     Padding,
     Pair,
     Real,
-    Source,
 )
 
 
@@ -123,11 +123,11 @@ def reorg(at: Site, stride: Count = 2) -> Layer:
     return at.builder.reorg(at.name, at.source, stride)
 
 
-def concat(at: Site, *layers: Source) -> Layer:
+def concat(at: Site, *layers: LayerArgument) -> Layer:
     return at.builder.concat(at.name, at.operands(layers, exactly_two=False))
 
 
-def combine(op: Op, function: str, at: Site, *layers: Source) -> Layer:
+def combine(op: Op, function: str, at: Site, *layers: LayerArgument) -> Layer:
     first, second = at.operands(layers)
     return at.builder.combine(at.name, op, first, second, function=function)
 
@@ -159,7 +159,7 @@ def yolo(function: str, at: Site, anchors: Count, classes: Count, scale_x_y: Rea
     return at.builder.detect(at.name, at.source, function, classes + 5, head)
 
 
-def ssd(at: Site, boxes: Source, scores: Source) -> Layer:
+def ssd(at: Site, boxes: LayerArgument, scores: LayerArgument) -> Layer:
     """Each anchor has four box values, and a score for each class and the background."""
     first, second = boxes.output_shape, scores.output_shape
     anchors, rest = divmod(first.channels, 4)

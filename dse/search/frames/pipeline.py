@@ -82,7 +82,7 @@ def _check_feasible(plan: Plan, search: bool, source: str | Path) -> None:
 
 
 def _read(source: str | Path) -> dict[str, Any]:
-    """Return a file's keys over those of its `base`, with the stages' paths made whole."""
+    """Return a file's keys over those of its `base`. A path counts from its own file's folder."""
     tables = lineage(locate("pipelines", source), "base", "pipelines")
     for path, table in tables.items():
         stages = table.get("stages")

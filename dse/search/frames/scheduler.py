@@ -14,7 +14,7 @@ from dse.search.frames.plan import NS_PER_MS, Plan
 
 # A loop that has not repeated by then is averaged over the second half of its frames.
 MAX_FRAMES = 600
-# A run ends with at least this many steady frames, for its chart.
+# A timeline ends with at least this many steady frames, for its chart.
 SHOWN_FRAMES = 3
 
 
@@ -79,7 +79,7 @@ class _Scheduler:
         return Timeline(self._plan, self._spans, self._starts_ns, self._ends_ns, steady, repeats)
 
     def _find_steady_frames(self) -> tuple[range, bool]:
-        """A state seen twice proves that all that lies between recurs for ever."""
+        """Once a state is seen twice, the frames between the two repeat for ever."""
         seen: dict[Hashable, int] = {}
         for frames in range(1, MAX_FRAMES):
             self._run_to(frames)
@@ -94,7 +94,7 @@ class _Scheduler:
             self._env.step()
 
     def _state(self) -> Hashable:
-        """All that decides the future, counted from the present frame and time."""
+        """Each stage's lead in frames, and the time that each running stage has left."""
         ahead = tuple(done - len(self._ends_ns) for done in self._done.values())
         left_ns = {(name, span.end_ns - self._env.now) for name, span in self._running.items()}
         return ahead, frozenset(left_ns)

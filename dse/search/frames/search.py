@@ -16,13 +16,13 @@ from dse.search.frames.schema import MAX_COPIES
 TOLERANCE = 0.001
 # Copies tried beyond those that a frame needs if it never waits.
 _SPARE_COPIES = 2
-# In stages looked at while bounding or scheduling: a few seconds' work.
+# The most stages that a search may bound or schedule, which takes a few seconds.
 _EFFORT = 3_000_000
 _EFFORT_PER_BOUND = 4
 
 
 class Search:
-    """`steps` starts with the first run and ends with the best."""
+    """`steps` holds each plan's timeline, from the first to the best."""
 
     def __init__(self, first: Timeline) -> None:
         self.steps = [first]
@@ -72,7 +72,7 @@ class Search:
         return best
 
     def _trimmed(self, best: Timeline) -> Timeline:
-        """Give back every copy that buys no time."""
+        """Drop every copy of a buffer that saves no time."""
         frame_ns = best.frame_ns
         for name, buffer in sorted(best.plan.pipeline.buffers.items(), key=lambda b: -b[1].size):
             for count in range(1, best.plan.copies[name] if buffer.size else 1):
@@ -100,9 +100,9 @@ def _moved(plan: Plan, moves: int) -> Iterator[Plan]:
 
 
 def _bufferings(plan: Plan, target_ns: float) -> Iterator[Plan]:
-    """Yield the plan with the copies that the target needs, and that its resources could use.
+    """Yield the plan with the copies that the target needs, then with all that could help.
 
-    The copies that it has already are given up only in the last, for a tight budget.
+    Both keep the copies that it already has. A third gives those up, to meet a tight budget.
     """
     lifetimes_ns = {name: plan.lifetime_ns(name) for name in plan.copies}
     busiest_ns = max(plan.resource_limits_ns.values())
