@@ -207,7 +207,7 @@ def _taps(layer: Layer, source: Pixel, fill: int) -> list[list[Expression]]:
 
 
 def _with_constants(parameters: Parameters, inputs: Sequence[Pixel]) -> Recipe:
-    exact = {"bias": np.zeros(len(inputs))} | {k: np.float64(n) for k, n in parameters.items()}
+    exact = {"bias": np.zeros(len(inputs))} | {k: n.astype(float) for k, n in parameters.items()}
     numbers = np.concatenate([np.ravel(array) for array in exact.values()])
     if not (np.abs(numbers) < _MAX_WEIGHT).all():
         raise Unsuited("has a weight that is undefined or huge")
