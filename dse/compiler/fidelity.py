@@ -1,6 +1,6 @@
 """Judge a design's answers against the float model's, on all the samples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -131,13 +131,16 @@ class Fidelity:
 
 
 def judge(
-    golden: GoldenModel, progress: Callable[[float], None] = lambda fraction: None
+    golden: GoldenModel,
+    progress: Callable[[float], None] = lambda fraction: None,
+    known: Sequence[dict[str, Array]] = (),
 ) -> Fidelity:
+    """`known` holds the design's outputs for the samples, if the caller has them already."""
     floats, graph = golden.floats, golden.graph
     parts = [part for name in graph.outputs for part in _parts(floats, name)]
     found, frame_errors = [], []
     for done, (frame, wanted) in enumerate(zip(floats.samples, floats.outputs, strict=True), 1):
-        found.append(golden(frame))
+        found.append(known[done - 1] if known else golden(frame))
         frame_errors.append(
             sum(part.add(wanted[part.layer], found[-1][part.layer]) for part in parts)
         )

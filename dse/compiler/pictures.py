@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -92,7 +92,9 @@ class Preparer:
     scale: float
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    bar_grey: float = field(repr=False)
+    bar_grey: float
+    # Whether the model takes whole numbers, where a deep picture would give fractions.
+    rounds: bool
 
     def __str__(self) -> str:
         how = {"stretch": "stretched", "letterbox": "letterboxed", "crop": "centre-cropped"}
@@ -132,8 +134,13 @@ class Preparer:
         values = np.atleast_3d(np.asarray(resized))
         if self.colors == "bgr" and values.shape[2] >= 3:
             values = values[..., [2, 1, 0, 3][:channels]]
+        if channels in (2, 4) and values.shape[2] == 1:  # a deep picture is opaque
+            values = np.dstack([values] * (channels - 1) + [np.full_like(values, 255)])
+        elif channels == 4 and values.shape[2] == 2:
+            values = values[..., [0, 0, 0, 1]]
         area[:] = values
         real = (pixels.astype(float) * self.scale - self.mean) / self.std
+        real = np.rint(real) if self.rounds else real
         return np.asarray(real.transpose(2, 0, 1), np.float32)
 
     def to_picture(self, box: Box, size: tuple[int, int]) -> Box:
@@ -166,6 +173,7 @@ def preparer(graph: Graph, preparation: Preparation | None = None) -> Preparer:
         mean[:: -1 if colors == "bgr" else 1],
         std[:: -1 if colors == "bgr" else 1],
         _DARKNET_GREY if darknet_heads(graph) else _ULTRALYTICS_GREY,
+        takes_pixels(graph) and preset in (None, "pixels"),
     )
     if given.mean is not None:
         made = replace(made, mean=tuple(np.ravel(given.mean).tolist()))
@@ -244,7 +252,7 @@ def _flattened(picture: Image.Image, mode: str, keeps_alpha: bool = False) -> Im
 def drawn(picture: Image.Image, marks: Iterable[tuple[str, int, Box | None]]) -> bytes:
     """Return a PNG of the picture with (text, class, box) marks; those with no box form a list."""
     canvas = _flattened(picture, "RGB").convert("RGB")
-    pen, size = ImageDraw.Draw(canvas), max(10, min(canvas.size) // 32)
+    pen, size = ImageDraw.Draw(canvas), max(12, min(canvas.size) // 32)
     font: Any = ImageFont.load_default(size)
     line_height = size * 5 // 4
     # The best comes last, so that it lies on top.

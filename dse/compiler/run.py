@@ -47,7 +47,6 @@ class _Arithmetic(NamedTuple):
     compute: Callable[[Frame], dict[str, Array]]
     precision: str
     description: str
-    fidelity: Fidelity | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Inference:
             raise InputError(f"{place}: give --draw a folder, or for one picture a .png file.")
         paths = [place] if is_file else [place / f"{stem}.png" for stem in stems]
         for path, picture, found in zip(paths, pictures, self.predictions, strict=True):
-            marks = ((f"{self.label(x)} {x.score:.0%}", x.class_index, x.box) for x in found)
+            marks = ((f"{self.label(x)}: {x.score:.0%}", x.class_index, x.box) for x in found)
             self._write(path, drawn(open_picture(picture), marks), force)
         return paths
 
@@ -160,13 +159,15 @@ def run(
             "values. Give fewer frames."
         )
     calibration = frames if samples is None else read_frames(samples, graph, preparation)
-    compute, shown, description, fidelity = _arithmetic(
-        graph, chosen, wanted, calibration, len(frames)
-    )
+    compute, shown, description = _arithmetic(graph, chosen, wanted, calibration, len(frames))
     results = []
     for frame in frames:
         results.append(compute(frame))
         progress(len(results) / len(frames))
+    fidelity = None
+    if isinstance(compute, GoldenModel):
+        fidelity = judge(compute, known=results if samples is None else ())
+        fidelity.check()
     arrays = {x.name: _joined(x, results, frames.is_stacked) for x in graph.output_terminals}
     kind = model_kind(graph)
     found = [predict(graph, result, min_score, max_overlap) for result in results] if kind else []
@@ -243,10 +244,8 @@ def _quantized(
             "Leave out -p and -d to compute as dse's own tiled engine does."
         )
     golden = GoldenModel(graph, hardware, samples)
-    fidelity = judge(golden)
-    fidelity.check()
     how = f"bit for bit as {hardware.summary}" if design else "as the tiled engine computes"
-    return _Arithmetic(golden, precision, how, fidelity)
+    return _Arithmetic(golden, precision, how)
 
 
 def _filter_frame(stages: Filter, precision: Precision, frame: Frame) -> dict[str, Array]:

@@ -92,6 +92,10 @@ def faithful_filter(graph: Graph, precision: Precision) -> Filter:
         if _declares_types(graph) and not takes_pixels(graph):
             _check_is_no_network(stages)
         _check_on_noise(stages)
+    for layer in (x for stage in stages.inputs for x in graph.readers[stage.layer.name]):
+        is_whole = layer.op is Op.QUANTIZE and layer.coefficients[:1] == (1,)
+        if is_whole and layer.coefficients[2] >= 2**precision.bits:
+            raise unsuited(layer, f"takes pixels of more than {precision.bits} bits")
     return stages
 
 

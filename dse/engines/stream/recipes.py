@@ -107,14 +107,14 @@ def _per_pixel(layer: Layer, inputs: Sequence[Pixel], pixel_bits: int) -> Recipe
 
 
 def _without_table(layer: Layer, x: Expression) -> Expression | None:
-    match layer.function if layer.op is Op.ACTIVATION else "", layer.coefficients:
+    match layer.function if layer.op is Op.ACTIVATION else layer.op, layer.coefficients:
         case "linear" | "floor" | "ceil" | "round", _:
             return x
         case "leaky_relu", _ if x.low >= 0:
             return x
         case "relu", _:
             return v.clamp(x, 0, max(0, x.high))
-        case "clip", (low, high):
+        case ("clip", (low, high)) | (Op.QUANTIZE, (1, low, high)):
             ends = np.floor(np.clip((x.low, x.high), low, high) + 0.5)
             return v.clamp(x, *map(int, ends))
         case "abs", _:
