@@ -137,22 +137,24 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Wait for other runs that write to the folder, or to the result that it is a part of."""
+    """Wait for other runs that write to the same result."""
     from filelock import FileLock
 
     try:
-        root = folder.resolve()
-        while root.name in _Ledger.read(root.parent).subfolders:
-            root = root.parent
-        root.mkdir(parents=True, exist_ok=True)
-        with FileLock(root / _LOCK_NAME):
-            folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(_root(folder) / _LOCK_NAME):
             yield
     except OSError as error:
         raise InputError(
             f"{folder}: {error.strerror}, so nothing was written. "
             "Choose a folder that you can write to."
         ) from error
+
+
+def _root(folder: Path) -> Path:
+    """Return the top folder of the result that this one is a part of, as hls/ is."""
+    full = folder.resolve()
+    return _root(full.parent) if full.name in _Ledger.read(full.parent).subfolders else folder
 
 
 def _ledgers(folder: Path) -> Iterator[tuple[Path, _Ledger]]:
@@ -196,7 +198,7 @@ def _replace(
         for product in (each / name for name in _BUILD_PRODUCTS)
         if product.exists() and not (product / LEDGER_NAME).exists()
     ]
-    backup = next(p for n in count(1) if not (p := folder / BACKUP_NAME / str(n)).exists())
+    backup = next(p for n in count(1) if not (p := _root(folder) / BACKUP_NAME / str(n)).exists())
     records = {
         each / LEDGER_NAME: json.dumps(asdict(ledger), indent=1).encode()
         for each, ledger in ledgers.items()

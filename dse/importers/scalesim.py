@@ -48,6 +48,8 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
     rows = read_rows(path)
     if not any(row.cells[0] for row in rows):
         rows = [Row(line, cells[1:]) for line, cells in rows]
+    # A Windows space or unit sign in a title is lost in decoding, and must not hide the title.
+    rows[0].cells[:] = [re.sub(r"(?<=[A-Za-z])\ufffd", " ", cell).strip() for cell in rows[0].cells]
     rows = _in_usual_order(rows)
     titles = rows[0].cells[1:]
     has_header = not any(re.fullmatch(r"[\d.,]+", title) for title in titles)

@@ -136,7 +136,7 @@ def test_commands_keep_what_the_user_gave(tmp_path, small_model, run_dse):
     given = design.read_text()
     changes, samples = {"clock_mhz": 50}, tmp_path / "frames.npy"
     dse.emit(small_model, "zedboard", design, best / "hls", samples=samples, changes=changes)
-    assert (best / "hls/.dse-replaced/1/design.toml").read_text() == given
+    assert (best / ".dse-replaced/1/design.toml").read_text() == given
     dse.save(found, best)
     assert design.read_text() == given
     assert (best / "hls/samples.npz").exists()
@@ -145,7 +145,7 @@ def test_commands_keep_what_the_user_gave(tmp_path, small_model, run_dse):
         dse.save(found.best, best)
     simulate = "simulate", small_model, "-p", "zedboard", "-d", "best/design.toml", "--out", "best"
     done = run_dse(*simulate, "--set", "tn=2", "--trace", "best/trace.json", "--force")
-    assert "Moved to best/.dse-replaced/1: design.toml" in done.stderr
+    assert "Moved to best/.dse-replaced/2: design.toml" in done.stderr
     assert (best / "trace.json").exists()
     dse.save(found.best, best)
     names = {path.name for path in best.rglob("[!.]*") if ".dse-" not in str(path)}

@@ -98,3 +98,8 @@ def test_a_round_thousand_is_told_by_its_column(load, rows):
 def test_a_column_of_three_decimals_is_not_taken_for_thousands(load):
     with pytest.raises(InputError, match="Num Filter cannot be '64,000'"):
         load(f'{HEADER}\na,8,8,1,1,3,"64,000",1\nb,8,8,1,1,3,"32,000",1')
+
+
+def test_a_windows_space_does_not_hide_a_title(tmp_path):
+    (path := tmp_path / "gemm.csv").write_bytes("Layer,N\xa0,M,K\na,5,7,3".encode("cp1252"))
+    assert load_model(path).output_shapes[0] == (5, 1, 7)
