@@ -192,11 +192,11 @@ def _written_part(operation: Operation, model: FloatModel, bits: int, is_hidden:
         values = apply_functions(stage.tabled, inputs)
         return _Part((min(values.min(), 0), max(values.max(), 0)), np.ones(len(low)), pixels)
     least, most = clamp_range(stage)
-    headroom = (_HEADROOM if is_hidden else _OUTPUT_HEADROOM)[bits]
+    headroom = (_HEADROOM if is_hidden and pixels > 1 else _OUTPUT_HEADROOM)[bits]
     span = min(max(headroom * low.min(), least), 0), max(min(headroom * high.max(), most), 0)
     before = model.statistics[stage.direct[0].inputs[0] if stage.direct else name]
     is_free = not (operation.job.has_residual or known_levels(model.graph)) and least <= 0 <= most
-    if not is_free or before.count < _LEAST_COUNT:
+    if not (is_free and operation.head.weights) or before.count < _LEAST_COUNT:
         return _Part(span, np.ones(len(low)), pixels)
     # A ReLU that was silent on every sample may not stay so; its input shows how large it could be.
     reach = _REACH_SIGMAS * np.sqrt(before.mean_square[operation.channels])

@@ -28,7 +28,10 @@ def keep_in_floats(graph: Graph, has_integers: bool) -> Graph:
     floats -= levels.keys()
     for layer in graph.layers:
         name, reads_floats = layer.name, not floats.isdisjoint(layer.inputs)
-        if layer.op in (Op.INPUT, *WEIGHTED) or changes_nothing(graph, layer):
+        rounds_input = layer.op is Op.QUANTIZE and graph[layer.inputs[0]].op is Op.INPUT
+        # The driver rounds an input only as it turns it into integers.
+        is_free = changes_nothing(graph, layer) and (has_integers or not rounds_input)
+        if layer.op in (Op.INPUT, *WEIGHTED) or is_free:
             floats |= {name} if reads_floats and layer.op not in WEIGHTED else set()
             continue
         if layer.op is Op.QUANTIZE:

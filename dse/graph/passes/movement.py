@@ -8,7 +8,7 @@ from dse.graph.passes.marks import marked
 
 def cancel_quantize_pairs(graph: Graph, channel_multiple: int = 1) -> Graph:
     """Tensors stay in a file's integers, so a conversion is free unless it changes their levels."""
-    free = {layer.name: True for layer in graph.layers if changes_nothing(graph, layer)}
+    free = {x.name: True for x in graph.layers if changes_nothing(graph, x) and not x.on_host}
     return marked(graph, "in_place", free)
 
 
