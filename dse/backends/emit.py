@@ -1,15 +1,19 @@
 """Write one design's HLS project."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dse.backends.hls import Project, Tool, project_files
-from dse.compiler.samples import SAMPLES_NAME, frames_archive, read_frames
+from dse.compiler.samples import SAMPLES_NAME, FrameSource, frames_archive, read_frames
 from dse.files.errors import InputError
 from dse.files.output import write_files
 from dse.graph import Shape
 from dse.importers.cutting import Outputs
 from dse.predict.evaluate import simulate
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
+
+if TYPE_CHECKING:
+    from dse.compiler.pictures import Preparation
 
 
 def emit(
@@ -19,7 +23,8 @@ def emit(
     out: str | Path,
     *,
     tool: Tool = "vitis",
-    samples: str | Path | None = None,
+    samples: FrameSource | None = None,
+    preparation: "Preparation | None" = None,
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
     outputs: Outputs = None,
@@ -27,16 +32,21 @@ def emit(
 ) -> Project:
     """Write the sources into `out`. A file that was edited is replaced only with `force`.
 
-    `samples` is a NumPy file of N x C x H x W inputs, which set each layer's number format.
+    `samples` are real frames, as `run` takes them, which set the number formats. A design that
+    loses the model's function on them raises `InfeasibleError`, and nothing is written.
     """
     result = simulate(
         model, platform, design, changes=changes, input_shape=input_shape, outputs=outputs
     )
     files = project_files(result, tool=tool)
-    if samples and "project.json" not in files:
-        raise InputError(
-            f"{samples}: this project has no weights to quantise. Leave out --samples."
-        )
-    if samples:
-        files[SAMPLES_NAME] = frames_archive(read_frames(samples, result.graph), result.graph)
-    return Project(result, write_files(Path(out), files, force, inputs=[design]))
+    fidelity = None
+    if samples is not None:
+        if "project.json" not in files:
+            raise InputError("this project has no weights to quantise. Leave out --samples.")
+        from dse.compiler.fidelity import judge_design
+
+        frames = read_frames(samples, result.graph, preparation)
+        if fidelity := judge_design(result.graph, result.design, frames):
+            fidelity.check()
+        files[SAMPLES_NAME] = frames_archive(frames, result.graph)
+    return Project(result, write_files(Path(out), files, force, inputs=[design]), fidelity)

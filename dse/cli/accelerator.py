@@ -12,6 +12,7 @@ from dse.cli.printing import console, print_files, print_json, progress_bar
 
 
 @options.with_goal
+@options.with_preparation
 def explore(
     model: options.Model,
     platform: options.Platform,
@@ -22,6 +23,8 @@ def explore(
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
     assignments: options.Set = None,
+    samples: options.Samples = None,
+    preparation: Any = None,
     goal: dict[str, Any],
     out: options.Out = None,
     force: options.Force = False,
@@ -41,6 +44,8 @@ def explore(
             changes=options.changes(assignments),
             input_shape=input_shape,
             outputs=outputs,
+            samples=samples or None,
+            preparation=preparation,
             progress=progress,
         )
     folder = out or Path("reports", f"{found.best.graph.name}-{Path(platform).stem}")
@@ -51,10 +56,13 @@ def explore(
     if json:
         print_json(found.to_dict() | {"files": [str(path) for path in paths]})
         return
-    from dse.cli.summary import from_page, print_summary
+    from dse.cli.summary import fidelity_rows, from_page, print_summary
     from dse.report.front import coverage_table
 
-    print_summary(found.best, [("Search", from_page(coverage_table(found)))])
+    print_summary(
+        found.best,
+        [("Search", from_page(coverage_table(found))), *fidelity_rows(found.best, found.fidelity)],
+    )
     print_files(folder, paths)
 
 
@@ -105,6 +113,7 @@ def simulate(
     print_files(out, paths)
 
 
+@options.with_preparation
 def emit(
     model: options.Model,
     platform: options.Platform,
@@ -113,10 +122,8 @@ def emit(
     tool: Annotated[
         Literal["vitis", "vivado"], Option(help="Vitis HLS, or Vivado HLS up to 2020.1.")
     ] = "vitis",
-    samples: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A .npy of N x C x H x W inputs, to set the number formats."),
-    ] = None,
+    samples: options.Samples = None,
+    preparation: Any = None,
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
     assignments: options.Set = None,
@@ -130,7 +137,8 @@ def emit(
         design,
         out,
         tool=tool,
-        samples=samples,
+        samples=samples or None,
+        preparation=preparation,
         changes=options.changes(assignments),
         input_shape=input_shape,
         outputs=outputs,
@@ -139,9 +147,9 @@ def emit(
     if json:
         print_json(project.to_dict())
         return
-    from dse.cli.summary import print_summary
+    from dse.cli.summary import fidelity_rows, print_summary
 
-    print_summary(project.result)
+    print_summary(project.result, fidelity_rows(project.result, project.fidelity))
     print_files(out, project.paths)
     console().print(
         f"Check it with: make -C {shlex.quote(str(out))} csim"

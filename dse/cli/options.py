@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -32,22 +32,38 @@ Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.
 Force = Annotated[bool, Option("--force", help="Replace another kind of result, or edited files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
-Resize = Annotated[
-    Literal["stretch", "letterbox", "crop"] | None,
-    Option(help="How a picture is fitted to the input. Default: by the kind of model."),
+Samples = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="PATH",
+        help="Real frames, which set the number formats: .npy, .npz, pictures or their folder.",
+    ),
 ]
-Colors = Annotated[
-    Literal["rgb", "bgr", "grey"] | None, Option(help="A picture's channels. Default: rgb or grey.")
-]
-Normalize = Annotated[
-    Literal["unit", "signed", "pixels", "imagenet"] | None,
-    Option(help="A picture's values: 0 to 1, -1 to 1, 0 to 255, or by ImageNet's mean and std."),
-]
-Scale = Annotated[
-    str | None, Option(metavar="X", help="A value is (pixel * scale - mean) / std; white is 255.")
-]
-Mean = Annotated[str | None, Option(metavar="X,X,X", help="One number, or one for each channel.")]
-Std = Annotated[str | None, Option(metavar="X,X,X", help="One number, or one for each channel.")]
+
+_PICTURE_OPTIONS = {
+    "resize": Annotated[
+        Literal["stretch", "letterbox", "crop"] | None,
+        Option(help="How a picture is fitted to the input. Default: by the kind of model."),
+    ],
+    "colors": Annotated[
+        Literal["rgb", "bgr", "grey"] | None,
+        Option(help="A picture's channels. Default: rgb or grey."),
+    ],
+    "normalize": Annotated[
+        Literal["unit", "signed", "pixels", "imagenet"] | None,
+        Option(
+            help="A picture's values: 0 to 1, -1 to 1, 0 to 255, or by ImageNet's mean and std."
+        ),
+    ],
+    "scale": Annotated[
+        str | None,
+        Option(metavar="X", help="A value is (pixel * scale - mean) / std; white is 255."),
+    ],
+    **dict.fromkeys(
+        ("mean", "std"),
+        Annotated[str | None, Option(metavar="X,X,X", help="One number, or one for each channel.")],
+    ),
+}
 
 Engine = Annotated[
     str | None,
@@ -93,8 +109,9 @@ def changes(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments or ())
 
 
-def preparation(given: dict[str, Any]) -> "Preparation":
-    """Return how to prepare pictures, from a command's parameters."""
+def _preparation(given: dict[str, Any]) -> "Preparation | None":
+    if not any(given.values()):
+        return None
     from fractions import Fraction
 
     from dse.compiler.pictures import Preparation
@@ -114,22 +131,35 @@ def preparation(given: dict[str, Any]) -> "Preparation":
     return Preparation(given["resize"], given["colors"], given["normalize"], **numbers)
 
 
-def with_goal(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the goal's options in place of the parameter `goal`, which gets those given."""
+def _goal(given: dict[str, Any]) -> dict[str, Any]:
+    reserved = changes(given["reserve"]).items()
+    given["reserve"] = {"ram_blocks" if key == "bram" else key: n for key, n in reserved}
+    return {key: value for key, value in given.items() if value not in (None, [], {})}
+
+
+def _gathering(
+    name: str,
+    group: dict[str, Any],
+    gather: Callable[[dict[str, Any]], Any],
+    command: Callable[..., None],
+) -> Callable[..., None]:
+    """Show Typer a group of options in place of one parameter, which gets them gathered."""
 
     @wraps(command)
-    def gather(**given: Any) -> None:
-        goal = {key: given.pop(key) for key in _GOAL_OPTIONS}
-        reserved = changes(goal["reserve"]).items()
-        goal["reserve"] = {"ram_blocks" if key == "bram" else key: n for key, n in reserved}
-        command(**given, goal={k: v for k, v in goal.items() if v not in (None, [], {})})
+    def call(**given: Any) -> None:
+        gathered = gather({key: given.pop(key) for key in group})
+        command(**given, **{name: gathered})
 
     parameters = list(signature(command).parameters.values())
-    at = [parameter.name for parameter in parameters].index("goal")
+    at = [parameter.name for parameter in parameters].index(name)
     parameters[at : at + 1] = [
         parameters[at].replace(name=key, annotation=option, default=None)
-        for key, option in _GOAL_OPTIONS.items()
+        for key, option in group.items()
     ]
-    gather.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gather
+    call.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return call
+
+
+with_goal = partial(_gathering, "goal", _GOAL_OPTIONS, _goal)
+with_preparation = partial(_gathering, "preparation", _PICTURE_OPTIONS, _preparation)

@@ -1,7 +1,7 @@
 """`dse run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _SHOWN_FRAMES, _SHOWN_ROWS = 20, 20
 
 
+@options.with_preparation
 def run(
     model: options.Model,
     inputs: Annotated[
@@ -33,10 +34,7 @@ def run(
         Literal["float", "int16", "int8"] | None,
         Option(case_sensitive=False, help="Default: the design's, or what explore would take."),
     ] = None,
-    samples: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="Frames that set the number formats. Default: the input."),
-    ] = None,
+    samples: options.Samples = None,
     platform: Annotated[
         str | None, Option("--platform", "-p", help="A bundled board or a .toml file.")
     ] = None,
@@ -46,12 +44,7 @@ def run(
     assignments: options.Set = None,
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
-    resize: options.Resize = None,
-    colors: options.Colors = None,
-    normalize: options.Normalize = None,
-    scale: options.Scale = None,
-    mean: options.Mean = None,
-    std: options.Std = None,
+    preparation: Any = None,
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="The classes' names, one on each line.")
     ] = None,
@@ -67,7 +60,7 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Compute the model's outputs for arrays or pictures."""
-    preparation = options.preparation(locals())
+    preparation = preparation
     with progress_bar("Running") as progress:
         inference = dse.run(
             model,

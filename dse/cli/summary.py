@@ -1,13 +1,19 @@
 """A result, as a person reads it in a terminal."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 
 from dse.cli.printing import console, labelled, table
+from dse.engines.tiled.hardware import TiledHardware
+from dse.graph.levels import known_levels
 from dse.hardware.resources import LABELS, Resources
 from dse.predict.results import Result
 from dse.report import page
+
+if TYPE_CHECKING:
+    from dse.compiler.fidelity import Fidelity
 
 
 def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) -> None:
@@ -28,6 +34,24 @@ def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) 
     ]
     console().print(f"{result.graph.name} on {result.platform.name} (predicted)", style="bold")
     console().print(labelled(rows))
+
+
+def fidelity_rows(result: Result, fidelity: "Fidelity | None") -> list[tuple[str, str]]:
+    """Return how the design's answers compare with the float model's, or ask for samples."""
+    if fidelity:
+        return [("Answers", "\n".join(fidelity.lines()))]
+    is_trained = any(layer.weights and layer.parameters for layer in result.graph.layers)
+    has_ranges = result.graph.precision and known_levels(result.graph).keys() >= {
+        *result.graph.outputs
+    }
+    if is_trained and isinstance(result.design, TiledHardware) and not has_ranges:
+        return [
+            (
+                "Answers",
+                "Not checked. Give real frames with --samples: a board's weights need them.",
+            )
+        ]
+    return []
 
 
 def from_page(shown: page.Table) -> Table:

@@ -119,15 +119,17 @@ class Integers:
                 numbers.negative_multipliers,
             )
         )
-        x = (accumulators.astype(np.int64) + biases) >> shifts.clip(0)
+        x = ((accumulators.astype(np.int64) << widths.bias_fraction) + biases) >> shifts.clip(0)
         # What would not survive a shift to the left saturates first, so that int64 holds it.
         left = (-shifts).clip(0)
         reach = (1 << widths.shifted - 1 >> left) + 1
         x = saturate(x.clip(-reach, reach) << left, widths.shifted)
         x *= positive if np.array_equal(positive, negative) else np.where(x < 0, negative, positive)
-        return self._activate(
-            round_shift(x, widths.multiplier + widths.guard, first.rounding), first
-        )
+        if first.rounding == "half_even":
+            # ONNX's runtimes hold this product in float32, which makes ties of its near ties.
+            x = x.astype(np.float32).astype(np.int64)
+        point = widths.multiplier + widths.guard
+        return self._activate(round_shift(x, point, first.rounding), first)
 
     def add(self, x: Array, residual: Array, numbers: OperationNumbers) -> Array:
         """Return the second stage's results."""
@@ -182,7 +184,9 @@ def round_shift(x: Array, shift: int, rounding: str = "half_up") -> Array:
     half = 1 << shift - 1
     if rounding == "half_even":
         return np.asarray((x + (half - 1) + (x >> shift & 1)) >> shift)
-    return np.asarray((x + half - (x < 0) if rounding == "half_away" else x + half) >> shift)
+    if rounding != "half_up":
+        x = x - (x < 0 if rounding == "half_away" else x > 0)
+    return np.asarray((x + half) >> shift)
 
 
 def saturate(x: Array, bits: int) -> Array:

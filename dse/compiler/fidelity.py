@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dse.compiler.golden import GoldenModel
-from dse.compiler.statistics import FloatModel
+from dse.compiler.predictions import MIN_SCORE, match_detections, model_kind, predict
+from dse.compiler.statistics import FloatModel, Frame
+from dse.engines import Design
+from dse.engines.tiled.hardware import TiledHardware
 from dse.files.errors import InfeasibleError
 from dse.graph import Graph, Layer, Op, Precision
 from dse.graph.executor import run_layer
@@ -20,6 +23,8 @@ MOST_ERROR = 0.3
 # Where enough answers can be counted, they decide, unless the error is more than this.
 MOST_ERROR_WITH_ANSWERS = 0.6
 LEAST_ANSWERS, LEAST_KEPT = 5, 2 / 3
+# A class is clear if it scores this many times the next, and a box this many times the threshold.
+_SURE_RATIO = 1.5
 # Scores below this, in both models, say nothing that anyone acts on.
 _FAINT_SCORE = 0.05
 _SCORES = ("sigmoid", "hard_sigmoid", "softmax")
@@ -128,6 +133,11 @@ class Fidelity:
             "layer_errors": {name: error for name, (error, _) in self.layer_errors.items()},
             "keeps_function": not self.loss,
         }
+
+
+def judge_design(graph: Graph, design: Design, samples: Sequence[Frame]) -> Fidelity | None:
+    """Return None for a design with no golden model: a filter, or someone else's hardware."""
+    return judge(GoldenModel(graph, design, samples)) if isinstance(design, TiledHardware) else None
 
 
 def judge(
@@ -248,10 +258,24 @@ def _after_choices(graph: Graph) -> set[str]:
     return found
 
 
-def _answers(
-    graph: Graph, wanted: list[dict[str, Array]], found: list[dict[str, Array]]
-) -> Answers | None:
-    return None
+def _answers(graph: Graph, wanted: Sequence[Frame], found: Sequence[Frame]) -> Answers | None:
+    """Count only what the float model is sure of, which a small error should not change."""
+    kind, kept, total = model_kind(graph), 0, 0
+    for exact, rounded in zip(wanted, found, strict=True) if kind else ():
+        theirs, ours = predict(graph, exact), predict(graph, rounded)
+        if kind == "classifier":
+            is_sure = theirs[0].score >= _SURE_RATIO * theirs[1].score
+            total += is_sure
+            kept += is_sure and theirs[0].class_index == ours[0].class_index
+        else:
+            sure = [box for box in theirs if box.score >= _SURE_RATIO * MIN_SCORE]
+            total += len(sure)
+            kept += len(match_detections(sure, ours))
+            # A box that only the design is sure of counts against it too.
+            claimed = [box for box in ours if box.score >= _SURE_RATIO * MIN_SCORE]
+            total += len(claimed) - len(match_detections(claimed, theirs))
+    names = {"classifier": "clear top-1 classes", "detector": "clear detections"}
+    return Answers(names[kind], kept, total) if kind else None
 
 
 def _layer_errors(golden: GoldenModel, sample: int) -> dict[str, tuple[float, float]]:

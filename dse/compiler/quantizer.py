@@ -13,6 +13,7 @@ from dse.compiler.arithmetic import (
     Gating,
     OperationNumbers,
     Residual,
+    saturate,
 )
 from dse.compiler.formats import (
     apply_functions,
@@ -60,6 +61,8 @@ class Quantizer:
         requantized, before = self._stage(first, target)
         source, gating = self._source(operation)
         weights, biases, units = self._weights(operation, source)
+        biases = self._whole_biases(biases / units)
+        units = units / 2**self.widths.bias_fraction
         fractions, exponents = np.frexp(units / requantized.scale)
         shifts = (-exponents - self.widths.guard).clip(-self.widths.shifted, _LARGEST_SHIFT)
         # The shift drops bits downwards, which half of what it drops makes up for.
@@ -72,7 +75,7 @@ class Quantizer:
         vector = operation.gate.vector if operation.gate else operation.operand
         return OperationNumbers(
             weights,
-            biases,
+            saturate(biases, self.widths.bias),
             shifts.astype(np.int64),
             positive,
             negative,
@@ -82,6 +85,12 @@ class Quantizer:
             residual,
             gating,
         )
+
+    def _whole_biases(self, biases: Array) -> Array:
+        """Those that a file holds as integers have picked up a float32's error, and lose it."""
+        whole = np.rint(biases)
+        biases = np.where(np.abs(biases - whole) <= 2**-22 * np.abs(whole), whole, biases)
+        return np.asarray(np.rint(biases * 2**self.widths.bias_fraction), np.int64)
 
     def _stage(self, stage: StoreStage, target: Format) -> tuple[Format, Activation]:
         """Return the format to which a stage rounds, which is its table's input if it has one."""
@@ -165,7 +174,7 @@ class Quantizer:
         scale = source.scale[head.first_channel :][: len(gains) if not head.weights else None]
         if job.scales or job.mode is Mode.MAX:
             units = scale * self.formats[str(operation.operand)].scale if job.scales else scale
-            return np.zeros(0), np.zeros(len(gains), np.int64), units
+            return np.zeros(0), biases, units
         parameters = self.model.parameters[head.name]
         if not head.weights:
             step = 1 / head.window.taps if head.op is Op.AVG_POOL else 1
@@ -175,18 +184,18 @@ class Quantizer:
         means = self._input_means(operation)
         for rows, real, inputs in _chunks(parameters["weights"], len(scale)):
             gain = gains[rows]
-            # A bias must fit its word, with room for what is added to it below.
-            least = np.maximum(np.abs(biases[rows]) / 2 ** (self.widths.bias - 3), 1e-30)
+            # The finest unit in which a bias fits its word.
+            least = np.maximum(np.abs(biases[rows]) / 2 ** (2 * self.bits + 15), 1e-30)
             found = self._file_weights(
                 operation, parameters, rows, real, scale[inputs], gain, least
             )
             if not found:
                 real = real * (gain[:, None] * scale[inputs])[..., None]
-                found = self._rounded_weights(operation, real, least)
+                found = self._rounded_weights(operation, real, 2 * least)
                 error = found[0].sum(2) * found[1][:, None] - real.sum(2)
                 biases[rows] -= (error * means[inputs] / scale[inputs]).sum(1)
             weights[rows], units[rows] = found[0].reshape(-1, *weights.shape[1:]), found[1]
-        return weights, np.rint(biases / units).astype(np.int64), units
+        return weights, biases, units
 
     def _input_means(self, operation: Operation) -> Array:
         """Rounded weights shift each output's mean, which its bias takes back. Noise would lie."""
@@ -211,9 +220,9 @@ class Quantizer:
         integers = np.rint(real * (np.sign(gain) / steps)[:, None, None])
         units = np.float32(scale[:, 0] * steps) * np.where(gain, np.abs(gain), 1)
         needed = np.maximum(self._fullness(operation, integers), least / units)
-        if (needed > 1).any():
+        if (needed > 1 + 2**-20).any():
             return None
-        spare = 2.0 ** np.floor(-np.log2(needed)).clip(max=self.bits)
+        spare = 2.0 ** np.floor(-np.log2(needed)).clip(0, self.bits)
         return integers * spare[:, None, None], units / spare
 
     def _rounded_weights(

@@ -1,13 +1,15 @@
 """Read a model file of any supported format into a graph."""
 
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from dse.files.bundled import locate
 from dse.files.errors import InputError
-from dse.graph import Graph, Op, Shape
+from dse.graph import Graph, Op, Precision, Shape
+from dse.graph.levels import known_levels
 from dse.importers.cutting import Outputs, parse_outputs
 
 # Each module has `read(path, input_shape, outputs)`, and is imported only when a file needs it.
@@ -52,6 +54,10 @@ def load_model(
     if all(layer.op is Op.INPUT for layer in graph.layers):
         advice = "Cut it further on" if outputs else "Check that the file is complete"
         raise InputError(f"{path}: the model has no layers. {advice}.")
+    # int8 is a file's own arithmetic only if it rounds the input of every layer with weights.
+    levels, weighted = known_levels(graph), [layer for layer in graph.layers if layer.weights]
+    if graph.precision and levels and any(layer.inputs[0] not in levels for layer in weighted):
+        return replace(graph, precision=Precision.INT16)
     return graph
 
 

@@ -81,6 +81,10 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
     }
     # A fixed chip has no fabric to write HLS for.
     sources = project_files(found.best) if found.best.platform.chip.lut else {}
+    if found.fidelity:
+        from dse.compiler.samples import SAMPLES_NAME, frames_archive
+
+        sources[SAMPLES_NAME] = frames_archive(found.samples, found.best.graph)
     return {
         **{name: design_toml(result.design) for name, result in designs.items()},
         "pareto.csv": to_csv(found.pareto_rows()),

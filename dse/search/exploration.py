@@ -1,6 +1,7 @@
 """Search every engine that suits a target, and say why if nothing does."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,11 @@ from dse.search.ranking import pareto
 if TYPE_CHECKING:
     import pandas as pd
 
+    from dse.compiler.fidelity import Fidelity
+    from dse.compiler.pictures import Preparation
+    from dse.compiler.samples import FrameSource
+    from dse.compiler.statistics import Frame
+
 
 @dataclass(frozen=True)
 class Exploration:
@@ -28,10 +34,14 @@ class Exploration:
     best: Result
     pareto: list[Result]
     outcomes: dict[str, Outcome]
+    # If samples were given: those frames, and how the winner's answers compare with the floats'.
+    samples: "Sequence[Frame]" = ()
+    fidelity: "Fidelity | None" = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "best": self.best.to_dict(),
+            **({"fidelity": self.fidelity.to_dict()} if self.fidelity else {}),
             "pareto": [_point(result) for result in self.pareto],
             "engines": {
                 name: {"best": outcome.best and _point(outcome.best), **outcome.to_dict()}
@@ -63,16 +73,24 @@ def explore(
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
     outputs: Outputs = None,
+    samples: "FrameSource | None" = None,
+    preparation: "Preparation | None" = None,
     progress: Progress = lambda fraction: None,
 ) -> Exploration:
     """Search one engine, or every engine that suits. `changes` pins design keys.
 
+    With `samples`, which are frames as `run` takes them, the winner must keep the model's function.
     Raises `InfeasibleError`, naming the limit that binds, if no design meets the goal.
     """
     graph, board, pinned = load_target(model, platform, changes, input_shape, outputs)
     if not 0 <= seed < 2**32:
         raise InputError(f"seed cannot be {seed}. Give 0 to {2**32 - 1}.")
-    return Question(graph, board, goal or Goal(), pinned, engine, search, seed).answer(progress)
+    question = Question(graph, board, goal or Goal(), pinned, engine, search, seed)
+    if samples is None:
+        return question.answer(progress)
+    from dse.compiler.samples import read_frames
+
+    return question.faithful_answer(read_frames(samples, graph, preparation), progress)
 
 
 @dataclass(frozen=True)
@@ -94,6 +112,20 @@ class Question:
             raise InfeasibleError(f"No design meets the limits: {self._obstacle(outcomes)}")
         best = min(results, key=self.goal.order)
         return Exploration(self.goal, best, pareto(results, self.goal), outcomes)
+
+    def faithful_answer(self, samples: "Sequence[Frame]", progress: Progress) -> Exploration:
+        """Widen the precision, unless it is pinned, until the winner keeps the model's function."""
+        from dse.compiler.fidelity import judge_design
+
+        precisions = [*Precision][[*Precision].index(self.held_keys()["precision"]) :]
+        for precision in precisions[: 1 if "precision" in self.pinned else None]:
+            found = replace(self, pinned=self.pinned | {"precision": precision}).answer(progress)
+            fidelity = judge_design(self.graph, found.best.design, samples)
+            if not (fidelity and fidelity.loss):
+                break
+        if fidelity:
+            fidelity.check()
+        return replace(found, samples=samples, fidelity=fidelity)
 
     def held_keys(self) -> dict[str, Any]:
         """Return the design keys that the search holds fixed, once they are checked."""

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from dse.predict.results import Result
+
+if TYPE_CHECKING:
+    from dse.compiler.fidelity import Fidelity
 
 Tool: TypeAlias = Literal["vitis", "vivado"]
 
@@ -24,6 +27,8 @@ class Project:
 
     result: Result
     paths: list[Path]
+    # How its answers compare with the float model's, if samples were given.
+    fidelity: "Fidelity | None" = None
 
     @property
     def has_kernel(self) -> bool:
@@ -32,7 +37,8 @@ class Project:
 
     def to_dict(self) -> dict[str, Any]:
         files = [str(path) for path in self.paths]
-        return {**self.result.to_dict(), "has_kernel": self.has_kernel, "files": files}
+        judged = {"fidelity": self.fidelity.to_dict()} if self.fidelity else {}
+        return {**self.result.to_dict(), **judged, "has_kernel": self.has_kernel, "files": files}
 
 
 def project_files(result: Result, *, tool: Tool = "vitis") -> dict[str, str | bytes]:

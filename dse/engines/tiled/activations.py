@@ -41,8 +41,16 @@ class Widths:
         return self.value + 4
 
     @property
+    def bias_fraction(self) -> int:
+        """Below an accumulator's least bit, for a file whose biases are not whole numbers.
+
+        In int16 a file's weights have bits to spare, which serve instead.
+        """
+        return 16 if self.is_exact and self.value == 8 else 0
+
+    @property
     def bias(self) -> int:
-        return 2 * self.value + 16
+        return 2 * self.value + 16 + self.bias_fraction
 
     @property
     def table_points(self) -> int:

@@ -7,7 +7,7 @@ from dse.graph.levels import Levels, changes_nothing, keeps_values, known_levels
 from dse.graph.passes.marks import marked
 
 # The roundings that a requantiser can do.
-ROUNDINGS = ("half_up", "half_even", "half_away", "floor")
+ROUNDINGS = ("half_up", "half_even", "half_away", "floor", "half_toward_zero")
 # No table of straight lines follows a function that jumps.
 _JUMPS = ("threshold", "sign", "floor", "ceil", "round", "trunc")
 _ARITHMETIC = (Op.ADD, Op.MULTIPLY, Op.BATCH_NORM, Op.ACTIVATION, Op.CONCAT, Op.SLICE)

@@ -102,8 +102,8 @@ def test_every_host_layer_matches_numpy(tmp_path, make, design):
     dse.emit(graph, "zedboard", design(), tmp_path)
     made = make(tmp_path)
     assert made.passed, made.text
-    # The kernel's requantiser has four of the roundings.
-    assert made.text.count("ok     kernel") == 4
-    assert made.text.count("ok     host") == sum(bool(layer.inputs) for layer in graph.layers) - 4
+    # The kernel's requantiser has five of the roundings.
+    assert made.text.count("ok     kernel") == 5
+    assert made.text.count("ok     host") == sum(bool(layer.inputs) for layer in graph.layers) - 5
     # Nothing that the kernel leaves alone is rounded to fixed point.
     assert made.worst_error < 1e-5

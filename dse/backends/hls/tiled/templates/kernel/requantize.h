@@ -50,10 +50,28 @@ inline Total round_shift(Total x, int shift, int rounding = HALF_UP) {
     if (rounding == FLOOR) half = 0;
     if (half && rounding == HALF_EVEN) half -= 1 - (x >> shift & 1);
     if (half && rounding == HALF_AWAY) half -= x < 0;
+    if (half && rounding == HALF_TOWARD_ZERO) half -= x > 0;
 {% endif %}
     return (x + half) >> shift;
 }
 
+{% if widths.is_exact %}
+// ONNX's runtimes hold a product in a float, so one within half a float's step of a tie is a tie.
+inline Total as_float_tie(Total product) {
+#pragma HLS INLINE
+    const int point = MULTIPLIER_BITS + GUARD_BITS;
+    const Total tie = ((product >> point) * 2 + 1) * (Total(1) << (point - 1));
+    const Total size = tie < 0 ? -tie : tie;
+    Total half_step = 0;
+leading_one:
+    for (int bit = point - 1; bit < point + ADDEND_BITS; bit++) {
+#pragma HLS UNROLL
+        if (size >> bit & 1) half_step = Total(1) << (bit - 24);
+    }
+    return product >= tie - half_step && product <= tie + half_step ? tie : product;
+}
+
+{% endif %}
 // One of a channel's constants. It is wider than a lane, so lies in COUNT parts, the lowest first.
 template <int FIRST, int COUNT>
 Total constant(const Value parts[CONSTANT_WORDS][LANES], int lane) {
@@ -73,13 +91,16 @@ inline Total rescale(Total accumulator, const Value constants[CONSTANT_WORDS][LA
 {% for name in ("bias", "shift", "positive", "negative") %}
     const Total {{ name }} = constant<{{ constant_words[:loop.index0] | sum }}, {{ constant_words[loop.index0] }}>(constants, lane);
 {% endfor %}
-    const Total biased = accumulator + bias;
+    const Total biased = accumulator{{ " * (1 << %d)" % widths.bias_fraction if widths.bias_fraction }} + bias;
     // What would not survive a shift to the left saturates first, so that 64 bits hold it.
     const int left = shift < 0 ? int(-shift) : 0, right = shift < 0 ? 0 : int(shift);
     const Total reach = (Total(1) << (SHIFTED_BITS - 1) >> left) + 1;
     const Total moved = Total(uint64_t(clamp(biased >> right, -reach, reach)) << left);
     const Total shifted = as_signed<SHIFTED_BITS>(saturate<SHIFTED_BITS>(moved));
-    const Total product = shifted * as_unsigned<MULTIPLIER_BITS>(shifted < 0 ? negative : positive);
+    Total product = shifted * as_unsigned<MULTIPLIER_BITS>(shifted < 0 ? negative : positive);
+{% if widths.is_exact %}
+    if (rounding == HALF_EVEN) product = as_float_tie(product);
+{% endif %}
     return round_shift(product, MULTIPLIER_BITS + GUARD_BITS, rounding);
 }
 {% if adds %}
