@@ -24,11 +24,11 @@ from dse.graph.terminals import Terminal
 # Darknet's and Ultralytics' defaults.
 MIN_SCORE, MAX_OVERLAP, MAX_DETECTIONS = 0.25, 0.45, 300
 
-Outputs: TypeAlias = Mapping[str, Array]
+Arrays: TypeAlias = Mapping[str, Array]
 # Left, top, right and bottom, in pixels.
 Box: TypeAlias = tuple[float, float, float, float]
 # Gives N x 4 boxes in the input's pixels, and N x classes scores.
-_Decoder: TypeAlias = Callable[[Outputs], tuple[Array, Array]]
+_Decoder: TypeAlias = Callable[[Arrays], tuple[Array, Array]]
 
 
 class Prediction(NamedTuple):
@@ -46,7 +46,7 @@ def model_kind(graph: Graph) -> Literal["classifier", "detector"] | None:
 
 
 def predict(
-    graph: Graph, outputs: Outputs, min_score: float = MIN_SCORE, max_overlap: float = MAX_OVERLAP
+    graph: Graph, outputs: Arrays, min_score: float = MIN_SCORE, max_overlap: float = MAX_OVERLAP
 ) -> list[Prediction]:
     """Return a classifier's five best classes, or a detector's boxes, the best first."""
     if decode := _decoder(graph):
@@ -150,7 +150,7 @@ def darknet_heads(graph: Graph) -> list[Layer]:
     return [layer for layer in layers if layer.function in DARKNET_HEADS and layer.parameters]
 
 
-def _decode_darknet(heads: list[Layer], size: Array, outputs: Outputs) -> tuple[Array, Array]:
+def _decode_darknet(heads: list[Layer], size: Array, outputs: Arrays) -> tuple[Array, Array]:
     boxes, scores = [], []
     for head in heads:
         anchors, (_, rows, columns) = (head.parameters or dict)()["anchor_sizes"], head.output_shape
@@ -181,7 +181,7 @@ def _suppressed_columns(graph: Graph) -> tuple[str, ...]:
     return (columns[0], columns[4], columns[5]) if {0, 4, 5} <= set(columns) else ()
 
 
-def _decode_suppressed(names: Sequence[str], size: Array, outputs: Outputs) -> tuple[Array, Array]:
+def _decode_suppressed(names: Sequence[str], size: Array, outputs: Arrays) -> tuple[Array, Array]:
     corners, classes, best = (np.ravel(outputs[name]) for name in names)
     scores = np.zeros((len(best), max(0, round(classes.max())) + 1))
     scores[range(len(best)), np.rint(classes).astype(int).clip(0)] = best
@@ -226,7 +226,7 @@ def _yolo_decoder(graph: Graph) -> _Decoder | None:
 
 
 def _decode_yolo(
-    table: Terminal, has_objectness: bool, masks: int, size: tuple[int, int], outputs: Outputs
+    table: Terminal, has_objectness: bool, masks: int, size: tuple[int, int], outputs: Arrays
 ) -> tuple[Array, Array]:
     values = table.from_layer(outputs[table.layer])[0]
     values = (values if has_objectness else values.T)[:, : -masks or None]
@@ -252,7 +252,7 @@ def _ssd_decoder(graph: Graph, size: Array) -> _Decoder | None:
 
 
 def _decode_ssd(
-    boxes: Terminal, shares: Terminal, size: Array, outputs: Outputs
+    boxes: Terminal, shares: Terminal, size: Array, outputs: Arrays
 ) -> tuple[Array, Array]:
     corners, scores = (x.from_layer(outputs[x.layer])[0] for x in (boxes, shares))
     return corners * size, scores * (np.arange(scores.shape[1]) > 0)

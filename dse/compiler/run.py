@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,14 @@ from dse.graph.executor import run_graph
 from dse.graph.executor.functions import Array
 from dse.importers import load_model
 from dse.importers.cutting import Outputs, cut, parse_outputs
-from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
-
-Progress: TypeAlias = Callable[[float], None]
+from dse.predict.inputs import (
+    Changes,
+    DesignSource,
+    ModelSource,
+    PlatformSource,
+    Progress,
+    load_target,
+)
 
 
 class _Arithmetic(NamedTuple):

@@ -1,6 +1,6 @@
 """Turn what a user names into a graph, a board and the design keys that they set."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +18,8 @@ PlatformSource: TypeAlias = str | Path | Platform
 DesignSource: TypeAlias = str | Path | Design | Mapping[str, Any]
 # Design keys, and platform keys behind "platform.", as `--set` takes them.
 Changes: TypeAlias = Mapping[str, Any]
+# Takes the fraction of a long job that is done.
+Progress: TypeAlias = Callable[[float], None]
 
 
 def load_target(

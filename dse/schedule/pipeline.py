@@ -40,7 +40,7 @@ def ping_pong_steps(items: Sequence[Items]) -> dict[tuple[Node, ...], Number]:
         if depth > 2 and isinstance(left, np.ndarray):
             raise TypeError("a pipeline of over two stages takes plain counts, not arrays")
         for entered in range(1, depth + 1):
-            if not np.count_nonzero(left):
+            if not _is_any(left):
                 break
             count = left if entered == depth else minimum(left, 1)
             in_flight.appendleft(stages)
@@ -58,10 +58,15 @@ def together(stages: Sequence[Node]) -> Node:
 
 def repeats(*counted: tuple[Number, Node]) -> Node:
     """Repeat each node in turn. One that never runs is left out, so a search need not cost it."""
-    return Serial(*(Repeat(count, node) for count, node in counted if np.count_nonzero(count)))
+    return Serial(*(Repeat(count, node) for count, node in counted if _is_any(count)))
 
 
 def pieces(whole: int, size: int) -> list[tuple[int, int]]:
     """Cut a length into full pieces and an edge piece, and return each kind's count and size."""
     full, edge = divmod(whole, size)
     return [(count, piece) for count, piece in ((full, size), (1, edge)) if count and piece]
+
+
+def _is_any(count: Number) -> bool:
+    """NumPy is slow on a plain number, and this is called for every step of every schedule."""
+    return bool(np.count_nonzero(count) if isinstance(count, np.ndarray) else count)

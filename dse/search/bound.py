@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -12,6 +12,7 @@ from dse.engines import Design
 from dse.graph import Graph
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
+from dse.predict.inputs import Progress
 from dse.predict.results import Result
 from dse.search.goal import Goal
 from dse.search.ranking import Ranking, cost_every_size, simulate_front
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     import optuna
 
 Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
-Progress: TypeAlias = Callable[[float], None]
 
 # Above this many choices of hardware, "auto" samples with Optuna and then costs at most this many.
 _ENUMERATION_LIMIT = 50_000

@@ -11,9 +11,9 @@ from dse.files.errors import InfeasibleError, InputError
 from dse.graph import Graph, Precision, Shape
 from dse.hardware import Platform
 from dse.importers.cutting import Outputs
-from dse.predict.inputs import Changes, ModelSource, PlatformSource, load_target
+from dse.predict.inputs import Changes, ModelSource, PlatformSource, Progress, load_target
 from dse.predict.results import Result
-from dse.search.bound import Outcome, Progress, Strategy, search
+from dse.search.bound import Outcome, Strategy, search
 from dse.search.goal import Goal
 from dse.search.ranking import pareto
 

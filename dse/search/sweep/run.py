@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dse.files.errors import InputError
-from dse.search.bound import Progress
+from dse.predict.inputs import Progress
 from dse.search.sweep.plan import Study
 from dse.search.sweep.store import Store
 from dse.search.sweep.target import SweepRow, Target, row_label

@@ -58,7 +58,7 @@ def check_vectors(stages: Filter, bits: int) -> Vectors:
 def _some_coefficients(
     stage: Stage, bits: int, random: np.random.Generator
 ) -> tuple[list[int], Parameters]:
-    """Return them as the kernel takes them and as NumPy does, scaled so that few sums saturate."""
+    """Return them as the kernel takes them and as NumPy does, scaled to saturate seldom."""
     layer, top = stage.layer, 2 ** (bits - 1)
     taps = (stage.recipe.coefficients - 1) // stage.channels - 1
     weights = random.integers(-top, top, (stage.channels, taps))

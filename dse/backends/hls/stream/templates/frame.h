@@ -31,7 +31,7 @@ struct Frame {
     Plane<stored_{{ stage.name }}> mem_{{ stage.name }}{"{{ stage.name }}", {{ stage.layer.output_shape | join(", ") }}};
 {% endfor %}
 {% for name, numbers in vectors.coefficients.items() %}
-    // Test values: each output channel's weights, then the biases, then a right shift of the sums.
+    // Test values: each output channel's weights, then the biases, then a right shift of the accumulators.
     coefficient_t given_{{ name }}[{{ numbers | length }}] = {
         {{ numbers | join(", ") | wordwrap(88) | indent(8) }}};
 {% endfor %}
