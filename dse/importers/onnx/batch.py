@@ -34,6 +34,7 @@ _ONE_AXIS = {
     **dict.fromkeys(("Concat", "QLinearConcat", "ConcatFromSequence"), 1),
     **dict.fromkeys(("TopK", "LpNormalization"), -1),
 }
+_SCALED_NORMS = ("LayerNormalization", "RMSNormalization")
 _CONCATS = ("Concat", "QLinearConcat")
 
 
@@ -54,6 +55,7 @@ class Batch:
     def __init__(self, size: int | None) -> None:
         """A size of None is symbolic. With that, or 1, the trace is right wherever the batch is."""
         self.size, self.is_symbolic = size or 1, size is None
+        self.is_mixed = False
         self.positions: dict[str, Position] = {}
 
     def _batched(self, node: OnnxNode, names: Sequence[str]) -> dict[int, tuple[Tensor, Position]]:
@@ -81,7 +83,9 @@ class Batch:
             inputs = [x, Constant.of(replaced(target, axis, target[axis] // self.size))]
         elif node.kind == "Expand" and len(target := tuple(node.setting("", 1, ()))) >= -from_end:
             inputs[1] = Constant.of(replaced(target, from_end, 1))
-        elif node.kind in _BROADCASTING or node.kind in _CONCATS:
+        elif (
+            node.kind in _BROADCASTING or node.kind.endswith(_SCALED_NORMS) or node.kind in _CONCATS
+        ):
             inputs = [self._one_share(each, from_end) for each in inputs]
         return replace(
             node, inputs=inputs, elements=[*node.elements, *node.elements][: len(inputs)]
@@ -118,6 +122,7 @@ class Batch:
                 if position := self._position(node, batched, y):
                     self.positions[name] = position
                 elif self.size > 1 or (self.is_symbolic and _surely_mixes(node, batched)):
+                    self.is_mixed = True
                     raise NotABatchError
 
     def _position(
@@ -160,7 +165,7 @@ def _worked_axes(node: OnnxNode, x: Tensor, axis: int, frames: int) -> Sequence[
         return every[get("axis", 1) :]
     if kind.endswith("Softmax"):
         return [get("axis", -1)]
-    if kind.endswith(("LayerNormalization", "RMSNormalization")):
+    if kind.endswith(_SCALED_NORMS):
         return every[get("axis", -1) :]
     if kind.endswith(("QuantizeLinear", "DequantizeLinear")):
         return [get("axis", 1)] if any(each and each.size > 1 for each in node.inputs[1:]) else []
@@ -193,7 +198,11 @@ def _result_axis(
         return [each for each in range(len(y.dims)) if each not in added][axis]
     if "Gemm" in kind:
         is_plain = not any(c and c.dims[:-1] not in ((), (1,)) for c in node.inputs[2:3])
-        return 0 if is_plain and (index, axis) == (0, node.attributes.get("transA", 0)) else None
+        return (
+            0
+            if is_plain and rank > 1 and (index, axis) == (0, node.attributes.get("transA", 0))
+            else None
+        )
     if "MatMul" in kind:
         is_rows = (index, axis) == (0, rank - 2) and not node.attributes.get("transA")
         return axis + max(gained, 0) if is_rows or axis < rank - 2 else None

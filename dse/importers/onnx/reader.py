@@ -64,7 +64,22 @@ class _OnnxReader:
         # The max pool whose indices each of these tensors holds.
         self.pools: dict[str, OnnxNode] = {}
 
-    def add_inputs(
+    def read(
+        self,
+        inputs: Sequence[ValueInfoProto],
+        given: Shape | None,
+        ends: dict[str, str],
+        is_batch_first: bool,
+    ) -> Graph:
+        """Return the graph whose outputs have the names in `ends`, and its tensors behind them."""
+        self._add_inputs(inputs, given, is_batch_first)
+        self._run(self.graph, self.nodes)
+        ends = {name: end for name, end in ends.items() if end not in self.selection.results}
+        values = {name: self.value(end) for name, end in ends.items()}
+        details = {name: self._output_details(end) for name, end in ends.items()}
+        return finish(self.trace, self.path.stem, values | self.selection.outputs, details)
+
+    def _add_inputs(
         self, inputs: Sequence[ValueInfoProto], given: Shape | None, is_batch_first: bool
     ) -> None:
         """The given shape is the first input's."""
@@ -103,7 +118,7 @@ class _OnnxReader:
         typed = result if isinstance(result, Typed) else Typed(result, usual)
         self.values[name], self.elements[name] = typed
 
-    def run(self, graph: GraphProto, nodes: Iterable[NodeProto]) -> None:
+    def _run(self, graph: GraphProto, nodes: Iterable[NodeProto]) -> None:
         for tensor in graph.initializer:
             with self.trace.node(tensor.name, "initializer"):
                 self._define(tensor.name, file.constant(tensor, self.path))
@@ -116,13 +131,6 @@ class _OnnxReader:
         if name not in self.values:
             raise InputError(f"nothing supported produces {name!r}. Export the model again.")
         return self.values[name]
-
-    def finish(self, ends: dict[str, str]) -> Graph:
-        """Return the graph whose outputs have these names, and these tensors behind them."""
-        ends = {name: end for name, end in ends.items() if end not in self.selection.results}
-        values = {name: self.value(end) for name, end in ends.items()}
-        details = {name: self._output_details(end) for name, end in ends.items()}
-        return finish(self.trace, self.path.stem, values | self.selection.outputs, details)
 
     def _output_details(self, name: str) -> dict[str, Any]:
         if self.elements[name].is_dynamic and isinstance(self.values[name], Constant):
@@ -189,7 +197,7 @@ class _OnnxReader:
 
     def _take_branch(self, node: OnnxNode, outputs: Sequence[str]) -> None:
         branch = node.get("then_branch" if node.constant(0).value else "else_branch")
-        self.run(branch, branch.node)
+        self._run(branch, branch.node)
         for name, inner in zip(outputs, branch.output, strict=True):
             self._define(name, Typed(self.value(inner.name), self.elements[inner.name]))
             if inner.name in self.batch.positions:
@@ -248,27 +256,18 @@ def read(path: Path, input_shape: Shape | None = None, outputs: Sequence[str] = 
         needed -= {tensor.name for tensor in model.graph.initializer}  # Old exports list these too.
         inputs = [info for info in model.graph.input if info.name in needed]
 
-        def traced(is_batch_first: bool) -> Graph:
-            reader = _OnnxReader(path, model, nodes)
-            reader.add_inputs(inputs, input_shape, is_batch_first)
-            reader.run(model.graph, nodes)
-            return reader.finish(ends)
-
+        as_batch, as_written = (_OnnxReader(path, model, nodes) for _ in range(2))
         try:
-            return traced(is_batch_first=True)
-        except InputError as as_batch:
+            return as_batch.read(inputs, input_shape, ends, is_batch_first=True)
+        except InputError as batch_error:
             first = declared_dims(inputs[0]) if inputs else []
             if len(first) < 2 or first[0] == 1:
                 raise
             try:
-                return traced(is_batch_first=False)
+                return as_written.read(inputs, input_shape, ends, is_batch_first=False)
             except InputError:
-                if len(first) < 4 and _mixes_frames(as_batch):
+                # Report the reading that fits the file better. Only images have four axes.
+                went_further = len(as_written.values) > len(as_batch.values)
+                if went_further or (as_batch.batch.is_mixed and len(first) < 4):
                     raise
-                raise as_batch from None
-
-
-def _mixes_frames(error: BaseException | None) -> bool:
-    return error is not None and (
-        isinstance(error, NotABatchError) or _mixes_frames(error.__cause__)
-    )
+                raise batch_error from None

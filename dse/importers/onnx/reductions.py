@@ -102,11 +102,17 @@ def _lp_norm(node: OnnxNode) -> Value:
 
 
 @operator("LayerNormalization")
-def _layer_norm(node: OnnxNode) -> Value:
+def _layer_norm(node: OnnxNode) -> list[Value]:
     x = node.tensor()
     axes = range(len(x.dims))[node.get("axis", -1) :]
-    y = normalize(x, "layer", axes, node.get("epsilon", 1e-5))
-    return affine(y, node.constant(1), node.optional(2) or Constant.of(0.0))
+    epsilon = node.get("epsilon", 1e-5)
+    y = normalize(x, "layer", axes, epsilon)
+    y = affine(y, node.constant(1), node.optional(2) or Constant.of(0.0))
+    if node.output_count == 1:
+        return [y]
+    mean = reduce(x, "mean", axes, keep_axes=True)
+    variance = reduce(activate(combine("subtract", x, mean), "power", 2), "mean", axes, True)
+    return [y, mean, activate(combine("add", variance, Constant.of(epsilon)), "power", -0.5)]
 
 
 @operator("SkipLayerNormalization")

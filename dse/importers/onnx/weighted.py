@@ -85,9 +85,12 @@ def _einsum(node: OnnxNode) -> Value:
 
 @operator("Gemm")
 def _gemm(node: OnnxNode) -> Value:
-    # Caffe2's exports flatten both operands implicitly.
     node.ignore("beta", "broadcast")  # They do nothing without a third input, or to its shape.
-    a, b = (x.reshaped((x.dims[0], x.size // x.dims[0])) for x in node.values[:2])
+    a, b = node.values[:2]
+    if node.opset < 13:  # Caffe2's exports flatten both operands implicitly.
+        a, b = (x.reshaped((x.dims[0], x.size // x.dims[0])) for x in (a, b))
+    if len(b.dims) != 2 or (len(a.dims) != 2 and node.get("transA")):
+        raise unsupported(f"a product of {a.dims} and {b.dims}")
     a = swap_last(a) if node.get("transA") else a
     b = _scaled(swap_last(b) if node.get("transB") else b, node.get("alpha", 1))
     if len(node.values) < 3:

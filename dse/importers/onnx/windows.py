@@ -10,7 +10,7 @@ from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, combine
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.reductions import reduce
-from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, Tensor, Value
+from dse.importers.tracing.tensor import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, Value
 from dse.importers.tracing.windows import WindowAxis, image_size, pool, resize
 
 
@@ -35,27 +35,37 @@ def sweeps(node: OnnxNode, kernel: Sequence[int]) -> list[WindowAxis]:
     return [sweep.same(size, padding == "SAME_LOWER") for sweep, size in pairs]
 
 
-def _pool(node: OnnxNode, op: Op, x: Tensor, count_padding: bool = False) -> Tensor:
+def _pool_sweeps(node: OnnxNode) -> list[WindowAxis]:
     window = sweeps(node, node.get("kernel_shape"))
-    return pool(op, x, window, bool(node.get("ceil_mode")), count_padding)
+    if node.get("auto_pad", "").startswith("SAME") and any(each.dilation > 1 for each in window):
+        raise InputError(
+            "ONNX and onnxruntime disagree on a pool with both auto_pad and dilations. "
+            "Export it with explicit pads."
+        )
+    return window
 
 
 @operator("MaxPool")
 def _max_pool(node: OnnxNode) -> Value:
     node.ignore("storage_order")  # It numbers the indices, which only unpooling may read.
-    return _pool(node, Op.MAX_POOL, node.tensor())
+    return pool(Op.MAX_POOL, node.tensor(), _pool_sweeps(node), bool(node.get("ceil_mode")))
 
 
 @operator("AveragePool")
 def _average_pool(node: OnnxNode) -> Value:
-    return _pool(node, Op.AVG_POOL, node.tensor(), bool(node.get("count_include_pad")))
+    round_up, count_padding = bool(node.get("ceil_mode")), bool(node.get("count_include_pad"))
+    return pool(Op.AVG_POOL, node.tensor(), _pool_sweeps(node), round_up, count_padding)
 
 
 @operator("LpPool")
 def _lp_pool(node: OnnxNode) -> Value:
-    power = node.get("p", 2)
-    powers = activate(activate(node.tensor(), "abs"), "power", power)
-    mean = _pool(node, Op.AVG_POOL, powers, count_padding=True)
+    """A sum is the mean times the taps, if a last window's overhang is padding that counts."""
+    x, power, window = node.tensor(), node.get("p", 2), _pool_sweeps(node)
+    if node.get("ceil_mode"):
+        pairs = zip(window, image_size(x), strict=True)
+        window = [sweep.reaching(sweep.outputs(size, round_up=True), size) for sweep, size in pairs]
+    powers = activate(activate(x, "abs"), "power", power)
+    mean = pool(Op.AVG_POOL, powers, window, count_padding=True)
     total = combine("multiply", mean, Constant.of(mean.source.window.taps))
     return activate(total, "power", 1 / power)
 

@@ -81,6 +81,13 @@ def _elementwise(function: str, x: Tensor, constant: Constant) -> Tensor:
     return x.then(Op.ELEMENTWISE, function=function, parameters=loader)
 
 
+def as_tensor(constant: Constant, anchor: Tensor) -> Tensor:
+    """Return a constant as a layer's output. That layer reads one value of the anchor, in vain."""
+    for axis in range(len(anchor.dims)):
+        anchor = anchor.sliced(axis, range(1))
+    return _elementwise("second", anchor.reshaped(()).expanded(constant.dims), constant)
+
+
 def _with_constant(function: str, x: Tensor, constant: Constant) -> Value:
     constant = derive(np.asarray, [constant], dtype=float)
     one, zero, number = Constant.of(1.0), Constant.of(0.0), constant.number

@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.files.errors import InputError
 from dse.graph import Op, Shape
-from dse.importers.tracing.arithmetic import whole
+from dse.importers.tracing.arithmetic import as_tensor, whole
 from dse.importers.tracing.constant import Constant, broadcast, derive, weight_parameters
 from dse.importers.tracing.tensor import Tensor, Value
 
@@ -50,7 +50,7 @@ def matmul(a: Value, b: Value, bias: Constant | None = None) -> Value:
         product = matmul(a, b.reshaped((*b.dims, 1)))
         return product.reshaped(product.dims[:-1])
     if len(a.dims) == 1:
-        product = matmul(a.reshaped((1, *a.dims)), b)
+        product = matmul(a.reshaped((1, *a.dims)), b, bias)
         return product.reshaped(product.dims[:-2] + product.dims[-1:])
     batch = broadcast(a.dims[:-2], b.dims[:-2])
     dims = (*batch, a.dims[-2], b.dims[-1])
@@ -58,10 +58,10 @@ def matmul(a: Value, b: Value, bias: Constant | None = None) -> Value:
         if isinstance(b, Constant):
             return derive(np.matmul, [a, b], dims)
         return swap_last(matmul(swap_last(b), swap_last(a)))
-    if isinstance(b, Constant):
-        if prod(b.dims[:-2]) > 1:
-            raise InputError(f"a batch of weight matrices, {b.dims}, is not supported.")
+    if isinstance(b, Constant) and prod(b.dims[:-2]) == 1:
         return dense(a, b.reshaped(b.dims[-2:]).transposed((1, 0)), bias).reshaped(dims)
+    if isinstance(b, Constant):
+        b = as_tensor(b, a)
     if a.dims[-1] != b.dims[-2]:
         raise InputError(f"cannot multiply {a.dims} by {b.dims}. Check the input's size.")
     operands = [

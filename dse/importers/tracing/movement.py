@@ -143,6 +143,8 @@ def pad(
 ) -> Tensor:
     """Add (before, after) elements on each axis, as `numpy.pad` does; negative widths crop."""
     for axis, (before, after) in enumerate(widths):
+        if max(-before, 0) + max(-after, 0) >= x.dims[axis]:
+            raise InputError(f"it crops all of an axis of {x.dims[axis]}. Check the input's size.")
         x = x.sliced(axis, range(max(-before, 0), x.dims[axis] + min(after, 0)))
     added = [(max(before, 0), max(after, 0)) for before, after in widths]
     dims = tuple(size + sum(ends) for size, ends in zip(x.dims, added, strict=True))

@@ -5,82 +5,17 @@ from contextlib import suppress
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from dse.files.errors import InputError
 from dse.graph import Op, Precision, Shape
 from dse.graph.executor import run_graph
 from dse.importers.onnx import read
 
-onnxruntime.set_default_logger_severity(4)
-
-
-class Net:
-    """`net.Relu(x)` appends a node. Arrays, lists and numbers become initialisers."""
-
-    def __init__(self, dims=(1, 4, 6, 8), opset=17):
-        self.dims, self.opset, self.nodes, self.constants = dims, opset, [], []
-        self.random = np.random.default_rng(0)
-
-    def weights(self, *dims):
-        return self.random.normal(size=dims).astype(np.float32)
-
-    def _name(self, value):
-        if isinstance(value, str):
-            return value
-        array = np.asarray(value)
-        array = array.astype(np.float32) if array.dtype == float else array
-        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
-        return self.constants[-1].name
-
-    def __getattr__(self, kind):
-        def add(*inputs, outputs=1, **attributes):
-            name = f"{kind}{len(self.nodes)}"
-            names = [f"{name}_{index}" for index in range(outputs)]
-            inputs = list(map(self._name, inputs))
-            self.nodes.append(helper.make_node(kind, inputs, names, name, **attributes))
-            return names if outputs > 1 else names[0]
-
-        return add
-
-    def conv(self, x, inputs=4, outputs=4, **attributes):
-        return self.Conv(
-            x, self.weights(outputs, inputs, 3, 3), self.weights(outputs), **attributes
-        )
-
-    def model(self, output):
-        x = helper.make_tensor_value_info("x", TensorProto.FLOAT, self.dims)
-        y = helper.make_empty_tensor_value_info(output)
-        graph = helper.make_graph(self.nodes, "net", [x], [y], self.constants)
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
-
-    def save(self, output, folder):
-        onnx.save(self.model(output), folder / "net.onnx")
-        return folder / "net.onnx"
-
-    def run(self, output):
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = onnxruntime.InferenceSession(self.model(output).SerializeToString(), options)
-        x = np.random.default_rng(1).normal(size=self.dims).astype(np.float32)
-        return x, session.run(None, {"x": x})[0]
-
-    def check(self, output, folder, tolerance=1e-4):
-        """Compare the values in the file's own order; return the layers after the input."""
-        x, expected = self.run(output)
-        graph = read(self.save(self.Reshape(output, [-1]), folder))
-        if graph.input_shape != x.shape[1:] and x.ndim == 4:
-            x = x.transpose(0, 3, 1, 2)
-        found = run_graph(graph, x)[graph.outputs[0]].ravel()
-        limit = tolerance * max(1, np.abs(expected).max())
-        np.testing.assert_allclose(found, expected.ravel(), atol=limit, rtol=0)
-        return read(self.save(output, folder)).layers[1:]
+from .models import Net
 
 
 def kinds(layers):
