@@ -3,9 +3,11 @@
 import numpy as np
 import onnxruntime
 import pytest
+from scipy.signal import correlate
 
 from dse.files.errors import InputError
-from dse.graph import Layer, Op, Shape
+from dse.graph import Layer, Op, Shape, Window
+from dse.graph.builder import GraphBuilder
 from dse.graph.executor import activate, run_graph, run_layer
 from dse.importers import load_model
 from dse.importers.darknet.network import ACTIVATIONS as DARKNET_ACTIVATIONS
@@ -80,3 +82,21 @@ def test_trained_models_agree_with_onnxruntime(shared, name, size):
         graph.outputs, session.run(None, {declared.name: feed}), strict=True
     ):
         np.testing.assert_allclose(found[output].ravel(), expected.ravel(), atol=1e-4)
+
+
+def test_only_the_layers_asked_for_are_kept():
+    build = GraphBuilder()
+    x = build.add("x", Op.INPUT, [], Shape(2))
+    doubled = build.add("doubled", Op.ADD, [x, x])
+    build.add("tripled", Op.ADD, [doubled, x])
+    found = run_graph(build.finish("sums"), np.array([1.0, 2]), keep=["tripled"])
+    assert {name: y.ravel().tolist() for name, y in found.items()} == {"tripled": [3, 6]}
+
+
+def test_a_convolution_in_bands_is_exact_on_whole_numbers():
+    build, random = GraphBuilder(), np.random.default_rng(0)
+    source = build.add("x", Op.INPUT, [], Shape(2, 400, 300))
+    layer = build.convolve("conv", Op.CONV, source, Shape(1, 398, 298), window=Window((3, 3)))
+    x, weights = (random.integers(-(2**15), 2**15, dims) for dims in [(2, 400, 300), (1, 2, 3, 3)])
+    found = run_layer(layer, [x.astype(float)], {"weights": weights.astype(np.float32)})
+    np.testing.assert_array_equal(found, correlate(x, weights[0], "valid", "direct"))

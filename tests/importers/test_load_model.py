@@ -51,3 +51,24 @@ def test_a_4k_frame_is_accepted_and_an_absurd_one_is_not():
     assert load_model("sobel", "1x2160x3840").macs == 2 * 9 * 2160 * 3840
     with pytest.raises(InputError, match="over the limit"):
         load_model("sobel", "1x1000000x1000000")
+
+
+def test_a_format_without_tensors_is_cut_at_layers():
+    graph = load_model("yolov4-tiny", outputs=["stem2", "stem1.leaky_relu"])
+    assert [each.name for each in graph.output_terminals] == ["stem2", "stem1.leaky_relu"]
+    assert graph.macs == 208 * 208 * 32 * 27 + 104 * 104 * 64 * 32 * 9
+    with pytest.raises(InputError, match=r"'stem_2'\. The nearest names are 'stem2'"):
+        load_model("yolov4-tiny", outputs="stem_2")
+
+
+def test_a_darknet_cut_leaves_out_what_is_unsupported(tmp_path):
+    path = tmp_path / "tail.cfg"
+    path.write_text("[net]\nwidth=4\nheight=4\nchannels=1\n[maxpool]\nsize=2\nstride=2\n[lstm]\n")
+    assert load_model(path, outputs="maxpool_0").output_shapes == [(1, 2, 2)]
+
+
+@pytest.mark.parametrize("pool", ["avg_pool([1, 3], 3, padding=1)", "max_pool(2, 2, padding=2)"])
+def test_a_window_wholly_in_padding_is_refused(pool, tmp_path):
+    (tmp_path / "pool.net").write_text(f"input(3, 8, 8)\n{pool}\n")
+    with pytest.raises(InputError, match=r"line 2: .*wholly in the padding"):
+        load_model(tmp_path / "pool.net")

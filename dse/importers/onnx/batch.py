@@ -81,7 +81,7 @@ class Batch:
             target, (axis, _) = self._reshaped(node, x, position)
             node.ignore("allowzero", "shape")
             inputs = [x, Constant.of(replaced(target, axis, target[axis] // self.size))]
-        elif node.kind == "Expand" and len(target := tuple(node.setting("", 1, ()))) >= -from_end:
+        elif node.kind == "Expand" and len(target := tuple(node.constant(1).integers)) >= -from_end:
             inputs[1] = Constant.of(replaced(target, from_end, 1))
         elif (
             node.kind in _BROADCASTING or node.kind.endswith(_SCALED_NORMS) or node.kind in _CONCATS
@@ -204,6 +204,8 @@ def _result_axis(
             else None
         )
     if "MatMul" in kind:
+        if node.attributes.get("transBatchB" if index else "transBatchA") and axis < rank - 1:
+            axis = (axis - 1) % (rank - 1)
         is_rows = (index, axis) == (0, rank - 2) and not node.attributes.get("transA")
         return axis + max(gained, 0) if is_rows or axis < rank - 2 else None
     if kind == "Einsum":

@@ -67,10 +67,14 @@ def _scaled(x: Value, factor: float) -> Value:
 
 @operator("FusedMatMul")
 def _fused_matmul(node: OnnxNode) -> Value:
-    if node.get("transBatchA") or node.get("transBatchB"):
-        raise unsupported("transposing the batch")
-    pairs = zip(node.values, ("transA", "transB"), strict=True)
-    a, b = (swap_last(x) if node.get(option) else x for x, option in pairs)
+    def operand(index: int, letter: str) -> Value:
+        x = node.value(index)
+        if node.get(f"transBatch{letter}"):  # The rows come first, before the batch's axes.
+            last = len(x.dims) - 1
+            x = x.transposed((*range(1, last), 0, last))
+        return swap_last(x) if node.get(f"trans{letter}") else x
+
+    a, b = operand(0, "A"), operand(1, "B")
     return _scaled(matmul(a, b), node.get("alpha", 1))
 
 

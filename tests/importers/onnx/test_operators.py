@@ -170,6 +170,7 @@ OTHERS = [
     lambda n, x: n.BiasGelu(x, n.weights(8), **MICROSOFT),
     lambda n, x: n.FastGelu(x, n.weights(8), **MICROSOFT),
     lambda n, x: n.FusedMatMul(x, n.Abs(x), transB=1, alpha=0.5, **MICROSOFT),
+    lambda n, x: n.FusedMatMul(x, n.Abs(x), transB=1, transBatchA=1, transBatchB=1, **MICROSOFT),
     lambda n, x: n.SimplifiedLayerNormalization(x, n.weights(8)),
     lambda n, x: n.SkipLayerNormalization(
         y := n.Squeeze(x, [0]), n.Abs(y), *n.weights(3, 8), **MICROSOFT
