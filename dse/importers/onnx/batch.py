@@ -150,8 +150,11 @@ class Batch:
 
 def _surely_mixes(node: OnnxNode, batched: dict[int, tuple[Tensor, Position]]) -> bool:
     """Much else that a file does along a symbolic batch, such as picking boxes, suits one frame."""
-    is_alone = all(x.dims[position.axis] == 1 for x, position in batched.values())
-    return is_alone and any(word in node.kind for word in ("Conv", "Pool", "MatMul", "Softmax"))
+    if any(x.dims[position.axis] > 1 for x, position in batched.values()):
+        return False
+    if node.kind.startswith("Reduce"):  # Over all axes, it is as likely to mean each frame's.
+        return 0 < len(node.setting("axes", 1, ())) < len(node.value().dims)
+    return any(word in node.kind for word in ("Conv", "Pool", "MatMul", "Gemm", "Softmax"))
 
 
 def _worked_axes(node: OnnxNode, x: Tensor, axis: int, frames: int) -> Sequence[int] | None:
@@ -197,7 +200,10 @@ def _result_axis(
         added = {each % len(y.dims) for each in node.setting("axes", 1)}
         return [each for each in range(len(y.dims)) if each not in added][axis]
     if "Gemm" in kind:
-        is_plain = not any(c and c.dims[:-1] not in ((), (1,)) for c in node.inputs[2:3])
+        biases = node.inputs[2:3] if kind != "QGemm" else ()
+        is_plain = not any(c and c.dims[:-1] not in ((), (1,)) for c in biases)
+        if index == 2:
+            return 0 if (axis, rank) == (0, 2) else None
         return (
             0
             if is_plain and rank > 1 and (index, axis) == (0, node.attributes.get("transA", 0))

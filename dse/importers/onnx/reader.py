@@ -102,8 +102,11 @@ class _OnnxReader:
 
     def _batch_axis(self, dims: Sequence[int | None], is_batch_first: bool) -> int | None:
         if not is_batch_first:
-            # PyTorch's sequences are (tokens, batch, features) unless told otherwise.
-            return 1 if len(dims) == 3 and dims[1] in (1, None) and dims[2] != 3 else None
+            # PyTorch's sequences are (tokens, batch, features); an image has at most 4 colours.
+            if len(dims) != 3 or dims[1] not in (1, None) or (dims[2] or 0) <= 4:
+                return None
+            self.batch.is_symbolic |= dims[1] is None
+            return 1
         if len(dims) > 1 and not self.trace.layers:
             self.batch = Batch(dims[0])
         if len(dims) > 1 and dims[0] in (None, self.batch.size):

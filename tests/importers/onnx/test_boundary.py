@@ -15,7 +15,8 @@ import dse
 from dse.backends.snapshot import read_snapshot
 from dse.engines import engine_class
 from dse.files.errors import InputError
-from dse.graph import Shape, Terminal
+from dse.graph import Terminal
+from dse.importers import parse_shape
 from dse.importers.onnx import read
 
 from .models import Net, run_frames, session
@@ -85,12 +86,26 @@ def test_convolved_frames_that_are_then_mixed_are_refused(tmp_path):
         read(net.save(net.Softmax(net.conv("x"), axis=0), tmp_path))
 
 
-def test_a_symbolic_first_axis_that_is_no_batch_needs_a_size(tmp_path):
-    net = Net(("rows", "columns", 3))
-    y = net.conv(net.Unsqueeze(net.Transpose("x", perm=[2, 0, 1]), [0]), 3)
+@pytest.mark.parametrize(
+    ("dims", "size", "build"),
+    [
+        (
+            ("h", "w", 1),
+            "1x3x3",
+            lambda n: n.conv(n.Unsqueeze(n.Transpose("x", perm=[2, 0, 1]), [0]), 1),
+        ),
+        ((4, "h", "w"), "4x3x3", lambda n: n.conv(n.Unsqueeze("x", [0]))),
+        (("points", 5), "3x5", lambda n: n.ReduceMax(n.MatMul("x", n.weights(5, 2)), axes=[0])),
+        (("tokens", 5), "3x5", lambda n: n.Gemm("x", "x", transB=1)),
+    ],
+)
+def test_a_symbolic_axis_that_is_no_batch_needs_a_size(dims, size, build, tmp_path):
+    net = Net(dims)
+    y = build(net)
     with pytest.raises(InputError, match="--input-shape"):
         read(net.save(y, tmp_path))
-    assert net.compare(y, tmp_path, input_shape=Shape(3, 3, 3)).macs == 4 * 27
+    graph = net.compare(y, tmp_path, input_shape=parse_shape(size))
+    assert graph.input_terminals[0].batch_axis is None
 
 
 def random_step(draw, net, x, dims):
