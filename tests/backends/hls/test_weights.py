@@ -142,7 +142,7 @@ def test_a_graph_object_brings_its_weights_along(tmp_path, design):
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 3}', '{"format": 2, "graph": {}}'])
 def test_a_damaged_snapshot_is_named(tmp_path, text):
     (tmp_path / "project.json").write_text(text)
-    with pytest.raises(dse.InputError, match=r"project.json: damaged.*Emit the project again"):
+    with pytest.raises(dse.InputError, match=r"project.json: damaged.*Emit it again"):
         DataWriter(tmp_path)
 
 

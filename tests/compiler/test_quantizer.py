@@ -1,0 +1,111 @@
+"""What the quantiser must keep, on small networks, against onnxruntime."""
+
+import numpy as np
+import pytest
+from onnxruntime.quantization import QuantFormat, QuantType
+
+import dse
+from dse.compiler.golden import GoldenModel
+
+SHAPE = (4, 12, 12)
+SAMPLES, FRAMES = np.random.default_rng(1).normal(size=(2, 8, *SHAPE)).astype("f4")
+
+
+def outputs(model, precision=None):
+    return [*dse.run(model, FRAMES, precision=precision, samples=SAMPLES).outputs.values()]
+
+
+def channel_errors(found, wanted):
+    return np.std(found - wanted, (0, 2, 3)) / np.std(wanted, (0, 2, 3))
+
+
+def test_the_parts_of_a_concatenation_keep_their_own_scales(tmp_path, build, onnxruntime):
+    parts = [build.conv("x", 4, 16, gains=gain) for gain in (1000, 0.001)]
+    model = build.save(tmp_path / "m.onnx", SHAPE, build("Concat", *parts, axis=1))
+    assert not dse.describe_model(model).graph.layers[-1].fused_into
+    assert channel_errors(*outputs(model, "int8"), *onnxruntime(model, FRAMES)).max() < 0.05
+
+
+def test_one_huge_channel_leaves_the_others_their_bits(tmp_path, build, onnxruntime):
+    gains = np.array([1e4, *[1] * 15])
+    wide = build("Relu", build.conv("x", 4, 16, gains=gains))
+    back = build("Conv", wide, np.float32(np.diag(1 / gains))[..., None, None])
+    model = build.save(tmp_path / "m.onnx", SHAPE, back)
+    assert channel_errors(*outputs(model, "int8"), *onnxruntime(model, FRAMES)).max() < 0.15
+
+
+def test_a_bias_takes_back_the_mean_error_of_rounded_weights(tmp_path, build, onnxruntime):
+    model = build.save(tmp_path / "m.onnx", SHAPE, build.conv(build.conv("x", 4, 64, 1), 64, 8, 1))
+    shifted = FRAMES + 20
+    found = dse.run(model, shifted, precision="int8", samples=SAMPLES + 20)
+    errors = next(iter(found.outputs.values())) - onnxruntime(model, shifted)[0]
+    assert np.abs(errors.mean((0, 2, 3))).max() < 0.2 * errors.std()
+
+
+def every_unit(build):
+    """A block with a slope, a table, a residual, a gate, a copied join and both kinds of pool."""
+    first = build("LeakyRelu", build.conv("x", 4, 16), alpha=0.2)
+    second = build("Sigmoid", build.conv(first, 16, 16, group=16))
+    total = build("Relu", build("Add", build.conv(second, 16, 16, 1), first))
+    gate = build("Sigmoid", build.conv(build("GlobalAveragePool", total), 16, 16, 1))
+    joined = build("Concat", build("Mul", total, gate), first, axis=1)
+    pooled = build("MaxPool", build.conv(joined, 32, 16), kernel_shape=[2, 2], strides=[2, 2])
+    return build("AveragePool", pooled, kernel_shape=[3, 3], strides=[3, 3])
+
+
+@pytest.mark.parametrize(
+    ("options", "changes"),
+    [
+        ({}, {}),
+        ({}, {"precision": "int16", "engine": "winograd", "tile": 4}),
+        ({"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8}, {}),
+        ({"weight_type": QuantType.QUInt8, "activation_type": QuantType.QUInt8}, {}),
+    ],
+)
+def test_a_quantised_file_keeps_its_numbers_with_no_samples(
+    tmp_path, build, onnxruntime, quantize_static, csim, options, changes
+):
+    plain = build.save(tmp_path / "m.onnx", SHAPE, every_unit(build))
+    model = quantize_static(plain, SAMPLES, **options)
+    keys = {"tn": 8, "tm": 8, "clock_mhz": 100, "precision": dse.load_model(model).precision}
+    design = dse.load_design(keys | changes)
+    found = dse.run(model, FRAMES, platform="zedboard", design=design).outputs
+    (wanted,) = onnxruntime(model, FRAMES, is_optimised="quant_format" in options)
+    least_bit = np.diff(np.unique(wanted)).min()
+    bits = np.abs(next(iter(found.values())) - wanted) / least_bit
+    assert bits.max() < 1.01
+    assert bits.mean() < 0.02
+    dse.emit(model, "zedboard", design, tmp_path / "hls")
+    text = csim(tmp_path / "hls")
+    assert "ok     host" not in text
+    assert (tmp_path / "hls/build/weights.bin").exists()
+
+
+@pytest.mark.parametrize("precision", ["int8", "int16", "fp32"])
+def test_a_threshold_gives_only_zeros_and_ones(tmp_path, precision):
+    (tmp_path / "m.net").write_text("input(5, 6, 8)\nconv(5, 3) | threshold(0.1)\n")
+    design = dse.load_design({"tn": 4, "tm": 4, "clock_mhz": 100, "precision": precision})
+    golden = GoldenModel(dse.load_model(tmp_path / "m.net"), design)
+    assert set(np.unique([*golden(golden.floats.samples[0]).values()])) == {0, 1}
+
+
+def test_a_fixed_tile_of_one_column_holds_a_pool(tmp_path, csim):
+    (tmp_path / "m.net").write_text("input(3, 8, 4)\nconv(4, 3) | max_pool(2)\n")
+    keys = {"tn": 4, "tm": 4, "clock_mhz": 100, "tiles": "fixed", "tr": 4, "tc": 1}
+    dse.emit(tmp_path / "m.net", "zedboard", keys, tmp_path / "hls")
+    csim(tmp_path / "hls", "-fsanitize=undefined -fno-sanitize-recover")
+
+
+def test_the_driver_takes_and_gives_the_files_axis_order(tmp_path, build, csim):
+    y = build(
+        "Transpose", build.conv(build("Transpose", "x", perm=[0, 3, 1, 2]), 3, 5), perm=[0, 2, 3, 1]
+    )
+    dse.emit(
+        build.save(tmp_path / "m.onnx", (4, 6, 3), y),
+        "zedboard",
+        {"tn": 4, "tm": 4, "clock_mhz": 100},
+        tmp_path / "hls",
+    )
+    assert "ok     host" not in csim(tmp_path / "hls")
+    table = tmp_path / "hls/host/network.h"
+    assert f'{{"{y}", 1, {{1, 4, 6, 5}}, {{0, 3, 1, 2}}' in table.read_text()
