@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
     from dse.compiler.fidelity import Fidelity
     from dse.compiler.pictures import Preparation
-    from dse.compiler.samples import FrameSource
     from dse.compiler.statistics import Frame
 
 
@@ -73,7 +72,7 @@ def explore(
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
     outputs: Outputs = None,
-    samples: "FrameSource | None" = None,
+    samples: Any = None,
     preparation: "Preparation | None" = None,
     progress: Progress = lambda fraction: None,
 ) -> Exploration:

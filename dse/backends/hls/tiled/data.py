@@ -45,7 +45,11 @@ class DataWriter:
         fidelity = judge(self.golden)
         self.build.mkdir(exist_ok=True)
         (self.build / "weights.bin").unlink(missing_ok=True)
-        report = json.dumps({"format": _FORMAT, **fidelity.to_dict()}, indent=2)
+        formats = {
+            name: {"zero": each.zero, "scale": each.scale.tolist()}
+            for name, each in self.golden.formats.items()
+        }
+        report = json.dumps({"format": _FORMAT, **fidelity.to_dict(), "formats": formats})
         write_atomically(self.build / "quantization.json", report.encode())
         fidelity.check()
         if fidelity.needs_samples and not for_test:
