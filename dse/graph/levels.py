@@ -1,5 +1,6 @@
 """What a quantised file fixes: the values that each of its tensors can take."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -28,16 +29,14 @@ class Levels(NamedTuple):
 
 
 def quantizer_levels(layer: Layer) -> Levels | None:
-    """Return a quantiser's levels, unless they vary within a channel or their counts vary."""
-    if layer.coefficients:
-        step, low, high = layer.coefficients
-        return Levels((step,), round(low / step), round(high / step))
-    if not layer.parameters:
+    """Return a quantiser's levels, unless they have no end, or vary other than by channel."""
+    if not (layer.coefficients or layer.parameters):
         return None
-    parameters = layer.parameters()
-    steps, *ends = np.broadcast_arrays(*(parameters[key] for key in ("step", "low", "high")))
+    given = layer.coefficients or itemgetter("step", "low", "high")((layer.parameters or dict)())
+    steps, *ends = np.broadcast_arrays(*given)
     lowest, highest = (np.unique(np.rint(end / steps)) for end in ends)
-    if steps.shape != (layer.output_shape.channels, 1, 1) or lowest.size + highest.size > 2:
+    is_by_channel = steps.shape in ((), (layer.output_shape.channels, 1, 1))
+    if not is_by_channel or lowest.size + highest.size > 2 or np.isinf(ends).any():
         return None
     return Levels(tuple(steps.ravel().tolist()), int(lowest[0]), int(highest[0]))
 
