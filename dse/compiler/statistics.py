@@ -29,7 +29,7 @@ class Statistics:
     @classmethod
     def of(cls, values: Array) -> "Statistics":
         rows = values.reshape(len(values), -1)
-        if not np.isfinite(rows.sum()):
+        if not np.isfinite(rows).all():
             rows = np.where(np.isfinite(rows), rows, 0)
         squares = np.einsum("cp,cp->c", rows, rows)
         low, high, total, squares = np.array(
