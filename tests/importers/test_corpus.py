@@ -30,6 +30,7 @@ def count(graph, *ops):
     return sum(layer.op in ops for layer in graph.layers)
 
 
+@pytest.mark.skipif(not SHARED.is_dir(), reason="needs the third-party files in ../shared")
 @pytest.mark.parametrize(("path", "row"), list(expected_rows()))
 def test_file_gives_its_expected_counts(path, row):
     if row["expect"] == "refuse":
