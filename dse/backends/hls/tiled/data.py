@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dse.backends.board.host import host_constants
 from dse.backends.hls.tiled.accelerator import accelerator_for
-from dse.backends.hls.tiled.host import host_constants
 from dse.backends.hls.tiled.packing import pack
 from dse.backends.snapshot import read_snapshot
 from dse.compiler.arithmetic import OperationNumbers

@@ -4,10 +4,10 @@ import sys
 from dataclasses import astuple
 from typing import Any, NamedTuple, get_args, get_type_hints
 
+from dse.backends.board.host import braces, host_layer_files, host_statement
 from dse.backends.hls import Tool
 from dse.backends.hls.sizes import pragma_files
 from dse.backends.hls.tiled.accelerator import Accelerator, accelerator_for
-from dse.backends.hls.tiled.host import braces, host_statement
 from dse.backends.hls.tiled.registers import RECIPROCAL_BITS
 from dse.backends.hls.vendor import Pragmas
 from dse.backends.snapshot import snapshot_files
@@ -69,6 +69,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
     }
     return {
         **sources,
+        **host_layer_files(),
         **pragma_files(result),
         **snapshot_files(result),
         "design.toml": design_toml(result.design),

@@ -5,10 +5,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dse.backends.text import identifier
+from dse.backends.text import identifier, render
 from dse.graph import Layer, Op, Parameters
 from dse.graph.executor import source_index
 from dse.graph.executor.functions import ROUNDINGS, Array
+
+_HEADERS = ("arrays", "detection", "layers", "reductions", "windows")
+
+
+def host_layer_files() -> dict[str, str]:
+    """Return the headers that the statements need. `host/layers.h` includes the others."""
+    return {f"host/{name}.h": render(f"host/{name}.h", "dse.backends.board") for name in _HEADERS}
 
 
 def host_statement(layer: Layer) -> str:

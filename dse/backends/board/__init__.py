@@ -1,0 +1,1 @@
+"""What takes a core of either flow to a board: its block design, drivers and host layers."""
