@@ -1,10 +1,12 @@
-"""Write one design's HLS project."""
+"""Write one design's HLS or RTL project."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dse.backends.hls import Project, Tool, project_files
 from dse.compiler.samples import SAMPLES_NAME, FrameSource, frames_archive, read_frames
+from dse.compiler.statistics import Frame
 from dse.files.errors import InputError
 from dse.files.output import write_files
 from dse.graph import Shape
@@ -38,10 +40,11 @@ def emit(
     result = simulate(
         model, platform, design, changes=changes, input_shape=input_shape, outputs=outputs
     )
-    files = project_files(result, tool=tool)
     fidelity = None
+    frames: Sequence[Frame] = ()
+    files = {} if result.is_rtl else project_files(result, tool=tool)
     if samples is not None:
-        if "project.json" not in files:
+        if "project.json" not in files and not result.is_rtl:
             raise InputError("this project has no weights to quantise. Leave out --samples.")
         from dse.compiler.fidelity import judge_design
 
@@ -49,4 +52,8 @@ def emit(
         if fidelity := judge_design(result.graph, result.design, frames):
             fidelity.check()
         files[SAMPLES_NAME] = frames_archive(frames, result.graph)
+    if result.is_rtl:
+        from dse.backends.rtl import project
+
+        files |= project.project_files(result, frames)
     return Project(result, write_files(Path(out), files, force, inputs=[design]), fidelity)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dse.cli import accelerator, accuracy, inspect, pipeline, run, sweep
+from dse.cli import accelerator, accuracy, inspect, pipeline, run, sweep, verify
 from dse.cli.printing import inert
 from dse.files.errors import DseError
 
@@ -23,6 +23,7 @@ app.command()(accelerator.simulate)
 app.command()(accelerator.explore)
 app.command()(sweep.sweep)
 app.command()(accelerator.emit)
+app.command()(verify.verify)
 app.command()(run.run)
 app.command()(pipeline.pipeline)
 app.command()(accuracy.calibrate)

@@ -18,6 +18,7 @@ def explore(
     platform: options.Platform,
     *,
     engine: options.Engine = None,
+    flow: options.Flow = None,
     search: options.Search = "auto",
     seed: options.Seed = 0,
     input_shape: options.InputShape = None,
@@ -30,7 +31,7 @@ def explore(
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Find the best accelerator, and write its design, report and HLS project."""
+    """Find the best accelerator, and write its design, report and project."""
     from dse.files.settings import validate
 
     with progress_bar("Searching") as progress:
@@ -41,7 +42,7 @@ def explore(
             engine=engine,
             search=search or "auto",
             seed=seed or 0,
-            changes=options.changes(assignments),
+            changes=options.changes(assignments, flow),
             input_shape=input_shape,
             outputs=outputs,
             samples=samples or None,
@@ -59,10 +60,10 @@ def explore(
     from dse.cli.summary import fidelity_rows, from_page, print_summary
     from dse.report.front import coverage_table
 
-    print_summary(
-        found.best,
-        [("Search", from_page(coverage_table(found))), *fidelity_rows(found.best, found.fidelity)],
-    )
+    rows: list[tuple[str, Any]] = [("Search", from_page(coverage_table(found)))]
+    if getattr(found.best.design, "flow", "") == "hls":
+        rows.append(("Flow", "HLS. --flow rtl gives Verilog, which dse verify simulates."))
+    print_summary(found.best, [*rows, *fidelity_rows(found.best, found.fidelity)])
     print_files(folder, paths)
 
 
@@ -130,7 +131,7 @@ def emit(
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Write the HLS project of one design."""
+    """Write the HLS or RTL project of one design."""
     project = dse.emit(
         model,
         platform,
@@ -151,9 +152,11 @@ def emit(
 
     print_summary(project.result, fidelity_rows(project.result, project.fidelity))
     print_files(out, project.paths)
+    target = "sim" if project.result.is_rtl else "csim"
     console().print(
-        f"Check it with: make -C {shlex.quote(str(out))} csim"
+        f"Check it with: make -C {shlex.quote(str(out))} {target}"
         if project.has_kernel
-        else "These are pragmas and sizes alone: dse has no kernel for this design on this board.",
+        else "These are pragmas and sizes alone: dse has no kernel for this design on this board. "
+        "For Verilog, add --set flow=rtl.",
         soft_wrap=True,
     )

@@ -69,6 +69,10 @@ Engine = Annotated[
     str | None,
     Option(help="tiled, winograd, stream or your own .py file. Default: all that suit the model."),
 ]
+Flow = Annotated[
+    Literal["hls", "rtl"] | None,
+    Option(help="C++ for Vitis HLS, or Verilog. Default: hls on AMD boards, and otherwise rtl."),
+]
 Search = Annotated[
     Literal["auto", "optuna", "exhaustive"] | None,
     Option(help="How hardware is chosen. Default: auto."),
@@ -103,10 +107,10 @@ _GOAL_OPTIONS = {
 }
 
 
-def changes(assignments: list[str] | None) -> dict[str, Any]:
+def changes(assignments: list[str] | None, flow: str | None = None) -> dict[str, Any]:
     from dse.files.settings import parse_assignments
 
-    return parse_assignments(assignments or ())
+    return parse_assignments(assignments or ()) | ({"flow": flow} if flow else {})
 
 
 def _preparation(given: dict[str, Any]) -> "Preparation | None":

@@ -35,6 +35,7 @@ def sweep(
     ] = None,
     joint: Annotated[bool | None, Option("--joint", help="One design for all the models.")] = None,
     engine: options.Engine = None,
+    flow: options.Flow = None,
     search: options.Search = None,
     seed: options.Seed = None,
     input_shape: options.InputShape = None,
@@ -50,7 +51,7 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Explore many models, boards and settings, and name the smallest board that will do."""
-    given = locals() | {"set": options.changes(assignments)}
+    given = locals() | {"set": options.changes(assignments, flow)}
     from dse.files.settings import merged, validate
 
     given |= {"models": models or None, "platforms": platforms or None}

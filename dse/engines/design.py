@@ -1,5 +1,6 @@
 """What an engine tells the rest of dse."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,11 @@ class Space:
     hardware: dict[str, Sequence[float]] = field(default_factory=dict)
     # Numbers that only decide which mappings fit, solved by array for each choice of the above.
     buffers: dict[str, Sequence[float]] = field(default_factory=dict)
+
+
+def is_rtl(table: Mapping[str, Any]) -> bool:
+    """Return whether a design's keys ask for the RTL core."""
+    return str(table.get("flow", "")).strip().lower() == "rtl"
 
 
 class Design(Settings, ABC):
@@ -104,6 +110,11 @@ class Design(Settings, ABC):
     def keeps_function(cls, graph: Graph, precision: Precision) -> bool:
         """Return whether a search may choose the engine unasked: it takes the model's inputs."""
         return True
+
+    @classmethod
+    def highest_clock_mhz(cls, chip: Chip) -> float:
+        """Return the clock that the depth of its logic supports, where that has been measured."""
+        return math.inf
 
     def working_bytes(self, graph: Graph) -> int:
         """Return the most main memory that a prepared graph's activations take."""

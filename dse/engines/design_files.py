@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import create_model
 
 from dse.engines import ENGINES, Design, engine_class
+from dse.engines.design import is_rtl
 from dse.engines.own import own_engine
 from dse.files.bundled import locate
 from dse.files.errors import InputError, suggest
@@ -31,6 +32,10 @@ def load_design(
         design = validate(design_class.class_for(table), {**table, "engine": name}, source)
     if not changes:
         return design
+    if is_rtl(merged({}, changes)):
+        from dse.engines.core.engine import twin
+
+        design = twin(design)
     table = merged(design.model_dump(exclude_unset=True), changes)
     if table.get("engine", design.engine) != design.engine:
         raise InputError(f"{source}: --set cannot change the engine. Start from a design of it.")

@@ -16,6 +16,7 @@ DSP_PER_MAC = {
     "dsp48e2": _AMD_DSP_PER_MAC,
     "intel": {Precision.INT8: 1 / 3, Precision.INT16: 1 / 2, Precision.FP32: 1.0},
     "intel_fp32": {Precision.INT8: 1 / 2, Precision.INT16: 1 / 2, Precision.FP32: 1.0},
+    "lattice": {Precision.INT8: 1.0, Precision.INT16: 1.0, Precision.FP32: 5.0},
     "none": _AMD_DSP_PER_MAC,
 }
 # HLS reports on 7-series give 134 + 203 LUTs for a float multiply and add.

@@ -13,6 +13,7 @@ from dse.schedule import Number, ceil_div, minimum, where
 # the chip's block (Yosys memory libraries; Intel Quartus help). Two 18 Kb blocks make a 36 Kb one.
 _BLOCK_SHAPES = {
     36: ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1)),
+    18: ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1)),
     20: ((512, 40), (1024, 20), (2048, 10), (4096, 5), (8192, 2), (16384, 1)),
     10: ((256, 40), (512, 20), (1024, 10), (2048, 5), (4096, 2), (8192, 1)),
 }

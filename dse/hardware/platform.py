@@ -20,14 +20,14 @@ ClockMhz = Annotated[float, Field(ge=1, le=2000)]
 class Chip(Settings):
     """What the whole chip holds. On Intel parts a LUT is an ALUT, two to an ALM."""
 
-    vendor: Literal["amd", "intel", "kendryte"]
+    vendor: Literal["amd", "intel", "lattice", "kendryte"]
     part: str = Field(pattern=r"^[\w .-]*$")
     lut: Count
     ff: Count
     dsp: Count
-    dsp_type: Literal["dsp48e1", "dsp48e2", "intel", "intel_fp32", "none"]
+    dsp_type: Literal["dsp48e1", "dsp48e2", "intel", "intel_fp32", "lattice", "none"]
     ram_blocks: Count
-    ram_block_kbit: Literal[10, 20, 36] = 36
+    ram_block_kbit: Literal[10, 18, 20, 36] = 36
     uram: Count = 0
     clock_mhz: ClockMhz
     # The fastest clock that published HLS builds reach on this family.
@@ -75,7 +75,8 @@ class Host(Settings):
     """The processor that starts the accelerator and runs the layers it cannot."""
 
     cpu: str = ""
-    cores: int = Field(default=1, ge=1, le=1024)
+    # With none, a model must run wholly on the fabric.
+    cores: int = Field(default=1, ge=0, le=1024)
     # Writing the registers, starting the core and seeing it finish.
     call_us: Amount
     # What each call costs beyond that, if it maps the registers under Linux or is made in Python.

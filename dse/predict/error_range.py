@@ -8,7 +8,10 @@ from typing import NamedTuple
 from dse.engines import Design
 from dse.files.bundled import data_folder
 from dse.files.settings import Settings, read_toml, validate
-from dse.hardware import Platform
+from dse.hardware import Chip, Platform
+
+# How far Yosys was from Vivado on one public accelerator (github.com/ucaszyzy/project).
+_YOSYS_BESIDE_VIVADO = {"lut": 0.03, "ff": 0.08}
 
 
 class ErrorRange(NamedTuple):
@@ -39,12 +42,7 @@ class Accuracy(Settings):
 
     def ranges(self, predicted: Mapping[str, float]) -> dict[str, ErrorRange]:
         """Return the true values of which each prediction would be within the worst error."""
-        worst = self.worst | {"ram_blocks": self.worst["bram36"]}
-        return {
-            name: ErrorRange(value / (1 + worst[name]), value / (1 - worst[name]))
-            for name, value in predicted.items()
-            if name in worst
-        }
+        return _ranges(predicted, self.worst | {"ram_blocks": self.worst["bram36"]})
 
     def caveats(self, platform: Platform, design: Design) -> list[str]:
         """Return a sentence on what lies outside the validated builds, if anything does."""
@@ -59,6 +57,44 @@ class Accuracy(Settings):
             outside.append("this board (only its family)")
         reasons = " or ".join(outside)
         return [f"Errors may be larger: no timed build has {reasons}."] * bool(outside)
+
+
+def core_ranges(
+    figures: Mapping[str, float], compute_ms: float, chip: Chip
+) -> dict[str, ErrorRange]:
+    """Return the RTL core's ranges, from its own simulations and syntheses.
+
+    Only a board can check its memory's and its host's figures, so the time that waits for those
+    also takes the error of the published builds.
+    """
+    from dse.engines.core.size import fabric_of, measured
+
+    latency_ms = figures["latency_ms"]
+    waiting = 1 - compute_ms / latency_ms
+    worst = {
+        "latency_ms": measured().worst_cycles + waiting * stored_accuracy().worst["latency_ms"]
+    }
+    if chip.vendor != "intel":
+        worst |= measured().fit(fabric_of(chip)).worst
+        worst["bram36"] = worst["ram_blocks"]
+    if chip.vendor == "amd":
+        worst |= {name: worst[name] + gap for name, gap in _YOSYS_BESIDE_VIVADO.items()}
+    return _ranges(figures, worst)
+
+
+def core_caveat(chip: Chip) -> str:
+    sized = "sized from AMD cells" if chip.vendor == "intel" else "synthesised with Yosys"
+    return (
+        f"This core's model comes from builds simulated in Verilator and {sized}, not from a board."
+    )
+
+
+def _ranges(predicted: Mapping[str, float], worst: Mapping[str, float]) -> dict[str, ErrorRange]:
+    return {
+        name: ErrorRange(value / (1 + worst[name]), value / (1 - worst[name]))
+        for name, value in predicted.items()
+        if name in worst
+    }
 
 
 def accuracy_path() -> Path:

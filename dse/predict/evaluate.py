@@ -1,6 +1,7 @@
 """Turn a model, a board and one design into a `Result`."""
 
 import math
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from dse.engines import Design
 from dse.engines.design_files import load_design
-from dse.files.errors import InputError
+from dse.files.errors import InfeasibleError, InputError
 from dse.graph import Graph, Shape
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
@@ -39,7 +40,10 @@ def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = 
     timing = design.timing(platform)
     costed: dict[int, LayerResult] = {}
     heads, costs = {}, []
-    for step in plan(design, graph, platform):
+    steps = plan(design, graph, platform)
+    if not platform.host.cores:
+        _check_no_host_layers(graph, platform, steps)
+    for step in steps:
         if id(step.work) not in costed:
             costed[id(step.work)] = _cost_step(step, design, timing, method)
         head = heads[step.task.layer.name] = replace(costed[id(step.work)], layer=step.task.layer)
@@ -53,6 +57,32 @@ def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = 
     used = used_resources(design, graph, platform)
     whole = Resources(**used.plain_counts())
     return Result(source, platform, design, method, layers, float(frame_ms(costs)), whole)
+
+
+def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTask]) -> None:
+    """Say where to cut a model that needs a processor, on a board that has none."""
+    hosted = [step.task for step in steps if step.work.runs_on == "host"]
+    if not hosted:
+        return
+    lost = {layer.name for task in hosted for layer in task.layers}
+    for layer in graph.layers:
+        if not lost.isdisjoint(layer.inputs):
+            lost.add(layer.name)
+    ends = [
+        *(x for layer in graph.layers if layer.name in lost for x in layer.inputs),
+        *graph.outputs,
+    ]
+    cut = [name for name in dict.fromkeys(ends) if name not in lost and graph[name].inputs]
+    first = hosted[0].layer
+    raise InfeasibleError(
+        f"{platform.name} has no processor, and the fabric cannot run '{first.name}' "
+        f"({first.function or first.op}). "
+        + (
+            f"Cut the model before it with {shlex.join(['--outputs', ','.join(cut)])}"
+            if cut
+            else "Nothing comes before it, so take it out of the model or take another board."
+        )
+    )
 
 
 def used_resources(design: Design, graph: Graph, platform: Platform) -> Resources:

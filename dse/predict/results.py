@@ -9,7 +9,7 @@ from dse.engines.design_files import design_table
 from dse.graph import Graph, Layer
 from dse.hardware import Platform
 from dse.hardware.resources import Resources, board_w, chip_w
-from dse.predict.error_range import ErrorRange, stored_accuracy
+from dse.predict.error_range import ErrorRange, core_caveat, core_ranges, stored_accuracy
 from dse.schedule import Place
 
 
@@ -108,7 +108,10 @@ class Result:
     def shortfalls(self) -> list[str]:
         """Why the design does not fit the chip; empty if it does."""
         in_memories = self.design.shortfalls(self.design.prepare(self.graph))
-        return self.resources.shortfalls(Resources.of(self.platform.chip)) + in_memories
+        shortfalls = self.resources.shortfalls(Resources.of(self.platform.chip)) + in_memories
+        if self.design.clock_mhz > (highest := self.design.highest_clock_mhz(self.platform.chip)):
+            shortfalls.append(f"its logic supports {highest:g} MHz, not {self.design.clock_mhz:g}")
+        return shortfalls
 
     @property
     def fits(self) -> bool:
@@ -132,7 +135,7 @@ class Result:
         """What a reader must know before trusting the figures."""
         chip, power = self.platform.chip, self.platform.power
         notes = [f"Does not fit: {shortfall}." for shortfall in self.shortfalls]
-        if self.design.clock_mhz > chip.proven_clock_mhz:
+        if self.design.clock_mhz > chip.proven_clock_mhz and not self.is_rtl:
             notes.append(
                 f"{self.design.clock_mhz:g} MHz is above the {chip.proven_clock_mhz:g} MHz that "
                 "published builds reach on this family; it may not close timing."
@@ -140,13 +143,22 @@ class Result:
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
         notes += self.graph.notes + self.design.notes(self.graph, self.platform)
+        if self.is_rtl:
+            return [*notes, core_caveat(chip)]
         return notes + stored_accuracy().caveats(self.platform, self.design)
 
     @property
     def error_range(self) -> dict[str, ErrorRange]:
         """Where the true latency_ms, power_w and resources would lie, going by `dse validate`."""
         figures = {"latency_ms": self.latency_ms, "power_w": self.power_w, **self.resource_counts}
-        return stored_accuracy().ranges(figures)
+        ranges = stored_accuracy().ranges(figures)
+        if self.is_rtl:
+            ranges |= core_ranges(figures, self.waits_ms.get("compute", 0), self.platform.chip)
+        return ranges
+
+    @property
+    def is_rtl(self) -> bool:
+        return getattr(self.design, "flow", "") == "rtl"
 
     @property
     def resource_counts(self) -> dict[str, float]:

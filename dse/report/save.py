@@ -79,8 +79,12 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
         shlex.join(["dse", "emit", *named, "-d", str(folder / name), "--out", "project"]): result
         for name, result in designs.items()
     }
-    # A fixed chip has no fabric to write HLS for.
-    sources = project_files(found.best) if found.best.platform.chip.lut else {}
+    if found.best.is_rtl:
+        from dse.backends.rtl import project
+
+        flow, sources = "rtl", project.project_files(found.best, found.samples)
+    else:  # A fixed chip has no fabric to write HLS for.
+        flow, sources = "hls", project_files(found.best) if found.best.platform.chip.lut else {}
     if found.fidelity:
         from dse.compiler.samples import SAMPLES_NAME, frames_archive
 
@@ -89,7 +93,7 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
         **{name: design_toml(result.design) for name, result in designs.items()},
         "pareto.csv": to_csv(found.pareto_rows()),
         "report.html": design_report(found.best, [front(found, commands)], [coverage(found)]),
-        **{f"hls/{name}": text for name, text in sources.items()},
+        **{f"{flow}/{name}": text for name, text in sources.items()},
     }
 
 

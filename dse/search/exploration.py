@@ -128,17 +128,34 @@ class Question:
 
     def held_keys(self) -> dict[str, Any]:
         """Return the design keys that the search holds fixed, once they are checked."""
+        chip, engines = self.platform.chip, self._asked_engines().values()
         defaults = {
             "precision": self.graph.precision or Precision.INT16,
-            "clock_mhz": self.platform.chip.clock_mhz,
+            "clock_mhz": min(chip.clock_mhz, *(each.highest_clock_mhz(chip) for each in engines)),
             "background_mb_s": self.goal.reserve.mb_s,
         }
-        return pinned_keys(defaults | self.pinned, *self._asked_engines().values())
+        # The flow has chosen the engines, and not all of them have it as a key.
+        pinned = {key: value for key, value in self.pinned.items() if key != "flow"}
+        return pinned_keys(defaults | pinned, *engines)
 
     def _asked_engines(self) -> dict[str, type[Design]]:
         asked = self.engine or self.pinned.get("engine")
         names = [str(asked)] if asked else ENGINES
-        return dict(find_engine(name, Path(), "--engine") for name in names)
+        found = dict(find_engine(name, Path(), "--engine") for name in names)
+        # Only AMD's tools take the HLS kernel, so on other boards a network gets the RTL core.
+        vendor = self.platform.chip.vendor
+        is_whole = str(self.pinned.get("precision")).lower() != Precision.FP32
+        usual = "rtl" if vendor == "lattice" or (vendor == "intel" and is_whole) else "hls"
+        flow = str(self.pinned.get("flow", usual)).lower()
+        if flow not in ("hls", "rtl"):
+            raise InputError(f"--set: flow cannot be '{flow}'. Use hls or rtl.")
+        engines = {name: engine.class_for({"flow": flow}) for name, engine in found.items()}
+        cores = {name: engine for name, engine in engines.items() if engine is not found[name]}
+        if flow == "hls" or ("flow" not in self.pinned and (vendor == "intel" or not cores)):
+            return engines
+        if not cores:
+            raise InputError(f"the engine {asked} has no RTL flow. Use tiled or winograd.")
+        return cores
 
     def _search(self, goal: Goal, progress: Progress = lambda _: None) -> dict[str, Outcome]:
         pinned = self.held_keys()

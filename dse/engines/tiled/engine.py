@@ -4,7 +4,7 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, Self
 
-from dse.engines.design import Candidates, Design, LayerMapping, Space
+from dse.engines.design import Candidates, Design, LayerMapping, Space, is_rtl
 from dse.engines.host import host_work
 from dse.engines.tiled.candidates import candidates, fixed_tile, needs
 from dse.engines.tiled.floor import floor_schedule
@@ -20,6 +20,7 @@ from dse.hardware.resources import Resources
 from dse.schedule import Condition, Node, Number, Serial, Work, ceil_div, largest, maximum
 
 _PUBLISHED = "dse.engines.published.tiled.engine:PublishedDesign"
+_CORE = "dse.engines.core.engine:TiledCore"
 
 
 class TiledDesign(TiledHardware):
@@ -28,7 +29,9 @@ class TiledDesign(TiledHardware):
     @classmethod
     def class_for(cls, table: dict[str, Any]) -> type[Design]:
         """A `datapath` table describes someone else's hardware, not the kernel that dse emits."""
-        return resolve_name(_PUBLISHED) if "datapath" in table else cls
+        if "datapath" in table:
+            return resolve_name(_PUBLISHED)  # type: ignore[no-any-return]
+        return resolve_name(_CORE) if is_rtl(table) else cls
 
     @property
     def summary(self) -> str:

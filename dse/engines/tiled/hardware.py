@@ -24,6 +24,8 @@ class TiledHardware(Design):
     """Maps lie in memory as planes: all pixels of `lanes` channels, one pixel to a word."""
 
     engine: str = "tiled"
+    # The back end that builds it.
+    flow: Literal["hls", "rtl"] = "hls"
     passes: tuple[str, ...] = (*PASSES, *MOVER_PASSES)
     # Input and output channels that the array takes in one cycle.
     tn: Size

@@ -1,11 +1,12 @@
 """The Winograd engine, put together."""
 
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
 
-from dse.engines.design import Candidates, LayerMapping, Space
+from dse.engines.design import Candidates, Design, LayerMapping, Space, is_rtl
 from dse.engines.memories import LUTRAM_DEPTH
 from dse.engines.tiled.candidates import fixed_tile
 from dse.engines.tiled.engine import TiledDesign
@@ -13,7 +14,7 @@ from dse.engines.tiled.floor import floor_schedule
 from dse.engines.tiled.job import Job, direct_multiplies, job_for
 from dse.engines.tiled.schedule import layer_schedule
 from dse.engines.tiled.tiling import tiling
-from dse.engines.winograd.error import measured_error
+from dse.engines.winograd.error import error_note
 from dse.engines.winograd.hardware import WinogradHardware, helps, is_winograd
 from dse.engines.winograd.schedule import best_speedup, both_candidates, either_loop, mapped
 from dse.engines.winograd.size import datapath_resources, softened
@@ -22,6 +23,8 @@ from dse.graph import Graph, Task
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Condition, Work, ceil_div, where
+
+_CORE = "dse.engines.core.engine:WinogradCore"
 
 
 class WinogradDesign(WinogradHardware, TiledDesign):
@@ -35,12 +38,11 @@ class WinogradDesign(WinogradHardware, TiledDesign):
         return super().summary.replace("tiled", f"Winograd {self.form}{columns},", 1)
 
     def notes(self, graph: Graph, platform: Platform) -> list[str]:
-        error = measured_error(self.form, self.precision)
-        verdict = "within" if error <= self.max_error else "above"
-        return [
-            f"{self.form} differs from direct {self.precision} convolution by {100 * error:.2g}% "
-            f"RMS on a test layer, {verdict} the limit of {100 * self.max_error:g}%."
-        ]
+        return [error_note(self.form, self.precision, self.max_error)]
+
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> type[Design]:
+        return resolve_name(_CORE) if is_rtl(table) else cls
 
     def sized_for(self, graph: Graph, platform: Platform) -> Self:
         """The two bytes of a transformed int8 weight lie in separate memories, read at once."""

@@ -51,3 +51,11 @@ def measured_error(form: Form, precision: Precision) -> float:
     rounded = np.rint(weights / steps[..., None]).astype(np.int64)
     winograd = form.convolve(inputs, rounded.astype(object), window).astype(float) * steps
     return float(np.linalg.norm(winograd - direct) / np.linalg.norm(direct))
+
+
+def error_note(form: Form, precision: Precision, max_error: float) -> str:
+    error = measured_error(form, precision)
+    return (
+        f"{form} differs from direct {precision} convolution by {100 * error:.2g}% RMS on a test "
+        f"layer, {'within' if error <= max_error else 'above'} the limit of {100 * max_error:g}%."
+    )

@@ -18,7 +18,14 @@ from dse.hardware.resources import Resources
 from dse.schedule import Number, ceil_div, maximum, minimum, where
 
 # The widest operand that one block multiplies by a weight (AMD UG479, UG579; Intel overviews).
-_DSP_OPERAND_BITS = {"dsp48e1": 25, "dsp48e2": 27, "intel": 19, "intel_fp32": 19, "none": 25}
+_DSP_OPERAND_BITS = {
+    "lattice": 18,
+    "dsp48e1": 25,
+    "dsp48e2": 27,
+    "intel": 19,
+    "intel_fp32": 19,
+    "none": 25,
+}
 # Assumed: the counters and addresses of the five stages.
 _CONTROL_LUT = 600
 _MAX_SOFT_MULTIPLIERS = 16

@@ -1,0 +1,1 @@
+"""The RTL back end: the core as Verilog, its simulation and its synthesis."""

@@ -1,0 +1,1 @@
+"""The core in Amaranth. The files read as its block diagram."""

@@ -1,0 +1,259 @@
+"""The units that read memory: inputs, weights, and the program with the store's constants."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from dse.backends.rtl.gateware.axi import (
+    Bursts,
+    block_runs,
+    master_signature,
+    receive,
+    request_block,
+)
+from dse.backends.rtl.gateware.loops import Countdown, counter
+from dse.backends.rtl.gateware.parts import (
+    Library,
+    descriptor_signature,
+    fifo,
+    flag,
+    lanes_of,
+    register,
+)
+from dse.compiler.program.descriptors import step_layout
+from dse.engines.core.hardware import (
+    BURST_WORDS,
+    RESIDUAL_FIFO_WORDS,
+    CoreHardware,
+)
+
+
+def unit_ports(design: CoreHardware, name: str) -> dict[str, Any]:
+    """A unit that is on is busy from the cycle after `start`."""
+    descriptor = descriptor_signature(step_layout(design)[name])
+    return {"descriptor": In(descriptor), "start": In(1), "busy": Out(1)}
+
+
+def reader_ports(design: CoreHardware) -> dict[str, Any]:
+    return {"base": In(64), "bus": Out(master_signature(design.word_bits)), "error": Out(1)}
+
+
+def input_write(design: CoreHardware) -> wiring.Signature:
+    members = {"banks": design.input_banks, "address": design.input_address_bits}
+    return wiring.Signature({k: Out(v) for k, v in (members | {"word": design.word_bits}).items()})
+
+
+def weight_write(design: CoreHardware) -> wiring.Signature:
+    """A bank holds one word's columns of one row. It is written if both are chosen."""
+    members = {
+        "rows": design.tn // design.weight_ports,
+        "columns": design.output_banks,
+        "address": design.weight_address_bits,
+        "diagonal": design.lanes * design.weight_bits,
+        "others": design.lanes * design.weight_bits,
+    }
+    return wiring.Signature({name: Out(bits) for name, bits in members.items()})
+
+
+def constant_write(design: CoreHardware) -> wiring.Signature:
+    """One word of a record: a point of a table, or part of a plane's numbers."""
+    members = {
+        "is_point": 1,
+        "is_channel": 1,
+        "ends_record": 1,
+        "record": range(2 * design.tile_planes),
+        "index": 10,
+        "word": design.word_bits,
+    }
+    return wiring.Signature({name: Out(bits) for name, bits in members.items()})
+
+
+def _stay_busy(m: Module, busy: Signal, start: Value, done: Value) -> None:
+    m.d.sync += busy.eq(start | busy & ~done)
+
+
+class InputLoader(wiring.Component):
+    def __init__(self, design: CoreHardware) -> None:
+        self.design = design
+        ports = unit_ports(design, "input") | reader_ports(design)
+        super().__init__(ports | {"write": Out(input_write(design))})
+
+    def elaborate(self, library: Library) -> Module:
+        m, step, start = Module(), self.descriptor, self.start & self.descriptor.is_on
+        request_block(
+            m, Bursts(m, self.bus, "ar", self.base, len(step.block.words)), step.block, start
+        )
+        has_word, word = receive(m, self.bus, self.error)
+        ends_plane = has_word & Countdown(m, "pixel", step.last_pixel, start, has_word).is_last
+        ends_slice = ends_plane & Countdown(m, "bank", step.last_bank, start, ends_plane).is_last
+        done = ends_plane & Countdown(m, "plane", step.last_plane, start, ends_plane).is_last
+        _stay_busy(m, self.busy, start, done)
+
+        address = Signal(len(step.buffer_address), reset_less=True)
+        slice_address = Signal.like(address)
+        banks = Signal(self.design.input_banks, reset_less=True)
+        with m.If(start):
+            m.d.sync += [each.eq(step.buffer_address) for each in (address, slice_address)]
+            m.d.sync += banks.eq(1)
+        with m.Elif(ends_slice):
+            m.d.sync += [address.eq(address + 1), slice_address.eq(address + 1), banks.eq(1)]
+        with m.Elif(ends_plane):
+            m.d.sync += [address.eq(slice_address), banks.eq(banks << 1)]
+        with m.Elif(has_word):
+            m.d.sync += address.eq(address + 1)
+        m.d.sync += self.write.banks.eq(Mux(has_word, banks, 0))
+        m.d.comb += [
+            self.write.address.eq(register(m, "write_address", address)),
+            self.write.word.eq(register(m, "write_word", word)),
+        ]
+        return m
+
+
+class WeightLoader(wiring.Component):
+    """Fills its share of the array's rows, from the run at `address`."""
+
+    def __init__(self, design: CoreHardware) -> None:
+        self.design = design
+        ports = unit_ports(design, "weights") | reader_ports(design)
+        super().__init__(ports | {"address": In(32), "write": Out(weight_write(design))})
+
+    def elaborate(self, library: Library) -> Module:
+        m, step, start = Module(), self.descriptor, self.start & self.descriptor.is_on
+        design, write = self.design, self.write
+        bursts = Bursts(m, self.bus, "ar", self.base, len(step.words))
+        m.d.comb += [bursts.valid.eq(start), bursts.address.eq(self.address)]
+        m.d.comb += bursts.words.eq(step.words)
+        has_word, word = receive(m, self.bus, self.error)
+        left = Signal(len(step.words), reset_less=True)
+        with m.If(start | has_word):
+            m.d.sync += left.eq(Mux(start, step.words, left - 1))
+        _stay_busy(m, self.busy, start, has_word & (left == 1))
+
+        has_weights, weights = self._weights(m, has_word, word)
+        rows, columns = (Signal(len(x), reset_less=True) for x in (write.rows, write.columns))
+        rows.name, columns.name = "row", "column"
+        diagonal_banks = min(design.input_banks, design.output_banks)
+        ends_row = has_weights & Mux(step.is_diagonal, columns[diagonal_banks - 1], columns[-1])
+        ends_entry = ends_row & rows[-1]
+        with m.If(start | has_weights):
+            m.d.sync += columns.eq(Mux(start | ends_row, 1, columns << 1))
+        with m.If(start | ends_row):
+            m.d.sync += rows.eq(Mux(step.is_diagonal, -1, Mux(start | rows[-1], 1, rows << 1)))
+        depth = 2 ** len(write.address)
+        address = counter(m, "entry", depth, start, ends_entry, step.buffer_address)
+        m.d.sync += write.columns.eq(Mux(has_weights, columns, 0))
+        m.d.comb += [
+            write.rows.eq(register(m, "write_rows", rows)),
+            write.address.eq(register(m, "write_address", address)),
+            write.diagonal.eq(register(m, "diagonal", weights)),
+            write.others.eq(register(m, "others", Mux(step.is_diagonal, 0, weights))),
+        ]
+        return m
+
+    def _weights(self, m: Module, has_word: Value, word: Value) -> tuple[Value, Value]:
+        """Return whether a bank's weights are complete, and those weights."""
+        design, step = self.design, self.descriptor
+        lanes = lanes_of(word, design.bits)
+        values = [lane - step.zero if design.has("scale") else lane for lane in lanes]
+        if design.form and design.transformed_words > 1:
+            is_high, low = Signal(), Signal.like(word, name="low_bytes")
+            with m.If(has_word):
+                m.d.sync += [is_high.eq(step.is_wide & ~is_high), low.eq(word)]
+            wide = [Cat(pair).as_signed() for pair in zip(lanes_of(low, 8), lanes, strict=True)]
+            values = [Mux(step.is_wide, *pair) for pair in zip(wide, values, strict=True)]
+            has_word &= is_high | ~step.is_wide
+        weights = [Signal(signed(design.weight_bits), name=f"lane{n}") for n in range(len(lanes))]
+        m.d.comb += [weight.eq(value) for weight, value in zip(weights, values, strict=True)]
+        return has_word, Cat(weights)
+
+
+class Fetcher(wiring.Component):
+    """Reads, in this order: the next step, the store's constants, and the store's residual."""
+
+    def __init__(self, design: CoreHardware) -> None:
+        self.design = design
+        ports = unit_ports(design, "constants") | reader_ports(design)
+        ports |= {
+            "store": In(descriptor_signature(step_layout(design)["store"])),
+            "step_address": In(32),
+            # Which word of the next step `write.word` is, if it is one.
+            "is_step": Out(1),
+            "write": Out(constant_write(design)),
+            "has_residual": Out(1),
+            "residual": Out(design.word_bits),
+            "takes_residual": In(1),
+        }
+        super().__init__(ports)
+
+    def elaborate(self, library: Library) -> Module:
+        m, design, step, write = Module(), self.design, self.descriptor, self.write
+        bursts = Bursts(m, self.bus, "ar", self.base, max(11, len(self.store.block.words)))
+        asks_constants = Signal()
+        with m.If(self.start):
+            m.d.comb += [bursts.valid.eq(1), bursts.address.eq(self.step_address)]
+            m.d.comb += bursts.words.eq(design.step_words)
+            m.d.sync += asks_constants.eq(step.is_on)
+        with m.Elif(asks_constants):
+            m.d.comb += [bursts.valid.eq(1), bursts.address.eq(step.address)]
+            m.d.comb += bursts.words.eq(step.words)
+            m.d.sync += asks_constants.eq(~bursts.ready)
+
+        has_word, word = receive(m, self.bus, self.error)
+        in_step, in_constants = Signal(), Signal()
+        is_step, is_constant = has_word & in_step, has_word & in_constants
+        last_word = Const(design.step_words - 1)
+        ends_step = is_step & Countdown(m, "step", last_word, self.start, is_step).is_last
+        left = Signal(len(step.words), reset_less=True)
+        with m.If(self.start | is_constant):
+            m.d.sync += left.eq(Mux(self.start, step.words, left - 1))
+        _stay_busy(m, in_step, self.start, ends_step)
+        _stay_busy(m, in_constants, ends_step & step.is_on, is_constant & (left == 1))
+
+        last_index = Mux(step.are_tables, design.widths.table_points - 1, design.channel_words - 1)
+        ends_record = (
+            is_constant & Countdown(m, "record", last_index, self.start, is_constant).is_last
+        )
+        index = counter(m, "index", 1024, self.start | ends_step | ends_record, has_word)
+        record = counter(m, "record", 2 * design.tile_planes, self.start, ends_record, step.first)
+        m.d.sync += [
+            self.is_step.eq(is_step),
+            write.is_point.eq(is_constant & step.are_tables),
+            write.is_channel.eq(is_constant & ~step.are_tables),
+            write.ends_record.eq(ends_record),
+        ]
+        m.d.comb += [
+            self.busy.eq(in_step | in_constants | self.is_step),
+            write.index.eq(register(m, "write_index", index)),
+            write.record.eq(register(m, "write_record", record)),
+            write.word.eq(register(m, "write_word", word)),
+        ]
+        if design.has("residual"):
+            is_residual = flag(m, "is_residual", has_word & ~in_step & ~in_constants)
+            self._read_residual(m, library, bursts, ~self.start & ~asks_constants, is_residual)
+        return m
+
+    def _read_residual(
+        self, m: Module, library: Library, bursts: Bursts, has_turn: Value, is_residual: Value
+    ) -> None:
+        store = self.store
+        start = self.start & store.is_on & store.has_residual
+        nest, address = block_runs(m, "residual", store.block, start, bursts.ready & has_turn)
+        with m.If(has_turn):
+            m.d.comb += [bursts.valid.eq(nest.valid), bursts.words.eq(store.block.words)]
+            m.d.comb += bursts.address.eq(address + store.residual_address)
+        words = fifo(m, library, "residuals", RESIDUAL_FIFO_WORDS, is_residual, self.write.word)
+        m.d.comb += [
+            self.has_residual.eq(words.valid),
+            self.residual.eq(words.payload),
+            words.ready.eq(self.takes_residual),
+        ]
+        # Every word that was asked for is counted until it is used, so the FIFO never overflows.
+        promised = Signal(range(RESIDUAL_FIFO_WORDS + 1))
+        is_other = self.is_step | self.write.is_point | self.write.is_channel
+        used = flag(m, "used", self.takes_residual | is_other)
+        asked = register(m, "asked", Mux(bursts.issues, bursts.length + 1, 0))
+        m.d.sync += promised.eq(promised + asked - used)
+        has_room = promised <= RESIDUAL_FIFO_WORDS - 3 * BURST_WORDS
+        m.d.comb += bursts.is_allowed.eq(flag(m, "has_room", has_room))

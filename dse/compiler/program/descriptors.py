@@ -1,0 +1,208 @@
+"""The layout of a step, declared once for the packer and for every back end.
+
+A step has a descriptor for each unit, and the units start together. In memory every design has the
+same layout; the hardware keeps only the bits that its buffers need.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dse.engines.core.hardware import (
+    MOST_WEIGHT_PORTS,
+    STEP_BYTES,
+    CoreHardware,
+    bits_for,
+)
+from dse.schedule import Number
+
+
+class Field(NamedTuple):
+    """An integer of a NumPy type, of which the hardware reads the low `bits`."""
+
+    dtype: str
+    bits: int
+    # It is added modulo 2^bits, so a value too wide for those is not a fault.
+    wraps: bool = False
+
+    @property
+    def is_signed(self) -> bool:
+        return self.dtype.startswith("i")
+
+
+Layout: TypeAlias = dict[str, "Field | Layout"]
+
+
+class Rounding(IntEnum):
+    HALF_UP = 0
+    HALF_EVEN = 1
+    HALF_AWAY = 2
+    FLOOR = 3
+    HALF_TOWARD_ZERO = 4
+
+
+# Nests of loops, from the innermost. A descriptor gives each loop's last index.
+BLOCK_LOOPS = ("row", "plane")
+COMPUTE_LOOPS = (
+    *("tap_x", "tap_y", "input_slice"),
+    *("column", "row", "phase_x", "phase_y", "output_slice"),
+)
+STORE_LOOPS = ("pool_x", "pool_y", "column", "row", "plane")
+
+_FLAG = Field("u1", 1)
+# In bytes from the start of the memory image.
+_ADDRESS = Field("u4", 32, wraps=True)
+
+
+def step_layout(design: CoreHardware) -> Layout:
+    return {
+        "is_last": _FLAG,
+        "input": _input(design),
+        "weights": _weights(design),
+        "constants": _constants(design),
+        "compute": _compute(design),
+        "store": _store(design),
+    }
+
+
+def step_dtype(layout: Layout) -> np.dtype[Any]:
+    """Return the type of a step in memory: little-endian, with no gaps between its fields."""
+    fields = [(".".join(path), f"<{field.dtype}") for path, field in flattened(layout)]
+    return np.dtype([*fields, ("spare", f"V{STEP_BYTES - np.dtype(fields).itemsize}")])
+
+
+def flattened(layout: Layout, *path: str) -> Iterator[tuple[tuple[str, ...], Field]]:
+    for name, member in layout.items():
+        if isinstance(member, Field):
+            yield (*path, name), member
+        else:
+            yield from flattened(member, *path, name)
+
+
+def _walk(loops: tuple[str, ...], field: Field) -> Layout:
+    """A value that starts at `start`, and gains a loop's entry whenever that loop moves on."""
+    return dict.fromkeys(("start", *loops), field._replace(wraps=True))
+
+
+def _block(most_words: Number, row_bits: int, plane_bits: int) -> Layout:
+    """Runs of adjacent words in memory."""
+    return {
+        "words": Field("u4", bits_for(most_words + 1)),
+        "last": {"row": Field("u2", row_bits), "plane": Field("u2", plane_bits)},
+        "address": _walk(BLOCK_LOOPS, _ADDRESS),
+    }
+
+
+def _input(design: CoreHardware) -> Layout:
+    """Planes are dealt to the banks in turn, and each round of them is a slice."""
+    address = Field("u2", design.input_address_bits)
+    words = design.input_depth * design.input_banks
+    plane = Field("u2", min(16, bits_for(words)))
+    return {
+        "is_on": _FLAG,
+        "block": _block(words, address.bits, plane.bits),
+        "buffer_address": address,
+        "last_pixel": address,
+        "last_plane": plane,
+        "last_bank": Field("u2", bits_for(design.input_banks)),
+    }
+
+
+def _weights(design: CoreHardware) -> Layout:
+    """Each port reads one run. An entry is a weight for each multiplier, row by row."""
+    words = design.weight_depth * design.tn * design.output_banks * design.transformed_words
+    return {
+        "is_on": _FLAG,
+        # An entry has one weight for each channel, and the multipliers between channels get zero.
+        "is_diagonal": _FLAG,
+        # An int8 core's transformed weights come as their low bytes, and then their high bytes.
+        "is_wide": _FLAG,
+        "address": {f"port{port}": _ADDRESS for port in range(MOST_WEIGHT_PORTS)},
+        "words": Field("u4", bits_for(words + 1)),
+        "buffer_address": Field("u2", design.weight_address_bits),
+        "zero": Field("i2", design.bits),
+    }
+
+
+def _constants(design: CoreHardware) -> Layout:
+    """Records for the store, counted from `first`: its tables, or each plane's numbers."""
+    return {
+        "is_on": _FLAG,
+        "are_tables": _FLAG,
+        "address": _ADDRESS,
+        "words": Field("u2", 11),
+        "first": Field("u1", bits_for(2 * design.tile_planes)),
+    }
+
+
+def _compute(design: CoreHardware) -> Layout:
+    inputs, weights, sums = (
+        Field("u2", bits)
+        for bits in (design.input_address_bits, design.weight_address_bits, design.sum_address_bits)
+    )
+    tap, coordinate = Field("u2", max(10, inputs.bits)), Field("u2", 16)
+    slices = Field("u2", 6)
+    lasts = (tap, tap, slices, sums, sums, weights, weights, slices)
+    return {
+        "is_on": _FLAG,
+        # The accumulators start from zero, not from what the step before left.
+        "is_first": _FLAG,
+        "is_max": _FLAG,
+        "is_transformed": _FLAG,
+        "half": _FLAG,
+        "zero": Field("i2", design.bits),
+        "last": dict(zip(COMPUTE_LOOPS, lasts, strict=True)),
+        "input": _walk(COMPUTE_LOOPS, inputs),
+        "weight": _walk(COMPUTE_LOOPS, weights),
+        "sum": _walk(COMPUTE_LOOPS, sums),
+        # An input outside the rows and columns that were loaded is padding.
+        "y": _walk(COMPUTE_LOOPS, coordinate),
+        "x": _walk(COMPUTE_LOOPS, coordinate),
+        "rows": Field("u2", inputs.bits),
+        "columns": Field("u2", inputs.bits),
+    }
+
+
+def _store(design: CoreHardware) -> Layout:
+    sums, plane = Field("u2", design.sum_address_bits), Field("u2", bits_for(design.tile_planes))
+    multiplier = Field("u4", design.widths.multiplier)
+    return {
+        "is_on": _FLAG,
+        "half": _FLAG,
+        "last": dict(zip(STORE_LOOPS, (_FLAG, _FLAG, sums, sums, plane), strict=True)),
+        "sum": _walk(STORE_LOOPS, sums),
+        # The planes come from the banks in turn, and each round of them lies this much further on.
+        "slice_words": sums._replace(wraps=True),
+        "last_bank": Field("u2", bits_for(design.output_banks)),
+        "block": _block(design.tr * design.tc * design.tile_planes, sums.bits, plane.bits),
+        "first": _activation(design, design.widths.addend),
+        # The residual is a block of the same shape.
+        "has_residual": _FLAG,
+        "residual_address": _ADDRESS,
+        "add": {
+            "main_multiplier": multiplier,
+            "multiplier": multiplier,
+            "offset": Field("i8", 48),
+            "shift": Field("u1", 6),
+            "slope": Field("u4", 17),
+        },
+        "second": _activation(design, design.bits),
+    }
+
+
+def _activation(design: CoreHardware, bits: int) -> Layout:
+    value = Field("i4", bits)
+    return {
+        "rounding": Field("u1", 3 if design.exact_requantizer else 2),
+        "zero": value,
+        "low": value,
+        "high": value,
+        # Whether a value beyond the bound has saturated, and has not just met the activation.
+        "counts_low": _FLAG,
+        "counts_high": _FLAG,
+        "has_table": _FLAG,
+        # An int16 table whose values each have a point of their own.
+        "is_direct": _FLAG,
+    }

@@ -1,0 +1,152 @@
+"""Lay maps, weights and the store's constants out in the order in which the core reads them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dse.compiler.arithmetic import OperationNumbers
+from dse.compiler.operations import Operation
+from dse.engines.core.hardware import CoreHardware
+from dse.engines.core.tiling import Channels, Tiling
+from dse.engines.tiled.job import Mode
+from dse.graph import Op, Shape
+
+Integers = NDArray[np.integer[Any]]
+
+
+def to_planes(values: Integers, design: CoreHardware) -> bytes:
+    """Return a C x H x W map as planes, in which a word holds one pixel of `lanes` channels."""
+    planes = _padded(values, 0, design.lanes).reshape(-1, design.lanes, values[0].size)
+    return planes.swapaxes(1, 2).astype(_value_type(design)).tobytes()
+
+
+def from_planes(data: bytes, shape: Shape, design: CoreHardware) -> Integers:
+    planes = np.frombuffer(data, _value_type(design)).reshape(-1, shape.pixels, design.lanes)
+    return planes.swapaxes(1, 2).reshape(-1, shape.height, shape.width)[: shape.channels]
+
+
+def first_planes(channels: Channels, planes: int) -> Integers:
+    """Return where each piece starts. The last moves inwards."""
+    starts = np.arange(int(channels.pieces)) * int(channels.planes)
+    return np.minimum(starts, planes - int(channels.planes))
+
+
+def packed_weights(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> Integers:
+    """Return runs of weights, by group, output piece, input piece and port."""
+    design, job = cut.design, cut.job
+    kernels = _kernels(operation, numbers, cut)
+    outputs = _piece_channels(cut.outputs, job.target.channels, design.lanes)
+    if not cut.mixes:
+        entries = _entries(_with_zero(kernels[0, :, 0], 0)[outputs], cut)
+        # Piece, slice, bank, lane, phase, tap, byte.
+        shaped = entries.reshape(
+            len(outputs), -1, int(cut.outputs.banks), design.lanes, *entries.shape[2:]
+        )
+        return shaped.transpose(0, 1, 4, 5, 2, 6, 3).reshape(1, len(outputs), 1, 1, -1)
+    inputs = _piece_channels(cut.inputs, job.source.channels, design.lanes)
+    # A piece that moved inwards must not sum again what the one before it has.
+    inputs[1:][inputs[1:] <= inputs[:-1].max(1, keepdims=True)] = -1
+    ports, blocks = design.weight_ports, []
+    for group in kernels:
+        for channels in outputs:
+            chosen = group[channels] * (channels >= 0).reshape(-1, 1, 1, 1)
+            entries = _entries(_with_zero(chosen, 1)[:, inputs.ravel()], cut)
+            # Output slice, bank, lane; input piece, slice, port, row; phase, tap, byte.
+            shaped = entries.reshape(
+                *(-1, int(design.output_banks), design.lanes),
+                *(len(inputs), int(cut.inputs.slices), ports, design.tn // ports),
+                *entries.shape[2:],
+            )
+            blocks.append(shaped.transpose(3, 5, 0, 7, 4, 8, 6, 1, 9, 2).ravel())
+    return np.reshape(blocks, (job.groups, len(outputs), len(inputs), ports, -1))
+
+
+def packed_channels(numbers: OperationNumbers, cut: Tiling) -> bytes:
+    """Return each plane's record: bias, shift and both multipliers, a lane for each channel."""
+    design, widths, biases = cut.design, cut.design.widths, numbers.biases
+    if cut.job.mode is Mode.MAX:
+        biases = biases + (input_zero(numbers, cut) - numbers.source_zero << widths.bias_fraction)
+    columns = (
+        (biases, widths.bias),
+        (numbers.shifts + widths.shifted, 8),
+        (numbers.multipliers, widths.multiplier),
+        (numbers.negative_multipliers, widths.multiplier),
+    )
+    parts = [x.astype("<i8").view("u1").reshape(-1, 8)[:, : bits // 8] for x, bits in columns]
+    records = _padded(np.hstack(parts), 1, design.precision.bytes).view(_value_type(design))
+    return to_planes(records, design)
+
+
+def packed_tables(numbers: OperationNumbers, design: CoreHardware) -> bytes:
+    """Return the points of whichever tables there are. Every lane has a copy of its own."""
+    points = np.concatenate([activation.points for activation in numbers.activations])
+    return points.repeat(design.lanes).astype(_value_type(design)).tobytes()
+
+
+def input_zero(numbers: OperationNumbers, cut: Tiling) -> int:
+    """A max pool takes the least integer off its inputs, so that padding, a zero, never wins."""
+    return -(1 << cut.design.bits - 1) if cut.job.mode is Mode.MAX else numbers.source_zero
+
+
+def _kernels(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> Integers:
+    """Return the weights by the job's group, output, input, row and column, in whole planes."""
+    head, job, lanes = operation.head, cut.job, cut.design.lanes
+    weights, kernel = numbers.weights, (1, 1) if cut.has_one_weight else job.window.kernel
+    if not cut.mixes:
+        channels = len(numbers.biases)
+        each = np.ones((channels, 1), np.int8) if job.mode is Mode.MAX else weights
+        each = np.broadcast_to(each.reshape(channels, -1), (channels, kernel[0] * kernel[1]))
+        return _padded(each, 0, lanes).reshape(1, -1, 1, *kernel)
+    if head.op is Op.DENSE:
+        # A flattened map is read as it lies, word by word.
+        maps = _padded(weights.reshape(len(weights), head.input_shape.channels, -1), 1, lanes)
+        weights = maps.reshape(len(maps), -1, lanes, maps.shape[2]).swapaxes(2, 3)
+    joined = head.groups // job.groups
+    blocks = weights.reshape(job.groups, joined, len(weights) // head.groups, -1, *kernel)
+    _, _, outputs, inputs, _, _ = blocks.shape
+    shape = (job.groups, job.target.channels * lanes, job.source.channels * lanes, *kernel)
+    kernels = np.zeros(shape, weights.dtype)
+    for n in range(joined):
+        kernels[:, n * outputs : (n + 1) * outputs, n * inputs : (n + 1) * inputs] = blocks[:, n]
+    return kernels
+
+
+def _entries(kernels: Integers, cut: Tiling) -> Integers:
+    """Turn the last two axes into phases, taps, and the words that one weight takes."""
+    design, outer = cut.design, kernels.shape[:-2]
+    value_type = _value_type(design)
+    if cut.is_transformed and design.form:
+        (part,) = design.form.parts(cut.job.window)
+        wide = design.form.transformed(kernels.astype(np.int32), part).astype("<i2")
+        return wide.reshape(*outer, 1, -1, 1).view(value_type)
+    if not cut.job.spreads:
+        return kernels.astype(value_type).reshape(*outer, 1, -1, 1)
+    # Each phase of the stride is a convolution, with every stride-th tap in reverse.
+    down, across = cut.job.window.stride
+    whole = _padded(_padded(kernels, -2, down), -1, across)
+    split = whole.reshape(-1, whole.shape[-2] // down, down, whole.shape[-1] // across, across)
+    phases = split[:, ::-1, :, ::-1].transpose(0, 2, 4, 1, 3)
+    return phases.astype(value_type).reshape(*outer, down * across, -1, 1)
+
+
+def _piece_channels(channels: Channels, planes: int, lanes: int) -> Integers:
+    """Return the channel in each place of each piece's slices, or -1 for an empty place."""
+    places = np.arange(int(channels.slices * channels.banks) * lanes)
+    starts = first_planes(channels, planes)[:, None] * lanes
+    return np.where(places < channels.planes * lanes, starts + places, -1)
+
+
+def _with_zero(values: Integers, axis: int) -> Integers:
+    """Add zeros at the end of an axis, where index -1 finds them."""
+    return _padded(values, axis, values.shape[axis] + 1)
+
+
+def _padded(values: Integers, axis: int, multiple: int) -> Integers:
+    widths = [(0, 0)] * values.ndim
+    widths[axis] = (0, -values.shape[axis] % multiple)
+    return np.pad(values, widths) if widths[axis][1] else values
+
+
+def _value_type(design: CoreHardware) -> str:
+    return f"<i{design.precision.bytes}"

@@ -1,0 +1,235 @@
+"""The RTL core's two engines, put together."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from pydantic import Field
+
+from dse.engines.core.hardware import (
+    DEEPEST_BUFFER,
+    MOST_WEIGHT_PORTS,
+    CoreHardware,
+    Unit,
+    bits_for,
+)
+from dse.engines.core.schedule import floor_schedule, job_schedule
+from dse.engines.core.size import core_resources, interconnect, supported_clock_mhz
+from dse.engines.core.space import core_spaces
+from dse.engines.core.tiling import Tiling, candidates, fixed_tile, tiling
+from dse.engines.design import Candidates, Design, LayerMapping, Space
+from dse.engines.host import host_work
+from dse.engines.tiled.activations import ActivationUnit
+from dse.engines.tiled.job import Job, Mode, direct_multiplies, job_for
+from dse.engines.winograd.error import MAX_ERROR, error_note, measured_error
+from dse.engines.winograd.form import Form
+from dse.files.errors import InfeasibleError, InputError
+from dse.files.settings import validate
+from dse.graph import Graph, Task
+from dse.hardware import Chip, Platform
+from dse.hardware.resources import Resources
+from dse.schedule import Condition, Node, Number, Serial, Work, ceil_div, largest, where
+
+_SHARED_KEYS = (
+    *("tn", "tm", "tr", "tc", "tiles", "precision", "clock_mhz", "background_mb_s"),
+    "exact_requantizer",
+)
+_DEPTH_KEYS = ("input_depth", "weight_depth")
+
+
+class TiledCore(CoreHardware):
+    """The core with direct convolution alone."""
+
+    @property
+    def summary(self) -> str:
+        ports = f"{self.ports} x {self.word_bits}-bit port{'s' * (self.ports > 1)}"
+        kind = f"Winograd {self.form}," if self.form else "tiled"
+        return f"RTL {kind} {self.tn} x {self.tm} array, {self.tr} x {self.tc} tiles, {ports}"
+
+    def jobs(self, graph: Graph) -> list[Job]:
+        """Return the different jobs that the core does for a prepared graph."""
+        tasks = (task for task in graph.distinct_tasks.values() if not task.layer.in_place)
+        return [job for task in tasks if (job := job_for(task, self.lanes))]
+
+    def sized_for(self, graph: Graph, platform: Platform) -> Self:
+        """Hardware that is not yet built gains the units, widths and depths that a model needs."""
+        if self.units is None:
+            return self.with_requantizer_for(graph).replace(**self._needs(graph))
+        if lacking := self.lacks(graph):
+            raise InfeasibleError(
+                f"This design, as built, cannot run {graph.name}, which needs "
+                f"{' and '.join(lacking)}. For new hardware, delete `units` from the design."
+            )
+        return self
+
+    def _needs(self, graph: Graph) -> dict[str, Any]:
+        jobs = self.jobs(graph)
+        tile = (self.tr, self.tc) if self.tiles == "fixed" else (1, 1)
+        least = [tiling(self, job, fixed_tile(job, *tile)).needs for job in jobs]
+        units = {unit for job in jobs for unit in _units(job)} | set(self.units or ())
+        terms = max((_terms(job, self.lanes) for job in jobs), default=1)
+        sum_bits = 2 * self.bits + bits_for(terms)
+        return {
+            "units": tuple(unit for unit in get_args(Unit) if unit in units),
+            **({"accumulator_bits": sum_bits} if sum_bits > self.sum_bits else {}),
+            "input_depth": largest([self.input_depth, *(need[0] for need in least)]),
+            "weight_depth": largest([self.weight_depth, *(need[1] for need in least)]),
+            "tr": largest([self.tr, *(ceil_div(need[2], self.tc) for need in least)]),
+        }
+
+    def lacks(self, graph: Graph) -> list[str]:
+        """Return a phrase for each thing that a prepared graph needs and built hardware lacks."""
+        needs = self._needs(graph)
+        phrases = [f"the unit '{unit}'" for unit in needs.pop("units") if not self.has(unit)]
+        built = {key: getattr(self, key) for key in needs} | {"accumulator_bits": self.sum_bits}
+        phrases += [f"{key} = {np.min(n):g}" for key, n in needs.items() if np.all(n > built[key])]
+        if self.with_requantizer_for(graph).exact_requantizer and not self.exact_requantizer:
+            phrases.append("exact_requantizer = true")
+        return phrases
+
+    def mappings(self, task: Task) -> Candidates:
+        if not (job := job_for(task, self.lanes)):
+            return {}
+        tile = self.form.tile if self.form and self.may_transform(job) else 1
+        return (
+            candidates(job, tile)
+            if self.tiles == "best"
+            else {"winograd": np.arange(1.0 + (tile > 1))}
+        )
+
+    def cut(self, job: Job, mapping: LayerMapping) -> Tiling:
+        fixed = {} if "rows" in mapping else fixed_tile(job, self.tr, self.tc)
+        return tiling(self, job, {**fixed, **mapping})
+
+    def holds(self, task: Task, mapping: LayerMapping) -> Condition:
+        return self.cut(self._job(task), mapping).fits
+
+    def describe(self, task: Task, mapping: LayerMapping) -> str:
+        job = self._job(task)
+        cut = self.cut(job, mapping)
+        method = f", {'Winograd' if cut.is_transformed else 'direct'}" * self.may_transform(job)
+        return f"{cut.rows.piece} x {cut.columns.piece} tiles{method}"
+
+    def work(self, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
+        if not (job := job_for(task, self.lanes)):
+            return self._host_work(task, platform)
+        cuts = [self.cut(call, mapping) for call in job.calls]
+        schedule = Serial(*(job_schedule(cut, self.timing(platform)) for cut in cuts))
+        saving: Number = 1
+        if self.form:
+            saving = where(cuts[0].is_transformed, self.form.saving(job.window), 1)
+        work = self._fabric_work(task, platform, schedule)
+        return replace(work, multiplies=direct_multiplies(task, job) / saving)
+
+    def floor(self, task: Task, platform: Platform) -> Work:
+        if not (job := job_for(task, self.lanes)):
+            return self._host_work(task, platform)
+        return self._fabric_work(task, platform, floor_schedule(self, job))
+
+    def resources(self, graph: Graph, platform: Platform) -> Resources:
+        return core_resources(self, platform.chip) + interconnect(self)
+
+    @classmethod
+    def highest_clock_mhz(cls, chip: Chip) -> float:
+        return supported_clock_mhz(chip)
+
+    @classmethod
+    def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
+        return core_spaces(graph, platform, pinned)
+
+    def is_buildable(self) -> Condition:
+        """The array's sides are whole words, and its rows are shared equally among the ports."""
+        is_whole = (self.tn % self.lanes == 0) & (self.tm % self.lanes == 0)
+        return is_whole & (self.tn % self.weight_ports == 0)
+
+    def _job(self, task: Task) -> Job:
+        job = job_for(task, self.lanes)
+        assert job, "only the core's jobs have mappings"
+        return job
+
+    def _fabric_work(self, task: Task, platform: Platform, schedule: Node) -> Work:
+        """The host hands the frame over and starts the core, or takes the results."""
+        host = platform.host
+        cache_us = task.io_values * self.precision.bytes * host.overhead_ns_per_byte / 1000
+        return Work(
+            "fabric", schedule, host_ms=(cache_us + host.call_us * (task.io_values > 0)) / 1000
+        )
+
+    def _host_work(self, task: Task, platform: Platform) -> Work:
+        """The core stops for it, and is started again."""
+        work = host_work(task, platform, self.precision)
+        return replace(work, host_ms=work.host_ms + platform.host.call_us / 1000)
+
+
+class WinogradCore(TiledCore):
+    """The core on which a 3 x 3 convolution runs by Winograd or directly, as is faster."""
+
+    engine: str = "winograd"
+    # The m and r of F(m x m, r x r).
+    tile: Literal[2, 4] = 2
+    kernel: Literal[3] = 3
+    # A search takes no form whose measured error is larger.
+    max_error: float = Field(default=MAX_ERROR, ge=0)
+
+    @property
+    def form(self) -> Form:
+        return Form(self.tile, self.kernel)
+
+    def notes(self, graph: Graph, platform: Platform) -> list[str]:
+        return [error_note(self.form, self.precision, self.max_error)]
+
+    @classmethod
+    def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
+        """The tiled core's spaces with each accurate form, if some layer can use one."""
+        if not (spaces := super().spaces(graph, platform, pinned)):
+            return []
+        keys = {key: pinned[key] for key in ("precision", "max_error") if key in pinned}
+        asked = validate(cls, keys | {"tn": 1, "tm": 1, "clock_mhz": 1}, "--set")
+        tiles = [
+            tile
+            for tile in (2, 4)
+            if measured_error(Form(tile, 3), asked.precision) <= asked.max_error
+            if pinned.get("tile", tile) == tile
+        ]
+        if not tiles or not any(map(asked.may_transform, asked.jobs(graph))):
+            return []
+        return [replace(each, structure=each.structure | {"tile": tiles}) for each in spaces]
+
+
+def twin(design: Design) -> TiledCore:
+    """Return the RTL core with an HLS design's array, buffers, precision and clock."""
+    if isinstance(design, TiledCore):
+        return design
+    if design.engine not in ("tiled", "winograd"):
+        raise InputError(
+            f"a {Path(design.engine).stem} design has no RTL core. Take a tiled or Winograd "
+            "design, or find one with: dse explore MODEL -p PLATFORM --flow rtl"
+        )
+    keys = dict(design)
+    table = {key: keys[key] for key in _SHARED_KEYS if key in keys}
+    table |= {key: min(keys[key], DEEPEST_BUFFER) for key in _DEPTH_KEYS if key in keys}
+    # The HLS kernel spreads each transfer over its ports, where the core gives each a job.
+    table["ports"] = min(max(3, keys.get("ports", 0)), 2 + MOST_WEIGHT_PORTS)
+    table["port_bits"] = max(64, keys.get("port_bits", 0))
+    table["passes"] = [x for x in design.passes if x in TiledCore.model_fields["passes"].default]
+    if design.engine == "tiled":
+        return validate(TiledCore, table, "the design's RTL twin")
+    return validate(WinogradCore, table | {"tile": min(keys["tile"], 4)}, "the design's RTL twin")
+
+
+def _units(job: Job) -> list[Unit]:
+    first, second = job.activation_units
+    needed: dict[Unit, bool] = {
+        "table": first is ActivationUnit.TABLE,
+        "residual": job.has_residual,
+        "residual_slope": second is ActivationUnit.LEAKY,
+        "residual_table": second is ActivationUnit.TABLE,
+        "scale": job.scales,
+    }
+    return [unit for unit, is_needed in needed.items() if is_needed]
+
+
+def _terms(job: Job, lanes: int) -> int:
+    """Return how many products one accumulator sums."""
+    return job.window.taps * (job.source.channels * lanes if job.mode is Mode.MIX else 1)

@@ -1,0 +1,250 @@
+"""The core's size and clock.
+
+DSP blocks and memories are counted. Logic is counted bit by bit for each part of the gateware, and
+each part's count has a factor that experiments/core/measure.py fits to Yosys.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from dse.engines.core.filters import Filter, input_filter, inverse_factors, output_filter
+from dse.engines.core.hardware import DEEPEST_LUT_RAM, RESIDUAL_FIFO_WORDS, CoreHardware
+from dse.engines.core.memories import BLOCK_BITS, limbs
+from dse.engines.memories import ram_blocks
+from dse.files.bundled import data_folder
+from dse.files.settings import Settings, read_toml, validate
+from dse.hardware import Chip
+from dse.hardware.resources import Resources
+from dse.schedule import Number, ceil_div, maximum, minimum, total, where
+
+# The cells on which a size was measured. AMD and Intel parts all take the 7-series' logic.
+Fabric: TypeAlias = Literal["xc7", "ecp5"]
+Parts: TypeAlias = dict[str, Number]
+
+# Vivado placed 6,369 LUTs and 8,864 flip-flops around a core with five masters
+# (github.com/ucaszyzy/project). Growth with the width beyond 64 bits is assumed.
+_INTERCONNECT = Resources(lut=1274, ff=1773)
+# In that design a routed path took 1.82 times Yosys's logic delay, on a 7-series part of grade -1.
+_ROUTED_PER_LOGIC = 1.82
+# What AMD's report_failfast budgets for a LUT, by speed grade, and the most that dse offers.
+_LUT_NS = {"dsp48e1": (0.575, 0.5, 0.425), "dsp48e2": (0.35, 0.3, 0.3)}
+_MOST_MHZ = {"dsp48e1": 200, "dsp48e2": 300}
+
+
+class Fit(Settings):
+    """What a counted bit of each part costs, and the worst errors on designs left out."""
+
+    lut: dict[str, float]
+    ff: dict[str, float]
+    worst: dict[str, float]
+
+
+class Measured(Settings):
+    xc7: Fit
+    ecp5: Fit
+    # The longest path of any measured design, and a clock that every routed one exceeded.
+    logic_ns: float
+    ecp5_clock_mhz: float
+    # Of a whole network, with a board's memory.
+    worst_cycles: float
+
+    def fit(self, fabric: Fabric) -> Fit:
+        return self.ecp5 if fabric == "ecp5" else self.xc7
+
+
+class Ram(NamedTuple):
+    copies: Number
+    depth: Number
+    bits: Number
+
+
+def measured_path() -> Path:
+    return data_folder("experiments") / "core" / "model.toml"
+
+
+@cache
+def measured() -> Measured:
+    return validate(Measured, read_toml(measured_path()), measured_path())
+
+
+def fabric_of(chip: Chip) -> Fabric:
+    return "ecp5" if chip.vendor == "lattice" else "xc7"
+
+
+def supported_clock_mhz(chip: Chip, logic_ns: float | None = None) -> float:
+    """Return the clock that a logic delay on 7-series cells supports; by default the core's."""
+    if chip.vendor == "lattice":
+        return measured().ecp5_clock_mhz
+    if chip.dsp_type not in _LUT_NS:
+        return chip.proven_clock_mhz
+    # A low-voltage part, or one of unknown grade, is taken as the slowest.
+    grade = re.search(r"-([123])(?!\d|L)", chip.part, re.IGNORECASE)
+    lut_ns = _LUT_NS[chip.dsp_type][int(grade[1]) - 1 if grade else 0]
+    period_ns = (
+        _ROUTED_PER_LOGIC * (logic_ns or measured().logic_ns) * lut_ns / _LUT_NS["dsp48e1"][0]
+    )
+    return min(_MOST_MHZ[chip.dsp_type], int(1000 / period_ns))
+
+
+def core_resources(design: CoreHardware, chip: Chip) -> Resources:
+    if chip.vendor != "intel":
+        return fabric_resources(design, fabric_of(chip))
+    logic = fabric_resources(design, "xc7")
+    # A block has two multipliers of 18 x 19 bits or one of 27 x 27 (Intel's device overviews).
+    dsp = total(n * (0.5 if max(bits) <= 19 else 1) for n, *bits in _multipliers(design))
+    blocks = total(
+        where(depth > DEEPEST_LUT_RAM, count * ram_blocks(depth, bits, chip), 0)
+        for count, depth, bits in _rams(design)
+    )
+    return Resources(dsp, blocks, 0, logic.lut, logic.ff)
+
+
+def fabric_resources(design: CoreHardware, fabric: Fabric, fit: Fit | None = None) -> Resources:
+    fit = fit or measured().fit(fabric)
+    halves = total(count * _half_blocks(depth, bits) for count, depth, bits in _rams(design))
+    dsp = total(
+        count * (ceil_div(first - 1, 17) * ceil_div(second - 1, 17) if fabric == "ecp5" else 1)
+        for count, first, second in _multipliers(design)
+    )
+    lut, ff = _priced(lut_parts(design, fabric), fit.lut), _priced(ff_parts(design, fabric), fit.ff)
+    return Resources(dsp, halves if fabric == "ecp5" else halves / 2, 0, lut, ff)
+
+
+def interconnect(design: CoreHardware) -> Resources:
+    return _INTERCONNECT * (len(design.masters) * max(1, design.word_bits / 64))
+
+
+def lut_parts(design: CoreHardware, fabric: Fabric) -> Parts:
+    bits, lanes, widths = design.bits, design.lanes, design.widths
+    accumulated = design.sum_bits + widths.shifted
+    parts = {
+        "control": 1000,
+        "addresses": 20 * _address_bits(design) + 120 * design.weight_ports,
+        "words": design.weight_ports * lanes * design.weight_bits + lanes * bits,
+        "lut_ram": total(n * _lut_ram(depth, width, fabric) for n, depth, width in _rams(design)),
+        "rows": design.tn * (bits + 1 + design.output_banks),
+        "columns": design.tm * (3.5 * design.sum_bits + 3 * bits),
+        "requantizer": lanes * (4 * accumulated + 6 * widths.multiplier),
+        "residual": design.has("residual") * (150 + lanes * (15 * widths.multiplier + 8 * bits)),
+        "tables": _tables(design) * lanes * (2 if bits == 8 else 6) * bits,
+        "transforms": _transforms(design, "lut"),
+    }
+    return parts | {"delays": _delays(design, "lut", fabric)}
+
+
+def ff_parts(design: CoreHardware, fabric: Fabric) -> Parts:
+    bits, lanes, widths = design.bits, design.lanes, design.widths
+    held = total(n * where(d > DEEPEST_LUT_RAM, 0, width) for n, d, width in _rams(design))
+    parts = {
+        "control": 2200,
+        "addresses": 40 * _address_bits(design) + 170 * design.weight_ports,
+        "words": (4 + 2 * design.weight_ports) * lanes * bits,
+        "lut_ram": held,
+        "rows": design.tn * (2 * bits + 1),
+        "columns": design.tm * (3 * design.sum_bits + bits + design.column_bits),
+        "requantizer": lanes * (4 * design.sum_bits + 6 * widths.shifted + 6 * widths.multiplier),
+        "residual": design.has("residual") * (400 + lanes * (20 * widths.multiplier + 10 * bits)),
+        "tables": _tables(design) * lanes * (2 if bits == 8 else 8) * bits,
+        "transforms": _transforms(design, "ff"),
+    }
+    if fabric == "ecp5":  # Yosys leaves its multipliers' registers and adders outside.
+        each = design.operand_bits + 2 * design.weight_bits + design.chain_bits
+        parts["array"] = design.multipliers * each
+    return parts | {"delays": _delays(design, "ff", fabric)}
+
+
+def _priced(parts: Parts, factors: Mapping[str, float]) -> Number:
+    return total(count * factors[name] for name, count in parts.items())
+
+
+def _address_bits(design: CoreHardware) -> Number:
+    bits: Number = design.input_address_bits + design.weight_address_bits + design.sum_address_bits
+    return bits
+
+
+def _tables(design: CoreHardware) -> int:
+    return design.has("table") + design.has("residual_table")
+
+
+def _rams(design: CoreHardware) -> list[Ram]:
+    lanes, widths = design.lanes, design.widths
+    return [
+        Ram(design.input_banks, 2**design.input_address_bits, design.word_bits),
+        Ram(
+            design.tn * design.output_banks,
+            2**design.weight_address_bits,
+            lanes * design.weight_bits,
+        ),
+        Ram(2, 2**design.sum_address_bits, design.tm * design.sum_bits),
+        Ram(lanes, 2 * design.tile_planes, widths.bias + 8 + 2 * widths.multiplier),
+        Ram(lanes * _tables(design), *((256, 8) if design.bits == 8 else (512, 32))),
+        Ram(1, design.write_fifo_words, design.word_bits),
+        Ram(design.has("residual"), RESIDUAL_FIFO_WORDS, design.word_bits),
+    ]
+
+
+def _half_blocks(depth: Number, bits: Number) -> Number:
+    """Return the 18 Kb blocks of a memory that `block_widths` cuts up."""
+    width: Number = 1
+    for block_depth, block_bits in reversed(BLOCK_BITS.items()):
+        width = where(depth <= block_depth, block_bits, width)
+    rest = bits % width
+    halves = 2 * (bits // width) + where(rest > width // 2, 2, minimum(rest, 1))
+    return where(depth > DEEPEST_LUT_RAM, halves, 0)
+
+
+def _lut_ram(depth: Number, bits: Number, fabric: Fabric) -> Number:
+    """Four LUTs hold 32 x 6 or 64 x 3 bits on AMD parts; six hold 16 x 4 on an ECP5."""
+    if fabric == "ecp5":
+        luts = ceil_div(depth, 16) * 6 * ceil_div(bits, 4) + bits * (depth // 16 * 0.75)
+    else:
+        deep = depth / 64 * 4 * ceil_div(bits, 3) + bits * (depth // 128)
+        luts = where(depth <= 32, 4 * ceil_div(bits, 6), deep)
+    return where(depth > DEEPEST_LUT_RAM, 0, luts)
+
+
+def _multipliers(design: CoreHardware) -> Iterator[tuple[Number, int, int]]:
+    """Yield how many multipliers there are of each pair of signed widths."""
+    widths, lanes = design.widths, design.lanes
+    yield design.multipliers, design.operand_bits, design.weight_bits
+    scaled = [widths.shifted, *(widths.addend, design.bits) * design.has("residual")]
+    for bits in scaled:
+        starts = limbs(bits, widths.multiplier)
+        for start, end in zip(starts, [*(each + 1 for each in starts[1:]), bits], strict=True):
+            yield lanes, end - start, widths.multiplier + 1
+    yield lanes * design.has("residual_slope"), 24, 18
+    yield lanes * _tables(design) * (design.bits > 8), 17, 8
+
+
+def _transforms(design: CoreHardware, kind: str) -> Number:
+    """Each adder input has a multiplexer and a register, and each adder a register."""
+    if not (form := design.form):
+        return 0
+
+    def per_bit(axis: Filter) -> float:
+        choices = sum(1 + (len(sources) > 4) for sources in axis.sources)
+        return 2 * ((choices if kind == "lut" else axis.inputs) + axis.inputs - 1)
+
+    outputs = per_bit(output_filter(form)) + len(inverse_factors(form))
+    inputs = per_bit(input_filter(form)) * (design.operand_bits - form.input_growth_bits / 2)
+    count: Number = design.tn * inputs + design.tm * outputs * design.chain_bits
+    return count
+
+
+def _delays(design: CoreHardware, kind: str, fabric: Fabric) -> Any:
+    """The skew of the rows, and the transforms' taps. On AMD parts a LUT delays by 3 to 32."""
+    rows, bits = design.tn, design.operand_bits
+    short, long, spacing = rows * design.weight_address_bits, 0.0, 1
+    if form := design.form:
+        taps: Number = rows * input_filter(form).taps * (bits - form.input_growth_bits / 2)
+        taps = taps + design.tm * output_filter(form).taps * design.chain_bits
+        short, long, spacing = short + taps, taps, form.side
+    if fabric == "ecp5":
+        chains = design.multipliers * design.chain_bits
+        return chains if kind == "lut" else short + long * spacing + rows * (rows - 1) / 2 * bits
+    if kind == "lut":
+        return long + (maximum(0, rows - 3) + maximum(0, rows - 33)) * bits
+    return short + minimum(rows - 1, 2) * bits

@@ -1,0 +1,240 @@
+"""How the core cuts a job into steps. The schedule counts them, and the compiler writes them out.
+
+Every step of a job is the same size: a piece that would hang over an edge moves inwards.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from math import isqrt
+
+import numpy as np
+
+from dse.engines.core.hardware import CoreHardware
+from dse.engines.design import Candidates, LayerMapping
+from dse.engines.tiled.job import Job, Mode
+from dse.schedule import Condition, Number, ceil_div, maximum, minimum, where
+
+_PIXELS = (1, 8, 16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096)
+_INPUT_SLICES = (1, 2, 3, 4, 6, 8, 16, 32, 64)
+_OUTPUT_SLICES = (1, 2, 3, 4, 8, 16, 32)
+# No buffer that a search offers holds more weights beside a multiplier.
+_MOST_WEIGHTS = 1024
+_SIDES_TRIED = 3
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The rows or the columns of a tile."""
+
+    # What a piece covers: outputs before any pool, or a global pool's inputs.
+    piece: Number
+    pieces: Number
+    # The array moves its window to `positions` places, `stride` inputs apart, and reads `taps`.
+    positions: Number
+    stride: Number
+    taps: Number
+    # It makes `outputs` at each: a Winograd tile's at once, or an upscale's phases in turn.
+    outputs: Number
+    phases: int
+    loaded: Number
+
+    @property
+    def sums(self) -> Number:
+        return self.positions * self.outputs
+
+
+@dataclass(frozen=True)
+class Channels:
+    """A map's planes, in pieces that each take `slices` rounds of the array's banks."""
+
+    planes: Number
+    pieces: Number
+    slices: Number
+    banks: Number
+
+
+@dataclass(frozen=True)
+class Tiling:
+    design: CoreHardware
+    job: Job
+    is_transformed: Condition
+    rows: Axis
+    columns: Axis
+    inputs: Channels
+    outputs: Channels
+
+    @property
+    def mixes(self) -> bool:
+        return self.job.mode is Mode.MIX
+
+    @property
+    def summed_slices(self) -> Number:
+        return self.inputs.slices if self.mixes else 1
+
+    @cached_property
+    def patches(self) -> Number:
+        return 1 if self.job.is_global else self.rows.pieces * self.columns.pieces
+
+    @cached_property
+    def tiles(self) -> Number:
+        return self.job.groups * self.outputs.pieces * self.patches
+
+    @property
+    def steps_per_tile(self) -> Number:
+        if self.job.is_global:
+            return self.rows.pieces * self.columns.pieces
+        return self.inputs.pieces if self.mixes else 1
+
+    @cached_property
+    def passes(self) -> Number:
+        """The array's sweeps over a tile in one step."""
+        phases = self.rows.phases * self.columns.phases
+        return self.outputs.slices * phases * self.summed_slices
+
+    @property
+    def has_one_weight(self) -> bool:
+        """Whether all taps share it."""
+        return self.job.is_global or self.job.mode is Mode.MAX
+
+    @cached_property
+    def weight_entries(self) -> Number:
+        return self.passes * (1 if self.has_one_weight else self.rows.taps * self.columns.taps)
+
+    @cached_property
+    def weight_words(self) -> Number:
+        """On each port."""
+        design = self.design
+        if self.job.scales:
+            return self.outputs.planes
+        entry = self.outputs.banks * (design.tn // design.weight_ports if self.mixes else 1)
+        return self.weight_entries * entry * where(self.is_transformed, design.transformed_words, 1)
+
+    @cached_property
+    def input_pixels(self) -> Number:
+        return self.rows.loaded * self.columns.loaded
+
+    @cached_property
+    def keeps_inputs(self) -> Condition:
+        """Whether a patch stays while its output pieces go by. If not, the weights stay instead."""
+        if not self.mixes:
+            return False
+        inputs = self.inputs.planes * self.input_pixels * (self.outputs.pieces - 1) * self.patches
+        return inputs > self.weight_words * (self.patches - 1) * self.outputs.pieces
+
+    @cached_property
+    def sharing_tiles(self) -> Number:
+        """Neighbouring tiles that find what stays. Each of its loads needs a half to itself."""
+        tiles = where(self.keeps_inputs, self.outputs.pieces, self.patches)
+        return where(self.steps_per_tile <= 2, tiles, 1)
+
+    @property
+    def needs(self) -> tuple[Number, Number, Number]:
+        """Entries in each half of the input, weight and accumulator buffers."""
+        sums = self.outputs.slices * (self.rows.sums * self.columns.sums)
+        return self.inputs.slices * self.input_pixels, self.weight_entries, sums
+
+    @property
+    def fits(self) -> Condition:
+        design, (inputs, weights, sums) = self.design, self.needs
+        return (
+            (inputs <= design.input_depth)
+            & (weights <= design.weight_depth)
+            & (sums <= design.tr * design.tc)
+        )
+
+
+def tiling(design: CoreHardware, job: Job, mapping: LayerMapping) -> Tiling:
+    is_transformed = mapping["winograd"] > 0 if design.may_transform(job) else False
+    tile = where(is_transformed, design.form.tile, 1) if design.form else 1
+    rows, columns = (_axis(job, n, mapping[key], tile) for n, key in enumerate(("rows", "columns")))
+    banks = design.output_banks
+    if job.mode is not Mode.MIX:
+        banks = minimum(banks, design.input_banks)
+    slices = minimum(mapping["output_slices"], design.tile_planes // banks)
+    inputs = outputs = _channels(job.target.channels, banks, slices)
+    if job.mode is Mode.MIX:
+        inputs = _channels(job.source.channels, design.input_banks, mapping["input_slices"])
+    return Tiling(design, job, is_transformed, rows, columns, inputs, outputs)
+
+
+def _channels(planes: int, banks: Number, most_slices: Number) -> Channels:
+    pieces = ceil_div(planes, banks * most_slices)
+    each = ceil_div(planes, pieces)
+    return Channels(each, pieces, ceil_div(each, banks), banks)
+
+
+def _axis(job: Job, axis: int, piece: Number, tile: Number) -> Axis:
+    window, size, source = job.window, job.swept[1 + axis], job.source[1 + axis]
+    pieces, kernel, stride = ceil_div(size, piece), window.kernel[axis], window.stride[axis]
+    if job.is_global:
+        return Axis(piece, pieces, 1, 1, piece, 1, 1, piece)
+    if job.spreads:
+        # A piece that starts between two inputs' phases reaches one input further.
+        is_even = (piece % stride == 0) & (size % stride == 0 == window.padding[axis] % stride)
+        positions = ceil_div(piece + where(is_even, 0, stride - 1), stride)
+        taps = ceil_div(kernel, stride)
+        loaded = minimum(source, positions + taps - 1)
+        return Axis(piece, pieces, positions, 1, taps, stride, stride, loaded)
+    positions = ceil_div(piece, tile)
+    span = window.span(axis, positions * tile)
+    # A window that all but covers the map takes all of it, so that its rows join into one run.
+    loaded = where(span + stride > source, source, span)
+    return Axis(piece, pieces, positions, stride * tile, kernel + tile - 1, tile, 1, loaded)
+
+
+def fixed_tile(job: Job, rows: Number, columns: Number) -> dict[str, Number]:
+    """Return the direct mapping with tiles of this size, or the nearest that the map allows."""
+    pool = max(job.pools)
+    height, width = (
+        pool * maximum(1, minimum(side, size) // pool)
+        for side, size in zip((rows, columns), job.swept[1:], strict=True)
+    )
+    return {"rows": height, "columns": width, "input_slices": 1, "output_slices": 1, "winograd": 0}
+
+
+@lru_cache(maxsize=2**12)
+def candidates(job: Job, tile: int) -> Candidates:
+    """Return the same candidates for every design, so that a larger buffer is never slower.
+
+    `tile` is Winograd's, or 1 for a job that it cannot take.
+    """
+    inputs = _ladder(_INPUT_SLICES, job.source.channels if job.mode is Mode.MIX else 1)
+    slices = list(product(inputs, _ladder(_OUTPUT_SLICES, job.target.channels)))
+    least = fixed_tile(job, 1, 1)
+    table = {(least["rows"], least["columns"], 1, 1, False)} | {
+        (*shape, *pair, each > 1)
+        for each in {1, tile}
+        for shape in _shapes(job, each)
+        for pair in slices
+        if pair[0] * pair[1] * job.weight_taps * each <= _MOST_WEIGHTS or pair == (1, 1)
+    }
+    return dict(zip(least, np.array(sorted(table), float).T.copy(), strict=True))
+
+
+def _shapes(job: Job, tile: int) -> set[tuple[int, int]]:
+    """For each size of tile: the widest, whose runs are long, and one with less halo."""
+    units = job.window.stride if job.spreads else (tile, tile)
+    down, across = (int(np.lcm(unit, max(job.pools))) for unit in units)
+    _, height, width = job.swept
+    shapes = set()
+    for pixels in _PIXELS:
+        for most_columns in (pixels // down, isqrt(2 * pixels)):
+            columns = _thrifty_side(width, most_columns, across)
+            shapes.add((_thrifty_side(height, pixels // columns, down), columns))
+    return shapes
+
+
+def _thrifty_side(size: int, limit: int, unit: int) -> int:
+    """Of the few longest sides within the limit, return the one that repeats the least work."""
+    if limit >= size:
+        return size
+    longest = max(1, limit // unit)
+    sides = range(longest, longest // 2, -1)[:_SIDES_TRIED]
+    evened = (unit * ceil_div(size, unit * ceil_div(size, unit * side)) for side in sides)
+    return min(size, min(evened, key=lambda side: ceil_div(size, side) * (side + 0.25)))
+
+
+def _ladder(steps: tuple[int, ...], enough: int) -> list[int]:
+    """Return the steps up to the first that covers `enough`."""
+    return [step for step, below in zip(steps, (0, *steps), strict=False) if below < enough]

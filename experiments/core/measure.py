@@ -1,0 +1,179 @@
+"""Measure the RTL core with Verilator, Yosys and nextpnr, and fit its size model.
+
+    python experiments/core/measure.py [cycles] [sizes] [ecp5] [fit] [--jobs N]
+
+With no names it does all four, in about an hour of one core. A measurement is kept in
+build/core/ under a digest of all that it read, so a second run repeats only what changed.
+"""
+
+import argparse
+import hashlib
+import json
+import random
+import tempfile
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, get_args
+
+from dse.backends.rtl.project import core_files, model_files
+from dse.backends.rtl.simulation import build_bench, run_bench
+from dse.backends.rtl.synthesis import route_ecp5, synthesize_ecp5, synthesize_xilinx
+from dse.engines.core.engine import TiledCore, WinogradCore
+from dse.engines.core.hardware import Unit
+from dse.files.output import write_atomically
+from dse.files.tables import to_csv
+from dse.predict.evaluate import evaluate
+from dse.predict.inputs import load_target
+
+HERE = Path(__file__).parent
+CACHE = HERE.parents[1] / "build" / "core"
+NETWORKS = ("mixed", "residual", "mobile", "detector", "perceptron")
+# With the clock at which each is simulated.
+BOARDS = {"zedboard": 150, "kv260": 300, "de10-nano": 100, "zcu102": 250}
+ECP5_PART = "LFE5UM5G-85F-8BG554I"
+Row = dict[str, Any]
+
+
+def random_keys(seed: int) -> Row:
+    """Small designs, whose few multipliers keep the tools quick, with every kind of port."""
+    draw = random.Random(seed)
+    bits = draw.choice((8, 16))
+    lanes = draw.choice((1, 2, 2, 4, 4) if bits == 16 else (2, 4, 4, 8))
+    sides = [lanes * banks for banks in range(1, 7) if lanes * banks <= 12]
+    tile = (None, 2, None, 2, 4)[seed // len(NETWORKS) % 5 - seed % 5]
+    return {
+        **({"engine": "winograd", "tile": tile} if tile else {"engine": "tiled"}),
+        "precision": f"int{bits}",
+        "tn": draw.choice(sides),
+        "tm": draw.choice(sides),
+        "port_bits": lanes * bits,
+        "ports": draw.choice((1, 2, 3, 3, 4, 4)),
+        "input_depth": draw.choice((128, 256, 512, 1024, 2048)),
+        "weight_depth": draw.choice((32, 64, 256, 512)),
+        "tr": draw.choice((2, 8, 16, 32)),
+        "tc": 32,
+        "exact_requantizer": draw.random() < 0.2,
+    }
+
+
+def random_build(seed: int) -> Row:
+    draw, units = random.Random(-seed), list(get_args(Unit))
+    chosen = [unit for unit in units if draw.random() < 0.45]
+    if "residual" not in chosen:
+        chosen = [unit for unit in chosen if not unit.startswith("residual")]
+    return random_keys(seed) | {"units": chosen}
+
+
+def design_of(keys: Row) -> TiledCore:
+    engine = WinogradCore if keys["engine"] == "winograd" else TiledCore
+    return engine.model_validate({"clock_mhz": 100} | keys)
+
+
+def kept(
+    files: Mapping[str, str | bytes], *question: object, measure: Callable[[Path], Row]
+) -> Row:
+    """Return what `measure` finds in a folder of these files."""
+    path = CACHE / hashlib.sha256(repr((files, question)).encode()).hexdigest()[:20]
+    if not path.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder), files)
+            CACHE.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, json.dumps(measure(Path(folder))).encode())
+    return dict(json.loads(path.read_text()))
+
+
+def write(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def cycles_row(seed: int) -> Row:
+    """One build runs a network with ideal memory, with a board's, and twice under random stalls."""
+    network, board = NETWORKS[seed % len(NETWORKS)], list(BOARDS)[seed % len(BOARDS)]
+    keys = random_keys(seed) | {"clock_mhz": BOARDS[board]}
+    trials = {}
+    for name, platform in {"ideal_cycles": "rtl-bench", "board_cycles": board}.items():
+        graph, memory, _ = load_target(HERE / "networks" / f"{network}.net", platform, None, None)
+        result = evaluate(graph, memory, design_of(keys))
+        trials[name] = model_files(result)
+    trials["stalled_cycles"] = model_files(result, frames=2, stall_chance=0.3)
+
+    def measure(folder: Path) -> Row:
+        found = {}
+        for name, files in trials.items():
+            write(folder, files)
+            build_bench(folder, 0)
+            run = run_bench(folder)
+            assert run.matches, f"{network} on {keys}: {run.verdict}"
+            found[name] = run.counters["cycles"]
+        return found
+
+    read = [{name: x for name, x in files.items() if "." in name[-4:]} for files in trials.values()]
+    found = kept(core_files(result.design), read, measure=measure)
+    return {"network": network, "platform": board, "design": json.dumps(keys), **found}
+
+
+def size_row(keys: Row) -> Row:
+    def measure(folder: Path) -> Row:
+        resources, logic_ns = synthesize_xilinx(folder)
+        return resources.counts() | {"logic_ns": logic_ns}
+
+    return {"design": json.dumps(keys), **kept(verilog(keys), "xilinx", measure=measure)}
+
+
+def ecp5_row(keys: Row) -> Row:
+    def measure(folder: Path) -> Row:
+        counts = synthesize_ecp5(folder).counts()
+        return counts | {"routed_mhz": round(route_ecp5(folder, ECP5_PART, 75), 2)}
+
+    return {"design": json.dumps(keys), **kept(verilog(keys), ECP5_PART, measure=measure)}
+
+
+def verilog(keys: Row) -> dict[str, str]:
+    return {name: x for name, x in core_files(design_of(keys)).items() if name.endswith(".v")}
+
+
+# What a search finds is far larger than the random designs, so some of that size stand among them.
+_DEEP = {"input_depth": 2048, "weight_depth": 256, "tr": 32, "ports": 4, "units": []}
+LARGE_BUILDS = [
+    _DEEP | {"engine": "winograd", "tile": 4, "tn": 12, "tm": 16},
+    _DEEP
+    | {"engine": "tiled", "tn": 16, "tm": 16, "weight_depth": 32, "units": list(get_args(Unit))},
+    _DEEP
+    | {"engine": "winograd", "tile": 2, "precision": "int8", "tn": 16, "tm": 32}
+    | {"port_bits": 128, "ports": 6, "units": ["residual"]},
+]
+_SMALL = {"engine": "tiled", "ports": 1, "port_bits": 32, "input_depth": 512, "units": []}
+ECP5_BUILDS = [
+    _SMALL | {"precision": "int8", "tn": 4, "tm": 4},
+    _SMALL | {"precision": "int8", "tn": 8, "tm": 12, "units": ["residual", "table"]},
+    _SMALL | {"tn": 4, "tm": 6, "weight_depth": 32, "units": ["table", "scale"]},
+    _SMALL | {"engine": "winograd", "tile": 2, "tn": 4, "tm": 4, "units": ["residual"]},
+    _SMALL | {"engine": "winograd", "tile": 2, "precision": "int8", "tn": 8, "tm": 8},
+    _SMALL | {"engine": "winograd", "tile": 4, "tn": 2, "tm": 2, "exact_requantizer": True},
+]
+TABLES: dict[str, tuple[Callable[[Any], Row], list[Any]]] = {
+    "cycles": (cycles_row, list(range(50))),
+    "sizes": (size_row, [*map(random_build, range(105, 125)), *LARGE_BUILDS]),
+    "ecp5": (ecp5_row, ECP5_BUILDS),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", default=[*TABLES, "fit"])
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        for name in filter(arguments.names.__contains__, TABLES):
+            rows = []
+            for row in pool.map(*TABLES[name]):
+                print(*row.values(), flush=True)
+                rows.append(row)
+            write_atomically(HERE / f"{name}.csv", to_csv(rows).encode())
+
+
+if __name__ == "__main__":
+    main()
