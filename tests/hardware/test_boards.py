@@ -53,7 +53,7 @@ def test_each_board_agrees_with_the_table_of_devices(shared):
 
 @pytest.mark.parametrize("name", sorted(set(bundled("platforms")) - {"k210"}))
 def test_each_board_gets_a_design_that_fits_and_keeps_its_multipliers_busy(name):
-    heads = None if load_platform(name).host.cores else "coarse.predict,fine.predict"
+    heads = None if dse.load_platform(name).host.cores else "coarse.predict,fine.predict"
     best = dse.explore("yolov4-tiny", name, engine="tiled", outputs=heads).best
     assert best.fits
     assert best.design.clock_mhz <= best.platform.chip.proven_clock_mhz

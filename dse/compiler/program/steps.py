@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from math import isinf
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -24,6 +23,9 @@ from dse.compiler.program.packing import Integers, first_planes, input_zero
 from dse.engines.core.schedule import stored_patch
 from dse.engines.core.tiling import Axis, Tiling
 from dse.graph import Shape
+
+# An activation whose results reach beyond this has no bound of its own.
+_UNBOUNDED = 1e12
 
 
 class Addresses(NamedTuple):
@@ -245,7 +247,7 @@ class StepWriter:
         activation, stage = self.numbers.activations[index], self.operation.stages[index]
         # A clamp in front of a table or an addition cuts off only what could not matter.
         is_final = not stage.tabled and index == self.job.has_residual
-        counts_low, counts_high = (is_final and isinf(end) for end in clamp_range(stage))
+        counts_low, counts_high = (is_final and abs(end) > _UNBOUNDED for end in clamp_range(stage))
         return {
             "rounding": Rounding[activation.rounding.upper()],
             "zero": activation.zero,

@@ -12,6 +12,7 @@ from dse.backends.rtl.gateware.parts import (
     choose,
     delayed,
     descriptor_signature,
+    flag,
     ram,
     register,
 )
@@ -239,8 +240,9 @@ def _product(m: Module, name: str, value: Value, multiplier: Value, cycles: int)
         product = register(m, f"{name}_limb{index}", piece) * multiplier
         products.append(delayed(m, f"{name}_product{index}", product, 2).shift_left(starts[index]))
     total = products[0]
-    for index, product in enumerate(products[1:]):
-        total = register(
-            m, f"{name}_sum", total + delayed(m, f"{name}_late", product, index), shape
-        )
-    return delayed(m, name, total[: shape.width].as_signed(), cycles - 2 - len(products))
+    for stage in range(1, cycles - 2):
+        for product in products[stage : stage + 1]:
+            total += delayed(m, f"{name}_late", product, stage - 1)
+        hold = flag if stage == cycles - 3 else register
+        total = hold(m, f"{name}_sum", total[: shape.width].as_signed())
+    return total[: shape.width].as_signed()
