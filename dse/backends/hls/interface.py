@@ -1,0 +1,46 @@
+"""The kernel's top function as a driver and a block design see it.
+
+It runs the RTL core's program from the same memory image, through masters of the same names. The
+pragmas state every offset, so that they do not depend on the tool's release.
+"""
+
+from enum import IntFlag
+from typing import NamedTuple
+
+from dse.engines.core.hardware import CoreHardware
+
+TOP = "accelerator"
+# The tool's own registers come first (AMD UG1399, "S_AXILITE Control Register Map").
+_BLOCK_REGISTERS = ("control", "global_interrupt_enable", "interrupt_enable", "interrupt_status")
+# The driver writes these. With another design's fingerprint the kernel runs no step.
+SETTINGS = ("fingerprint", "entry")
+# The kernel writes these as a run ends. An m_axi adapter does not report bus errors.
+COUNTERS = ("steps", "saturations")
+# Room for a 64-bit value, and for the word that the tool reserves after it.
+_ARGUMENT_BYTES = 0x10
+
+
+class Control(IntFlag):
+    START = 1
+    # Reading the register clears it.
+    DONE = 2
+    IDLE = 4
+
+
+class Pointer(NamedTuple):
+    """An argument that holds the image's address, and the master through which it is used."""
+
+    name: str
+    master: str
+
+
+def pointers(design: CoreHardware) -> list[Pointer]:
+    """Steps, constants and residuals come in through the master that writes the outputs."""
+    return [Pointer("program", "output"), *(Pointer(name, name) for name in design.masters)]
+
+
+def registers(design: CoreHardware) -> dict[str, int]:
+    """Return the byte offset of each 32-bit register. A pointer's high half follows its low."""
+    names = (*SETTINGS, *COUNTERS, *(pointer.name for pointer in pointers(design)))
+    block = {name: 4 * index for index, name in enumerate(_BLOCK_REGISTERS)}
+    return block | {name: _ARGUMENT_BYTES * index for index, name in enumerate(names, 1)}
