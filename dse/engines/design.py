@@ -13,7 +13,7 @@ from dse.files.settings import Settings
 from dse.graph import Graph, Precision, Task
 from dse.graph.memory import peak_activation_bytes
 from dse.graph.passes import PASSES, apply_passes
-from dse.hardware import Chip, Platform
+from dse.hardware import Chip, Hls, Platform
 from dse.hardware.platform import Amount, ClockMhz
 from dse.hardware.resources import Resources
 from dse.schedule import Condition, Number, Numbers, Work
@@ -23,6 +23,8 @@ from dse.schedule.timing import Timing, shared_timing
 LayerMapping: TypeAlias = Mapping[str, Number]
 # The mappings among which a task may choose: entry i of every array makes up one.
 Candidates: TypeAlias = dict[str, Numbers]
+
+_AS_WRITTEN = Hls()
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,21 @@ class Design(Settings, ABC):
         return None
 
     def timing(self, platform: Platform) -> Timing:
-        return shared_timing(platform.memory, self.clock_mhz, self.background_mb_s, platform.link)
+        memory, link, hls = platform.memory, platform.link, self.achieved(platform)
+        return shared_timing(memory, self.clock_mhz, self.background_mb_s, link, hls)
+
+    @property
+    def is_rtl(self) -> bool:
+        return getattr(self, "flow", "") == "rtl"
+
+    def achieved(self, platform: Platform) -> Hls:
+        """Return what the board's HLS tool makes of this design: nothing new, if it is RTL."""
+        return _AS_WRITTEN if self.is_rtl else platform.hls
+
+    def clocked_for(self, platform: Platform) -> Self:
+        """Return the design at a clock no faster than the HLS tool achieved on this board."""
+        highest = self.achieved(platform).highest_clock_mhz
+        return self.replace(clock_mhz=highest) if self.clock_mhz > highest else self
 
     def __iter__(self) -> Generator[tuple[str, Any], None, None]:
         """Yield the keys and their values. Pydantic would add what properties have cached."""

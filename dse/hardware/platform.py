@@ -1,5 +1,6 @@
 """The tables of a platform file, read over those of its family."""
 
+import math
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
@@ -14,6 +15,7 @@ from dse.files.settings import Settings, lineage, merged, validate
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 Rate = Annotated[float, Field(ge=1e-3, le=1e9)]
+Ratio = Annotated[float, Field(ge=0.01, le=100)]
 ClockMhz = Annotated[float, Field(ge=1, le=2000)]
 
 
@@ -133,6 +135,29 @@ class Logic(Settings):
     ff_per_lut: Amount = 1.15  # assumed
 
 
+class Hls(Settings):
+    """What the user's HLS tool achieved on this board. The RTL core does not feel it."""
+
+    # The fewest cycles between the trips of the loops that compute, load and store.
+    compute_ii: int = Field(default=1, ge=1, le=1024)
+    load_ii: int = Field(default=1, ge=1, le=1024)
+    store_ii: int = Field(default=1, ge=1, le=1024)
+    # The longest path, which no clock's period can be below; 0 if it is not known.
+    period_ns: float = Field(default=0, ge=0, le=1000)
+    # Implemented counts for each that the engine predicts.
+    dsp_ratio: Ratio = 1
+    ram_blocks_ratio: Ratio = 1
+    uram_ratio: Ratio = 1
+    lut_ratio: Ratio = 1
+    ff_ratio: Ratio = 1
+    # Implemented LUTs for each that an HLS report estimates, by which `make synth` judges the fit.
+    lut_per_estimated_lut: Ratio = 1
+
+    @property
+    def highest_clock_mhz(self) -> float:
+        return math.floor(10_000 / self.period_ns) / 10 if self.period_ns > 0.5 else math.inf
+
+
 class Platform(Settings):
     """One board."""
 
@@ -147,6 +172,7 @@ class Platform(Settings):
     link: HostLink | None = None
     power: Power
     logic: Logic = Logic()
+    hls: Hls = Hls()
 
 
 _PREFIX = "platform."

@@ -1,12 +1,12 @@
 """What a design takes: counts of the chip's resources, and the power that they draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_, sub
 from typing import Self
 
-from dse.hardware import Chip, Power
-from dse.hardware.arithmetic import Condition, Number
+from dse.hardware import Chip, Hls, Power
+from dse.hardware.arithmetic import Condition, Number, ceil_div
 from dse.hardware.platform import Shell
 
 LABELS = {"dsp": "DSP", "ram_blocks": "BRAM", "uram": "URAM", "lut": "LUT", "ff": "FF"}
@@ -45,6 +45,15 @@ class Resources:
         return Resources(
             *(0 if _is_none(count) else count * copies for count in self.counts().values())
         )
+
+    def as_achieved(self, hls: Hls) -> "Resources":
+        """Return the counts that the user's HLS tool makes of these. RAM stays in half blocks."""
+        scaled = {
+            name: ceil_div(count * ratio, 0.5) / 2
+            for name, count in self.counts().items()
+            if (ratio := getattr(hls, f"{name}_ratio")) != 1
+        }
+        return replace(self, **scaled)
 
     def within(self, budget: "Resources") -> Condition:
         """Return whether every count is at most the budget's."""

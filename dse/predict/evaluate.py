@@ -36,7 +36,7 @@ def evaluate(graph: Graph, platform: Platform, design: Design, method: Method = 
             "Take another board, or let dse explore find a design for this one."
         )
     source, graph = graph, design.prepare(graph)
-    design = design.sized_for(graph, platform)
+    design = design.clocked_for(platform).sized_for(graph, platform)
     timing = design.timing(platform)
     costed: dict[int, LayerResult] = {}
     heads, costs = {}, []
@@ -87,8 +87,10 @@ def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTa
 
 def used_resources(design: Design, graph: Graph, platform: Platform) -> Resources:
     """Return the design's resources with the shell's, in whole units."""
-    used = design.resources(graph, platform) + Resources.of(platform.shell)
-    return replace(used, **{key: ceil_div(getattr(used, key), 1) for key in ("dsp", "lut", "ff")})
+    used = design.resources(graph, platform).as_achieved(design.achieved(platform))
+    used += Resources.of(platform.shell)
+    whole = ("dsp", "uram", "lut", "ff")
+    return replace(used, **{key: ceil_div(getattr(used, key), 1) for key in whole})
 
 
 def frame_ms(costs: Iterable[Cost]) -> Number:

@@ -7,8 +7,8 @@ from typing import Any
 from dse.engines import Design
 from dse.engines.design_files import design_table
 from dse.graph import Graph, Layer
-from dse.hardware import Platform
-from dse.hardware.resources import Resources, board_w, chip_w
+from dse.hardware import Hls, Platform
+from dse.hardware.resources import LABELS, Resources, board_w, chip_w
 from dse.predict.error_range import ErrorRange, core_caveat, core_ranges, stored_accuracy
 from dse.schedule import Place
 
@@ -140,6 +140,8 @@ class Result:
                 f"{self.design.clock_mhz:g} MHz is above the {chip.proven_clock_mhz:g} MHz that "
                 "published builds reach on this family; it may not close timing."
             )
+        if achieved := _achieved_text(self.design.achieved(self.platform)):
+            notes.append(f"As the HLS tool achieved on this board: {achieved}.")
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
         notes += self.graph.notes + self.design.notes(self.graph, self.platform)
@@ -158,7 +160,7 @@ class Result:
 
     @property
     def is_rtl(self) -> bool:
-        return getattr(self.design, "flow", "") == "rtl"
+        return self.design.is_rtl
 
     @property
     def resource_counts(self) -> dict[str, float]:
@@ -186,3 +188,19 @@ class Result:
             "error_range": {name: span._asdict() for name, span in self.error_range.items()},
             "layers": [layer.to_dict() for layer in self.layers],
         }
+
+
+def _achieved_text(hls: Hls) -> str:
+    phrases = [
+        f"{kind} loops at II={ii}"
+        for kind in ("compute", "load", "store")
+        if (ii := getattr(hls, f"{kind}_ii")) > 1
+    ]
+    if hls.period_ns:
+        phrases.append(f"a clock of at most {hls.highest_clock_mhz:g} MHz")
+    phrases += [
+        f"{ratio:g} times the {label}s"
+        for name, label in LABELS.items()
+        if (ratio := getattr(hls, f"{name}_ratio")) != 1
+    ]
+    return ", ".join(phrases)

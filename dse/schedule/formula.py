@@ -54,8 +54,10 @@ class Formula:
 
     def _fold(self, node: Node) -> Number:
         match node:
-            case Wait() | Loop():
+            case Wait():
                 return node.cycles
+            case Loop():
+                return self.timing.loop_cycles(node)
             case Transfer():
                 return self.timing.transfer_cycles(node, self._route(node))
             case Repeat():

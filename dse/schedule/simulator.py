@@ -66,8 +66,10 @@ class Simulator:
 
     def _walk(self, node: Node) -> Events:
         match node:
-            case Wait() | Loop():
+            case Wait():
                 yield self._wait(node.cycles)
+            case Loop():
+                yield self._wait(self._timing.loop_cycles(node))
             case Transfer():
                 yield from self._transfer(node)
             case Repeat():
@@ -113,7 +115,7 @@ class Simulator:
 
     def _cycles_alone(self, work: Loop | Transfer) -> Number:
         if isinstance(work, Loop):
-            return work.cycles
+            return self._timing.loop_cycles(work)
         return self._timing.transfer_cycles(work, self._timing.route(work))
 
     def _overlap(self, overlap: Overlap) -> Events:

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from dse.files.errors import InputError
-from dse.hardware import HostLink, Memory
+from dse.hardware import Hls, HostLink, Memory
 from dse.hardware.arithmetic import Number, Numbers, ceil_div, largest, maximum, minimum, total
-from dse.schedule.nodes import Direction, Exchange, Transfer
+from dse.schedule.nodes import Direction, Exchange, Loop, Transfer
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
@@ -32,6 +32,7 @@ class Timing:
         clock_mhz: float,
         background_mb_s: float = 0,
         host_link: HostLink | None = None,
+        hls: Hls | None = None,
     ) -> None:
         spare_mb_s = 1000 * memory.sustained_gb_s - background_mb_s
         if spare_mb_s <= 0:
@@ -39,6 +40,13 @@ class Timing:
                 f"background_mb_s is {background_mb_s:g}, which leaves no bandwidth. "
                 f"Keep it below the board's {1000 * memory.sustained_gb_s:g}."
             )
+        hls = hls or Hls()
+        # By a loop's unit or a transfer's direction.
+        self._least_ii = {
+            "compute": hls.compute_ii,
+            **dict.fromkeys(("input", "weights", "read"), hls.load_ii),
+            **dict.fromkeys(("store", "write"), hls.store_ii),
+        }
         self.memory = memory
         self.host_link = host_link
         self.clock_mhz = clock_mhz
@@ -58,10 +66,17 @@ class Timing:
     def milliseconds(self, cycles: Number) -> Number:
         return cycles / (1000 * self.clock_mhz)
 
+    def loop_cycles(self, loop: Loop) -> Number:
+        """Return a loop's time, at no lower II than the HLS tool achieved."""
+        if (least_ii := self._least_ii.get(loop.unit, 1)) == 1:
+            return loop.cycles
+        return loop.cycles + maximum(0, least_ii - loop.ii) * maximum(0, loop.trips - 1)
+
     def master_cycles(self, transfer: Transfer) -> Number:
         """Return the time that the busiest master needs if no link holds it up."""
         latency = self.latency_cycles[transfer.direction]
-        word_cycles = maximum(transfer.cycles_per_word, self._beats_per_word(transfer))
+        least_cycles = max(self._beats_per_word(transfer), self._least_ii[transfer.direction])
+        word_cycles = maximum(transfer.cycles_per_word, least_cycles)
         burst_cycles = transfer.words * word_cycles + (latency + transfer.setup_cycles)
         # With too few words in flight to cover a round trip, each refill of them stalls.
         burst, in_flight = self._words_in_flight(transfer)

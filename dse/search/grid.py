@@ -24,7 +24,7 @@ def latency_grid(
     The arrays broadcast. A combination that the engine cannot build gives NaN.
     """
     graph, board, _ = load_target(model, platform)
-    design = load_design(design)
+    design = load_design(design).clocked_for(board)
     if unknown := min(set(values) - set(type(design).model_fields), default=None):
         raise InputError(f"unknown key '{unknown}'. {suggest(unknown, type(design).model_fields)}")
     if "clock_mhz" in values or "background_mb_s" in values:

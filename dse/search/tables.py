@@ -143,7 +143,7 @@ def design_tables(
         first = {key: values[0] for key, values in (hardware | buffers).items()}
         for values in product(*structure.values()):
             keys = first | dict(zip(structure, values, strict=True)) | pinned
-            template = validate(engine, keys, "--set")
+            template = validate(engine, keys, "--set").clocked_for(platform)
             prepared, columns = template.prepare(graph), _combinations(buffers)
             sized = template.replace(**{key: values[:, None] for key, values in columns.items()})
             sized = sized.sized_for(prepared, platform)
