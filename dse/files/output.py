@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
@@ -19,8 +19,13 @@ LEDGER_NAME, BACKUP_NAME = ".dse-written", ".dse-replaced"
 _LOCK_NAME, _STAGING_NAME = ".dse-lock", ".dse-staging"
 # Samples are the user's data even when dse made the copy, so they outlive the result.
 _SAMPLES_NAME = "samples.npz"
-# What an emitted Makefile and the vendor's tools leave beside it.
-_BUILD_PRODUCTS = ("build", "csim", "board", "filter.aocx", "hls", "hls_project")
+# What an emitted Makefile and the vendor's tools leave beside it. A folder's name ends in a slash.
+_BUILD_PRODUCTS = ("build/", "hls/", "hls_project/", "csim", "board", "filter.aocx")
+# What make and Verilator write again in build/, so that it needs no backup.
+_REMADE = re.compile(
+    r"(test-)?weights\.bin|expected\.bin|quantization\.json|testbench"
+    r"|bench(\.cpp|\.[do])?|memory\.h|Vdse_core.*|verilated.*"
+)
 # What a result is, by the files that it has.
 _KINDS = {
     "pareto.csv": "an exploration",
@@ -135,14 +140,19 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def file_lock(path: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    path.touch()  # Raises where the file cannot be made. The lock itself would try for ever.
+    return FileLock(path)
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Wait for other runs that write to the same result."""
-    from filelock import FileLock
-
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(_root(folder) / _LOCK_NAME):
+        with file_lock(_root(folder) / _LOCK_NAME):
             yield
     except OSError as error:
         raise InputError(
@@ -191,27 +201,40 @@ def _replace(
     # Only a file that belongs to a project can outdate what was built from it.
     sources = [p for p in (*changed, *stale) if p.name not in ledgers[p.parent].standalone]
     sources += [path for path in changed if path.name == _SAMPLES_NAME]
-    products = [
-        product
-        for each, ledger in before.items()
-        if "Makefile" in ledger.files and any(each in path.parents for path in sources)
-        for product in (each / name for name in _BUILD_PRODUCTS)
-        if product.exists() and not (product / LEDGER_NAME).exists()
-    ]
+    for each, ledger in before.items():
+        if "Makefile" in ledger.files and any(each in path.parents for path in sources):
+            for product in _build_products(each):
+                parts = _worth_keeping(product)
+                kept += parts
+                outgoing += dict.fromkeys([*parts, product])
     backup = next(p for n in count(1) if not (p := _root(folder) / BACKUP_NAME / str(n)).exists())
     records = {
         each / LEDGER_NAME: json.dumps(asdict(ledger), indent=1).encode()
         for each, ledger in ledgers.items()
     }
-    _swap(folder, outgoing + products, records, changed, dict.fromkeys(kept + products, backup))
+    _swap(folder, outgoing, records, changed, dict.fromkeys(kept, backup))
     for each in sorted(ledgers, reverse=True):
         if ledgers[each] == _Ledger():
             (each / LEDGER_NAME).unlink()
             with suppress(OSError):  # The user's own files keep a folder alive.
                 each.rmdir()
-    if kept or products:
-        names = ", ".join(str(path.relative_to(folder)) for path in kept + products)
+    if kept:
+        names = ", ".join(str(path.relative_to(folder)) for path in kept)
         logging.getLogger("dse").warning("Moved to %s: %s", backup, names)
+
+
+def _build_products(project: Path) -> Iterator[Path]:
+    for name in _BUILD_PRODUCTS:
+        path = project / name
+        is_product = path.is_dir() if name.endswith("/") else path.is_file()
+        if is_product and not (path / LEDGER_NAME).exists():
+            yield path
+
+
+def _worth_keeping(product: Path) -> list[Path]:
+    if product.name != "build" or product.is_symlink():
+        return [product]
+    return [path for path in product.iterdir() if not _REMADE.fullmatch(path.name)]
 
 
 def _swap(

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import shutil
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,15 +76,28 @@ def test_build_products_last_only_as_long_as_their_sources(tmp_path):
     for folder in (tmp_path / "hls/build", tmp_path / "build"):
         folder.mkdir()
         (folder / "weights.bin").write_text("one")
+    for name in ("hls/build/ip/csynth.rpt", "hls/board/pins.xdc"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("mine")
     write_files(tmp_path, result("one") | {"pareto.csv": "other"})
     write_file(tmp_path / "hls/trace.json", "trace")
-    assert (tmp_path / "hls/build").exists()
+    assert (tmp_path / "hls/build/weights.bin").exists()
     write_files(tmp_path, result("two"))
     assert shown(tmp_path) == result("two") | {
         "build/weights.bin": "one",
+        "hls/board/pins.xdc": "mine",
         "hls/trace.json": "trace",
     }
-    assert shown(tmp_path / ".dse-replaced") == {"1/hls/build/weights.bin": "one"}
+    assert shown(tmp_path / ".dse-replaced") == {"1/hls/build/ip/csynth.rpt": "mine"}
+
+
+def test_what_make_writes_again_needs_no_backup(tmp_path):
+    write_files(tmp_path, result("one"))
+    (tmp_path / "hls/build").mkdir()
+    (tmp_path / "hls/build/weights.bin").write_text("one")
+    write_files(tmp_path, result("two", "rtl"))
+    assert not (tmp_path / "hls").exists()
+    assert not (tmp_path / ".dse-replaced").exists()
 
 
 def write_until(step, stop, folder):
@@ -156,6 +170,14 @@ def test_a_folder_that_is_a_file_is_an_error(tmp_path):
     (tmp_path / "taken").write_text("")
     with pytest.raises(InputError, match="taken"):
         write_files(tmp_path / "taken", {"a.txt": "one"})
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="needs a folder that takes no new file")
+def test_a_lock_that_cannot_be_made_is_an_error_and_no_wait():
+    with pytest.raises(InputError, match="Choose a folder that you can write to"):
+        write_file(Path("/proc/out.npz"), b"")
+    with pytest.raises(InputError, match="cannot open the database"):
+        dse.sweep({"models": "sobel", "platforms": "zybo"}, out="/proc")
 
 
 def test_csv_cells_cannot_be_formulas():

@@ -81,7 +81,7 @@ def sweep(
 ) -> Sweep:
     """Explore every target of a study, on all local cores unless told otherwise.
 
-    RowStream are kept in a file in `out`, or at the database URL `storage`, and a second run does
+    Studies are kept in a file in `out`, or at the database URL `storage`, and a second run does
     only the targets that are unfinished or have changed.
     """
     study = study if isinstance(study, Study) else Study.read(study)

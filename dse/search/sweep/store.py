@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from filelock import BaseFileLock, FileLock
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 from optuna.exceptions import ExperimentalWarning, OptunaError
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
@@ -20,6 +19,7 @@ from optuna.trial import FrozenTrial
 from sqlalchemy.exc import SQLAlchemyError
 
 from dse.files.errors import InputError
+from dse.files.output import file_lock
 from dse.search.sweep.target import SweepRow, Target
 
 DATABASE_NAME = "studies.db"
@@ -81,7 +81,6 @@ class Store:
     def _open_url(self, url: str) -> None:
         sqlite = _SQLITE_URL.fullmatch(url)
         if sqlite and sqlite["file"] != ":memory:" and not sqlite["options"]:
-            Path(sqlite["file"]).parent.stat()  # The lock would create a mistyped folder.
             self._open_file(Path(sqlite["file"]))
             return
         if sqlite and sqlite["options"]:
@@ -114,9 +113,9 @@ class Store:
             ) from error
 
 
-def _lock_beside(database: Path) -> BaseFileLock:
+def _lock_beside(database: Path) -> AbstractContextManager[object]:
     """Optuna creates tables and studies in many steps, which two sweeps must not interleave."""
-    return FileLock(database.with_name(f".{database.name}.lock"))
+    return file_lock(database.with_name(f".{database.name}.lock"))
 
 
 def _study_name(target: Target) -> str:
