@@ -66,12 +66,15 @@ def floor_cost(design: Design, task: Task, platform: Platform) -> Cost:
 
 
 def work_cost(work: Work, design: Design, platform: Platform) -> Cost:
+    traffic_bytes = moved_bytes(work.fabric) + (work.host_read_bytes + work.host_write_bytes)
+    background_ms = work.host_ms if work.host_in_background else 0.0
+    return Cost(_time_ms(work, design, platform), traffic_bytes, background_ms)
+
+
+def _time_ms(work: Work, design: Design, platform: Platform) -> Number:
     timing = design.timing(platform)
     fabric_ms = timing.milliseconds(Formula(timing).cycles(work.whole))
-    traffic_bytes = moved_bytes(work.fabric) + (work.host_read_bytes + work.host_write_bytes)
-    if work.host_in_background:
-        return Cost(fabric_ms, traffic_bytes, work.host_ms)
-    return Cost(fabric_ms + work.host_ms, traffic_bytes)
+    return fabric_ms if work.host_in_background else fabric_ms + work.host_ms
 
 
 def _work(design: Design, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
@@ -94,5 +97,5 @@ def _best_mapping(design: Design, task: Task, platform: Platform) -> LayerMappin
     candidates, _ = _held_mappings(design, task)
     if not candidates:
         return {}
-    best = np.argmin(work_cost(design.work(task, platform, candidates), design, platform).time_ms)
+    best = np.argmin(_time_ms(design.work(task, platform, candidates), design, platform))
     return {key: int(column[best]) for key, column in candidates.items()}

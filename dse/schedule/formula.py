@@ -4,7 +4,7 @@ The result equals the simulation's where nothing contends, and is a lower bound 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import combinations
 
@@ -23,8 +23,7 @@ class Formula:
         self.timing = timing
         self._cycles: dict[Node, Number] = {}
         self._routes: dict[Transfer, Route] = {}
-        self._links_within: dict[Node, Set[Link]] = {}
-        self._busy: dict[tuple[Node, Link], Number] = {}
+        self._busy: dict[Node, dict[Link, Number]] = {}
 
     def cycles(self, node: Node) -> Number:
         if node not in self._cycles:
@@ -76,12 +75,11 @@ class Formula:
     def _overlap_cycles(self, node: Overlap) -> Number:
         """The slowest stage, or the busiest link that several stages share."""
         slowest = largest(map(self.cycles, node.children))
-        users = [self._links(stage) for stage in node.children if stage.uses_memory]
-        contended = {link for pair in combinations(users, 2) for link in pair[0] & pair[1]}
-        shared = [self._busy_cycles(node, link) for link in contended]
-        if not shared:
+        if len(movers := [stage for stage in node.children if stage.uses_memory]) < 2:
             return slowest
-        busiest = largest(shared)
+        users = [self._busy_cycles(stage) for stage in movers]
+        contended = {link for pair in combinations(users, 2) for link in pair[0].keys() & pair[1]}
+        busiest = largest(total(use[link] for use in users if link in use) for link in contended)
         first_word_cycles = reduce(minimum, self.timing.latency_cycles.values())
         return maximum(slowest, busiest + first_word_cycles * (busiest > 0))
 
@@ -90,23 +88,21 @@ class Formula:
             self._routes[transfer] = self.timing.route(transfer)
         return self._routes[transfer]
 
-    def _links(self, node: Node) -> Set[Link]:
+    def _busy_cycles(self, node: Node) -> dict[Link, Number]:
+        """How long the node keeps each link busy."""
+        if node in self._busy:
+            return self._busy[node]
+        busy: dict[Link, Number] = {}
         if isinstance(node, Transfer):
-            return self._route(node).cycles_per_byte.keys()
-        if node not in self._links_within:
-            users = (self._links(child) for child in node.children if child.uses_memory)
-            self._links_within[node] = set().union(*users)
-        return self._links_within[node]
-
-    def _busy_cycles(self, node: Node, link: Link) -> Number:
-        if isinstance(node, Transfer):
-            return node.bytes * self._route(node).cycles_per_byte[link]
-        if isinstance(node, Repeat):
-            return node.count * self._busy_cycles(node.body, link)
-        if (node, link) not in self._busy:
-            users = [child for child in node.children if link in self._links(child)]
-            self._busy[node, link] = total(self._busy_cycles(child, link) for child in users)
-        return self._busy[node, link]
+            busy = {link: node.bytes * n for link, n in self._route(node).cycles_per_byte.items()}
+        elif isinstance(node, Repeat):
+            busy = {link: node.count * n for link, n in self._busy_cycles(node.body).items()}
+        else:
+            for child in node.children:
+                for link, n in self._busy_cycles(child).items() if child.uses_memory else ():
+                    busy[link] = busy[link] + n if link in busy else n
+        self._busy[node] = busy
+        return busy
 
 
 def dataflow_cycles(dataflow: Dataflow, unhindered: Mapping[Process, Number]) -> Number:

@@ -94,7 +94,7 @@ class Timing:
             self._routes[key] = self._routes_by_ports(transfer, most_ports)
         links, table = self._routes[key]
         if isinstance(ports, np.ndarray):
-            rates = table[:, ports.astype(int) - 1]
+            rates = table.take(ports.astype(int) - 1, axis=1)
         else:
             rates = table[:, -1].tolist()
         return Route(dict(zip(links, rates, strict=False)), rates[-1])
