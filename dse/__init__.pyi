@@ -23,7 +23,7 @@ from .files.errors import InputError as InputError
 from .graph import Graph as Graph
 from .graph import Op as Op
 from .graph import Task as Task
-from .graph.passes.marks import marked as marked
+from .graph.graph import marked as marked
 from .hardware import Platform as Platform
 from .hardware import load_platform as load_platform
 from .hardware.resources import Resources as Resources

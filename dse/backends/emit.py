@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dse.backends.hls import Project, Tool, project_files
-from dse.compiler.samples import SAMPLES_NAME, FrameSource, frames_archive, read_frames
+from dse.compiler.samples import SAMPLES_NAME, FrameSource, frames_archive, read_samples
 from dse.compiler.statistics import Frame
 from dse.files.errors import InputError
 from dse.files.output import write_files
@@ -48,7 +48,7 @@ def emit(
             raise InputError("this project has no weights to quantise. Leave out --samples.")
         from dse.compiler.fidelity import judge_design
 
-        frames = read_frames(samples, result.graph, preparation)
+        frames = read_samples(samples, result.graph, preparation)
         if fidelity := judge_design(result.graph, result.design, frames):
             fidelity.check()
         files[SAMPLES_NAME] = frames_archive(frames, result.graph)

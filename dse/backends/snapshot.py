@@ -14,7 +14,7 @@ from dse.engines.design_files import design_table
 from dse.files.errors import InputError, emit_again
 from dse.files.text import read_text
 from dse.graph import Graph, Parameters
-from dse.graph.passes.marks import marked
+from dse.graph.graph import marked
 from dse.hardware import Platform
 from dse.importers import load_model
 from dse.predict.results import Result

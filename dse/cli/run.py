@@ -60,7 +60,6 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Compute the model's outputs for arrays or pictures."""
-    preparation = preparation
     with progress_bar("Running") as progress:
         inference = dse.run(
             model,

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dse.compiler.formats import FAR
 from dse.compiler.golden import GoldenModel
 from dse.compiler.predictions import MIN_SCORE, match_detections, model_kind, predict
-from dse.compiler.statistics import FloatModel, Frame
+from dse.compiler.statistics import LEAST_COUNT, FloatModel, Frame
 from dse.engines import Design
 from dse.engines.tiled.hardware import TiledHardware
 from dse.files.errors import InfeasibleError
@@ -175,31 +176,32 @@ class _PartSums:
     ) -> None:
         self.layer, self.part, self.places, self.is_measure = layer, part, places, is_measure
         self.are_scores = origin.function in _SCORES or part.endswith(" scores")
-        # The count, the sum of the values and of their squares, and of the squared errors.
-        self.sums, self.max_error = np.zeros(4), 0.0
+        self.count, self.max_error = 0, 0.0
+        self.total = self.total_square = self.error_square = 0.0
 
     def add(self, wanted: Array, found: Array) -> float:
         """Return this frame's squared relative error."""
         wanted, found = (values[self.places].astype(float) for values in (wanted, found))
-        counts = np.isfinite(wanted)
-        error = np.nan_to_num(
-            np.abs(found - wanted, where=counts, out=np.zeros_like(wanted)), nan=1e30
-        )
-        self.max_error = max(self.max_error, float(error.max()))
+        is_finite = np.isfinite(wanted)
+        wanted, found = wanted[is_finite], np.nan_to_num(found[is_finite], nan=FAR).clip(-FAR, FAR)
+        errors = np.abs(found - wanted)
+        self.max_error = float(errors.max(initial=self.max_error))
         if self.are_scores:
-            counts &= np.maximum(wanted, found) > _FAINT_SCORE
-        wanted, error = wanted[counts], error[counts].clip(max=1e30)
-        sums = np.array(
-            [len(wanted), wanted.sum() * (not self.are_scores), wanted @ wanted, error @ error]
-        )
-        self.sums += sums
-        return float(sums[3] / (sums[2] or 1))
+            matters = np.maximum(wanted, found) > _FAINT_SCORE
+            wanted, errors = wanted[matters], errors[matters]
+        square, error_square = wanted @ wanted, errors @ errors
+        self.count += len(wanted)
+        self.total += wanted.sum()
+        self.total_square += square
+        self.error_square += error_square
+        return float(error_square / (square or 1))
 
     def error(self, output: str) -> PartError:
-        count, total, square, error_square = self.sums
+        """Scores are measured from zero, and other values from their mean."""
+        mean_part = 0 if self.are_scores else self.total**2 / (self.count or 1)
         # Values that hardly vary, such as a single one, are judged by a tenth of their size.
-        spread = max(square - total**2 / (count or 1), square / 100)
-        relative = np.sqrt(error_square / spread) if spread else float(error_square > 0)
+        spread = max(self.total_square - mean_part, self.total_square / 100)
+        relative = np.sqrt(self.error_square / spread) if spread else float(self.error_square > 0)
         return PartError(output, self.part, float(relative), self.max_error, self.is_measure)
 
 
@@ -238,15 +240,17 @@ def _channel_meanings(floats: FloatModel, layer: Layer) -> Array:
     if layer.op is Op.DETECT and layer.function == "ssd":
         return np.where(channels < layer.input_shape.channels, "boxes", "scores")
     seen = floats.statistics[layer.name]
-    if layer.op not in (*WEIGHTED, Op.BATCH_NORM, Op.ADD) or seen.count < 16:
+    if layer.op not in (*WEIGHTED, Op.BATCH_NORM, Op.ADD) or seen.count < LEAST_COUNT:
         return np.full(len(channels), "")
-    sizes = np.sort(seen.peak[seen.peak > 0])
+    # A channel that never changes has no meaning of its own, and goes with the largest.
+    peaks = np.where(seen.high > seen.low, seen.peak, seen.peak.max())
+    sizes = np.sort(peaks)
     gaps = sizes[1:][sizes[1:] > _UNLIKE * sizes[:-1]]
-    groups = np.searchsorted(gaps, seen.peak, "right")
-    firsts = np.array([np.argmax(groups == group) for group in range(len(gaps) + 1)])
-    return (
-        np.char.mod("channels like %d", firsts[groups]) if gaps.size else np.full(len(channels), "")
-    )
+    if not gaps.size:
+        return np.full(len(channels), "")
+    groups = np.searchsorted(gaps, peaks, "right")
+    _, firsts = np.unique(groups, return_index=True)
+    return np.char.mod("channels like %d", firsts[groups])
 
 
 def _after_choices(graph: Graph) -> set[str]:

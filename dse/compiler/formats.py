@@ -13,7 +13,7 @@ import numpy as np
 
 from dse.compiler.arithmetic import Format
 from dse.compiler.operations import Lowered, Operation
-from dse.compiler.statistics import FloatModel
+from dse.compiler.statistics import LEAST_COUNT, FloatModel
 from dse.engines.tiled.activations import StoreStage
 from dse.graph import Layer, Op, Shape
 from dse.graph.executor import run_layer
@@ -29,15 +29,17 @@ _HEADROOM = {8: 1.0, 16: 4.0, 32: 2.0}
 _OUTPUT_HEADROOM = {8: 1.5, 16: 4.0}
 # A channel is taken to be able to reach this many times its RMS before the activation.
 _REACH_SIGMAS = 3
-# A channel needs this many values before its own range is believed, and then gets this margin.
-_LEAST_COUNT, _CHANNEL_MARGIN = 16, 3
+# Room above a channel's own range.
+_CHANNEL_MARGIN = 3
 # Scores and gates keep the whole range of their function, whatever the samples reach.
 _SQUASHES = ("sigmoid", "hard_sigmoid")
 _SQUASH_REACH = 40
 _SMALLEST_SCALE = 1e-20
 # For a tensor that was zero on every sample.
 _IDLE_SCALE = 2**-8
-_FAR = 1e30
+# Stands for infinity.
+FAR = 1e30
+_GRID_POINTS = 2**14 + 1
 
 
 @dataclass(eq=False)
@@ -77,6 +79,10 @@ def choose_formats(lowered: Lowered, model: FloatModel, bits: int) -> dict[str, 
         zero = _shared_zero(group, bits, is_vector=not vectors.isdisjoint(group))
         for part in group:
             part.zero, scales[part] = zero, part.shares * _scale(part.span, zero, bits)
+    # A power of two holds whole numbers exactly, so the host's thresholds see their ties.
+    read = {name for step in lowered.steps if not step.operations for name in step.reads}
+    for part in {part for name in read & parts.keys() for part in parts[name] if bits > 8}:
+        scales[part] = 2 ** np.ceil(np.log2(scales[part]))
     for name in parts:
         scale = np.array([scales[part][place] for part, place in channels[name]], np.float32)
         formats[name] = Format(scale.astype(float), channels[name][0][0].zero, *integer_range(bits))
@@ -93,9 +99,9 @@ def levels_format(levels: Levels, channels: int, bits: int) -> Format | None:
     return Format(scale, zero, levels.lowest + zero, levels.highest + zero)
 
 
-def range_format(span: Range, channels: int, bits: int) -> Format:
-    """Return the format with one scale that covers a range."""
-    zero = _best_zero(span, bits)
+def range_format(span: Range, channels: int, bits: int, zero_bits: int = 0) -> Format:
+    """Return a format with one scale that covers a range. Its zero is a multiple of 2^zero_bits."""
+    zero = _best_zero(span, bits - zero_bits) << zero_bits
     return Format(np.full(channels, _scale(span, zero, bits)), zero, *integer_range(bits))
 
 
@@ -110,10 +116,14 @@ def sampled_range(model: FloatModel, name: str, bits: int) -> Range:
 
 def table_range(model: FloatModel, tabled: tuple[Layer, ...], bits: int) -> Range:
     """Return the inputs that a table covers: those seen, less any over which it is flat."""
-    squashes = tabled[0].function in _SQUASHES
     span = sampled_range(model, tabled[0].inputs[0], bits)
-    low, high = (-_SQUASH_REACH, _SQUASH_REACH) if squashes else span
-    grid = np.linspace(low, high, 4097)
+    whole = (-_SQUASH_REACH, _SQUASH_REACH) if tabled[0].function in _SQUASHES else span
+    return without_flat_ends(tabled, whole, bits)
+
+
+def without_flat_ends(tabled: tuple[Layer, ...], span: Range, bits: int) -> Range:
+    """Return the part of a range beyond which a table's function no longer changes."""
+    grid = np.linspace(*span, _GRID_POINTS)
     values = apply_functions(tabled, grid)
     (from_left,), (from_right,) = (
         np.nonzero(np.abs(values - end) > np.ptp(values) / 2 ** (bits + 2))
@@ -121,7 +131,9 @@ def table_range(model: FloatModel, tabled: tuple[Layer, ...], bits: int) -> Rang
     )
     if not (from_left.size and from_right.size):
         return span
-    return min(grid[from_left[0] - 1], 0), max(grid[from_right[-1] + 1], 0)
+    low, high = min(grid[from_left[0] - 1], 0), max(grid[from_right[-1] + 1], 0)
+    is_grid_coarse = high - low < np.ptp(span) / 64
+    return without_flat_ends(tabled, (low, high), bits) if is_grid_coarse else (low, high)
 
 
 def apply_functions(layers: Iterable[Layer], x: Array) -> Array:
@@ -129,14 +141,14 @@ def apply_functions(layers: Iterable[Layer], x: Array) -> Array:
     for layer in layers:
         with np.errstate(all="ignore"):
             x = run_layer(replace(layer, output_shape=Shape(x.size)), [x], {}).ravel()
-    return np.asarray(np.nan_to_num(x).clip(-_FAR, _FAR))
+    return np.asarray(np.nan_to_num(x).clip(-FAR, FAR))
 
 
 def clamp_range(stage: StoreStage) -> Range:
     """Return the least and greatest results of the functions before a stage's table."""
     # A quantiser with a step for each channel has its bounds in the format.
     plain = (layer for layer in stage.direct if layer.op is Op.ACTIVATION or layer.coefficients)
-    low, high = apply_functions(plain, np.array([-_FAR, _FAR]))
+    low, high = apply_functions(plain, np.array([-FAR, FAR]))
     return low, high
 
 
@@ -177,7 +189,7 @@ def _host_part(layer: Layer, model: FloatModel, bits: int) -> _Part:
     """The channels of an input may be unlike measurements, so each gets a range near its own."""
     seen, span = model.statistics[layer.name], sampled_range(model, layer.name, bits)
     shares = np.ones(len(seen.low))
-    if layer.op is Op.INPUT and seen.count >= _LEAST_COUNT:
+    if layer.op is Op.INPUT and seen.count >= LEAST_COUNT:
         used = _used_shares(seen.low, seen.high, span)
         shares = np.where(used > 0, np.minimum(1, _HEADROOM[bits] * _CHANNEL_MARGIN * used), 1)
     return _Part(span, shares, layer.output_shape.pixels)
@@ -188,15 +200,14 @@ def _written_part(operation: Operation, model: FloatModel, bits: int, is_hidden:
     seen, pixels = model.statistics[name], model.graph[name].output_shape.pixels
     low, high = seen.low[operation.channels], seen.high[operation.channels]
     if stage.tabled:
-        inputs = np.linspace(*table_range(model, stage.tabled, bits), 1025)
-        values = apply_functions(stage.tabled, inputs)
-        return _Part((min(values.min(), 0), max(values.max(), 0)), np.ones(len(low)), pixels)
+        return _Part(_tabled_span(model, stage.tabled, bits), np.ones(len(low)), pixels)
     least, most = clamp_range(stage)
     headroom = (_HEADROOM if is_hidden and pixels > 1 else _OUTPUT_HEADROOM)[bits]
     span = min(max(headroom * low.min(), least), 0), max(min(headroom * high.max(), most), 0)
     before = model.statistics[stage.direct[0].inputs[0] if stage.direct else name]
     is_free = not (operation.job.has_residual or known_levels(model.graph)) and least <= 0 <= most
-    if not (is_free and operation.head.weights) or before.count < _LEAST_COUNT:
+    has_gains = operation.head.op in (*WEIGHTED, Op.BATCH_NORM)
+    if not (is_free and has_gains) or before.count < LEAST_COUNT:
         return _Part(span, np.ones(len(low)), pixels)
     # A ReLU that was silent on every sample may not stay so; its input shows how large it could be.
     reach = _REACH_SIGMAS * np.sqrt(before.mean_square[operation.channels])
@@ -204,6 +215,15 @@ def _written_part(operation: Operation, model: FloatModel, bits: int, is_hidden:
     # The next layer's weights take up the other root, which shares the error between the two.
     shares = np.minimum(_CHANNEL_MARGIN * used, np.sqrt(used) if is_hidden else 1)
     return _Part(span, np.where(used > 0, shares.clip(max=1), 1), pixels)
+
+
+def _tabled_span(model: FloatModel, tabled: tuple[Layer, ...], bits: int) -> Range:
+    """Return the range of a table's results. A steep function must not multiply the headroom."""
+    values = apply_functions(tabled, np.linspace(*table_range(model, tabled, bits), _GRID_POINTS))
+    if tabled[0].function not in _SQUASHES:
+        reach = _HEADROOM[bits] * model.statistics[tabled[-1].name].peak.max() or np.inf
+        values = values.clip(-reach, reach)
+    return min(values.min(), 0), max(values.max(), 0)
 
 
 def _used_shares(low: Array, high: Array, span: Range) -> Array:

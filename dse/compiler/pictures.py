@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
-from dse.compiler.predictions import Box, darknet_heads, is_yolo, model_kind
+from dse.compiler.predictions import Box, darknet_heads, is_fastestdet, is_yolo, model_kind
 from dse.engines.stream.fidelity import takes_pixels
 from dse.files.errors import InputError, suggest
 from dse.graph import Graph, Op, Shape
@@ -159,7 +159,8 @@ def preparer(graph: Graph, preparation: Preparation | None = None) -> Preparer:
         raise InputError(
             f"{graph.name} reads {shapes}, not one picture. Give its values in a .npy or .npz file."
         )
-    colors = given.colors or ("rgb" if shape.channels >= 3 else "grey")
+    usual_colors = "grey" if shape.channels < 3 else "bgr" if is_fastestdet(graph) else "rgb"
+    colors = given.colors or usual_colors
     if colors != "grey" and shape.channels < 3:
         raise InputError(f"{graph.name} reads a grey picture. Leave out --colors {colors}.")
     is_explicit = (given.scale, given.mean, given.std) != (None,) * 3
@@ -208,7 +209,7 @@ def _usual_normalization(graph: Graph) -> tuple[float, tuple[float, ...], tuple[
             return NORMALIZATIONS["imagenet"]
         return (high - low) / 255, (0 - low,), (1,)
     kind, is_darknet = model_kind(graph), terminal.batch_axis is None
-    if is_darknet or is_yolo(graph) or not is_color or not kind:
+    if is_darknet or is_yolo(graph) or is_fastestdet(graph) or not is_color or not kind:
         return NORMALIZATIONS["unit"]
     is_from_torch = kind == "classifier" and terminal.shape[1] == 3
     return NORMALIZATIONS["imagenet" if is_from_torch else "signed"]

@@ -15,7 +15,7 @@ from dse.files.text import read_text
 from dse.graph import Graph, Layer, Op
 from dse.graph.executor import source_index
 from dse.graph.executor.detection import DARKNET_HEADS, overlaps
-from dse.graph.executor.functions import Array
+from dse.graph.executor.functions import Array, sigmoid
 from dse.graph.executor.reductions import softmax
 from dse.graph.graph import remembered
 from dse.graph.layer import QUANTIZERS
@@ -137,11 +137,20 @@ def _decoder(graph: Graph) -> _Decoder | None:
         return partial(_decode_darknet, heads, width_and_height[:2])
     if columns := _suppressed_columns(graph):
         return partial(_decode_suppressed, columns, width_and_height)
+    if is_fastestdet(graph):
+        return partial(_decode_fastestdet, graph.outputs[0], width_and_height[:2])
     return _yolo_decoder(graph) or _ssd_decoder(graph, width_and_height)
 
 
 def _corners(centres: Array, sizes: Array) -> Array:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
+
+
+def _grid_centres(offsets: Array, size: Array) -> Array:
+    """Return, in pixels, the points at these offsets from each cell of a rows x columns grid."""
+    rows, columns, _ = offsets.shape[-3:]
+    cells = np.stack(np.meshgrid(range(columns), range(rows)), -1)
+    return np.asarray((cells + offsets) / (columns, rows) * size)
 
 
 def darknet_heads(graph: Graph) -> list[Layer]:
@@ -159,8 +168,7 @@ def _decode_darknet(heads: list[Layer], size: Array, outputs: Arrays) -> tuple[A
         if head.function == "gaussian_yolo":
             certainty = 1 - values[..., 1:8:2].mean(-1, keepdims=True)
             values = np.delete(values, [1, 3, 5, 7], -1)
-        cells = np.stack(np.meshgrid(range(columns), range(rows)), -1)
-        centres = (cells + values[..., :2]) / (columns, rows) * size
+        centres = _grid_centres(values[..., :2], size)
         sizes = values[..., 2:4]
         factors = 4 * sizes**2 if head.function == "scaled_yolo" else np.exp(sizes)
         boxes.append(_corners(centres, factors * anchors[:, None, None]).reshape(-1, 4))
@@ -186,6 +194,26 @@ def _decode_suppressed(names: Sequence[str], size: Array, outputs: Arrays) -> tu
     scores = np.zeros((len(best), max(0, round(classes.max())) + 1))
     scores[range(len(best)), np.rint(classes).astype(int).clip(0)] = best
     return corners.reshape(-1, 4)[:, [1, 0, 3, 2]] * size, scores
+
+
+def is_fastestdet(graph: Graph) -> bool:
+    """Its one map joins an objectness, a box and a softmax of the classes."""
+    last = _origin(graph, graph.outputs[0])
+    if len(graph.outputs) > 1 or last.op is not Op.CONCAT:
+        return False
+    functions = [_origin(graph, name).function for name in last.inputs]
+    channels = [shape.channels for shape in last.input_shapes]
+    return functions == ["sigmoid", "", "softmax"] and channels[:2] == [1, 4]
+
+
+def _decode_fastestdet(name: str, size: Array, outputs: Arrays) -> tuple[Array, Array]:
+    """The powers that weigh objectness against class are those of FastestDet's utils/tool.py."""
+    values = np.moveaxis(outputs[name], 0, -1)
+    centres = _grid_centres(np.tanh(values[..., 1:3]), size)
+    boxes = _corners(centres, sigmoid(values[..., 3:5]) * size).reshape(-1, 4)
+    classes = values[..., 5:]
+    best = np.where(classes == classes.max(-1, keepdims=True), classes, 0)
+    return boxes, (values[..., :1] ** 0.6 * best**0.4).reshape(len(boxes), -1)
 
 
 def is_yolo(graph: Graph) -> bool:

@@ -16,6 +16,7 @@ from dse.compiler.arithmetic import (
     saturate,
 )
 from dse.compiler.formats import (
+    FAR,
     apply_functions,
     choose_formats,
     clamp_range,
@@ -24,6 +25,7 @@ from dse.compiler.formats import (
     range_format,
     sampled_range,
     table_range,
+    without_flat_ends,
 )
 from dse.compiler.operations import Lowered, Operation
 from dse.compiler.statistics import FloatModel
@@ -45,6 +47,7 @@ class Quantizer:
     def __init__(self, lowered: Lowered, model: FloatModel, design: TiledHardware) -> None:
         self.model, self.design = model, design
         self.widths, self.bits = design.widths, design.precision.bits
+        self._line_bits = LINE_BITS if self.bits > 8 else 0
         self.graph, self.levels = lowered.graph, known_levels(lowered.graph)
         self.formats = choose_formats(lowered, model, self.bits)
         # The tensors, inner ones too, whose range the file does not give.
@@ -97,8 +100,8 @@ class Quantizer:
         rounded, gain, points = target, 1, np.zeros(0)
         if stage.tabled:
             rounded, gain = self._table_format(stage, len(target.scale))
-            line = 1 if self.bits == 8 else 2**LINE_BITS
-            inputs = (np.arange(self.widths.table_points) * line - 2 ** (self.bits - 1)) / gain
+            places = np.arange(self.widths.table_points) << self._line_bits
+            inputs = (places - 2 ** (self.bits - 1)) / gain
             points = target.encode(apply_functions(stage.tabled, rounded.decode(inputs)))
         ends = np.rint(np.array(clamp_range(stage)) / rounded.scale.max()) + rounded.zero
         low, high = ends.clip(rounded.low, rounded.high).astype(int).tolist()
@@ -109,14 +112,19 @@ class Quantizer:
         return rounded, Activation(low, high, rounded.zero, rounding, slope, points, gain)
 
     def _table_format(self, stage: StoreStage, channels: int) -> tuple[Format, int]:
-        name = stage.tabled[0].inputs[0]
-        if self.bits > 8 and (few := self._file_format(name, self.bits - LINE_BITS)):
-            return few, 2**LINE_BITS
-        if given := self._file_format(name, self.bits):
-            return given, 1
-        self.calibrated.append(name)
-        span = table_range(self.model, stage.tabled, self.bits)
-        return range_format(span, channels, self.bits), 1
+        """Return the format of a table's input, and the table's gain."""
+        name, line_bits = stage.tabled[0].inputs[0], self._line_bits
+        if few := self._file_format(name, self.bits - line_bits):
+            return few, 2**line_bits
+        if line_bits and (given := self._file_format(name, self.bits)):
+            # The file's levels outnumber the points, so these go where the function bends.
+            low, high = given.decode(np.array([given.low, given.high]))
+            span = without_flat_ends(stage.tabled, (min(low, 0), max(high, 0)), self.bits)
+        else:
+            self.calibrated.append(name)
+            span = table_range(self.model, stage.tabled, self.bits)
+        # Many functions have a corner at zero, so a line ends there.
+        return range_format(span, channels, self.bits, line_bits), 1
 
     def _addition(self, operation: Operation, total: Format) -> tuple[Format, Residual]:
         """Return the format of the value to which the residual is added, and how it is added."""
@@ -287,7 +295,8 @@ def folded_norms(operation: Operation, model: FloatModel) -> tuple[Array, Array]
             gains, biases = (each * parameters["scale"].ravel() for each in (gains, biases))
         if layer.op is Op.BATCH_NORM or layer.weights:
             biases = biases + np.ravel(parameters.get("bias", 0))
-    return gains, biases
+    # A mask may add an infinite bias.
+    return gains, biases.clip(-FAR, FAR)
 
 
 def _chunks(weights: Array, channels: int) -> Iterator[tuple[slice, Array, Array]]:

@@ -21,7 +21,7 @@ from dse.compiler.predictions import (
     predict,
     read_labels,
 )
-from dse.compiler.samples import MAX_FRAME_VALUES, Frames, FrameSource, read_frames
+from dse.compiler.samples import MAX_FRAME_VALUES, Frames, FrameSource, read_frames, read_samples
 from dse.compiler.statistics import Frame, lacks_parameters
 from dse.engines import Design
 from dse.engines.design_files import load_design
@@ -95,7 +95,10 @@ class Inference:
         """Write each picture with its predictions into a folder, or a lone one to a .png file."""
         pictures, place = self.frames.pictures, Path(place)
         if not (pictures and self.kind):
-            raise InputError("--draw needs pictures, and a classifier or a detector. Leave it out.")
+            raise InputError(
+                "--draw needs pictures, and a classifier or a detector whose outputs dse can "
+                "decode. Leave it out, and save the outputs with --out."
+            )
         stems = [Path(name).stem for name in self.frame_names]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{at}-{stem}" for at, stem in enumerate(stems)]
@@ -163,7 +166,7 @@ def run(
             f"the outputs of {len(frames):,} frames are over the limit of {MAX_FRAME_VALUES:,} "
             "values. Give fewer frames."
         )
-    calibration = frames if samples is None else read_frames(samples, graph, preparation)
+    calibration = frames if samples is None else read_samples(samples, graph, preparation)
     compute, shown, description = _arithmetic(graph, chosen, wanted, calibration, len(frames))
     results = []
     for frame in frames:

@@ -86,6 +86,16 @@ def read_frames(
     return Frames(frames, is_stacked, paths)
 
 
+def read_samples(
+    source: FrameSource, graph: Graph, preparation: "Preparation | None" = None
+) -> Frames:
+    """Return frames from which ranges can be chosen."""
+    frames = read_frames(source, graph, preparation)
+    if not any(values.any() for frame in frames for values in frame.values()):
+        raise InputError("--samples: every value is zero, which shows no range. Give real frames.")
+    return frames
+
+
 def frames_archive(frames: Sequence[Frame], graph: Graph) -> bytes:
     """Return a .npz file from which `read_frames` gives these frames again."""
     stacks = (np.stack([frame[x.layer] for frame in frames]) for x in graph.input_terminals)

@@ -14,6 +14,8 @@ from dse.graph.levels import known_levels
 
 # C x H x W real values, by the name of their layer.
 Frame: TypeAlias = Mapping[str, Array]
+# A channel needs this many values before its own range is believed.
+LEAST_COUNT = 16
 
 
 @dataclass(frozen=True)

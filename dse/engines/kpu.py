@@ -14,9 +14,9 @@ from pydantic import Field, field_validator
 from dse.engines.design import Design, LayerMapping, Space
 from dse.engines.host import host_work
 from dse.graph import Graph, Layer, Op, Precision, Shape, Task, Window
+from dse.graph.graph import marked
 from dse.graph.memory import find_buffers
 from dse.graph.passes import apply_passes
-from dse.graph.passes.marks import marked
 from dse.hardware import Chip, Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Loop, Node, Overlap, Repeat, Serial, Transfer, Work, ceil_div

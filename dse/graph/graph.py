@@ -1,8 +1,8 @@
 """Layers in the order in which they can run, and the tasks that they form."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, wraps
 from typing import Any, TypeAlias, TypeVar, cast
@@ -177,6 +177,18 @@ class Graph:
     @cached_property
     def weights(self) -> int:
         return sum(layer.weights for layer in self.layers)
+
+
+def marked(graph: Graph, field: str, values: Mapping[str, Any]) -> Graph:
+    """Set one field of the layers that `values` names."""
+    changes = {name: new for name, new in values.items() if new != getattr(graph[name], field)}
+    if not changes:
+        return graph
+    layers = tuple(
+        replace(layer, **{field: changes[layer.name]}) if layer.name in changes else layer
+        for layer in graph.layers
+    )
+    return replace(graph, layers=layers)
 
 
 Function = TypeVar("Function", bound=Callable[..., Any])

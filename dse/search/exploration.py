@@ -87,9 +87,9 @@ def explore(
     question = Question(graph, board, goal or Goal(), pinned, engine, search, seed)
     if samples is None:
         return question.answer(progress)
-    from dse.compiler.samples import read_frames
+    from dse.compiler.samples import read_samples
 
-    return question.faithful_answer(read_frames(samples, graph, preparation), progress)
+    return question.faithful_answer(read_samples(samples, graph, preparation), progress)
 
 
 @dataclass(frozen=True)

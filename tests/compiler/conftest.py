@@ -47,7 +47,9 @@ class OnnxBuilder:
         x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, *shape])
         ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self.nodes, "model", [x], ends, self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        domains = {node.domain: 1 for node in self.nodes} | {"": 17}
+        opsets = [helper.make_opsetid(*each) for each in domains.items()]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
         onnx.save(onnx.shape_inference.infer_shapes(model), path)
         return path
 

@@ -57,3 +57,17 @@ def test_the_count_of_kept_classes_is_onnxruntimes(tmp_path, build, onnxruntime)
     clear = sum(best - second >= np.log(1.5))
     assert found.fidelity.answers == ("clear top-1 classes", clear, clear)
     assert clear >= 3
+
+
+def test_a_tiny_constant_channel_is_no_part_of_its_own(tmp_path, build, onnxruntime):
+    live = np.float32([1, 1, 1, 0]).reshape(4, 1, 1)
+    branches = build.conv("x", 4, 4, gains=live.ravel()), build("Mul", "x", live)
+    total = build("Add", build("Add", branches[0], (1 - live) / 1000), branches[1])
+    model = build.save(tmp_path / "m.onnx", SHAPE, total)
+    found = dse.run(model, SAMPLES, precision="int8").outputs[total]
+    np.testing.assert_allclose(found, *onnxruntime(model, SAMPLES), atol=0.1)
+
+
+def test_samples_of_zeros_are_refused(tmp_path, fragile):
+    with pytest.raises(dse.InputError, match="--samples: every value is zero"):
+        dse.emit(fragile, "zedboard", INT8, tmp_path / "hls", samples=0 * SAMPLES)

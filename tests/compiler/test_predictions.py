@@ -1,3 +1,4 @@
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +85,10 @@ def test_a_box_matches_once_and_only_within_its_class():
     found = [Prediction(0, 1, far), Prediction(0, 1, near), Prediction(2, 1, box)]
     assert match_detections(expected, found) == [(1, 1)]
     assert match_detections(expected, []) == []
+
+
+def test_fastestdet_finds_the_cat(shared):
+    photograph = Path(str(files("skimage") / "data" / "chelsea.png"))
+    inference = dse.run(shared / "corpus/onnx/fastestdet.onnx", photograph, precision="float")
+    cat = Prediction(15, 1, (0, 0, 420, 300))  # COCO's class; it fills all but the right edge.
+    assert match_detections([cat], inference.predictions[0], min_overlap=0.85) == [(0, 0)]

@@ -7,6 +7,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 import dse
 from dse.compiler.golden import GoldenModel
 
+QONNX = "qonnx.custom_op.general"
 SHAPE = (4, 12, 12)
 SAMPLES, FRAMES = np.random.default_rng(1).normal(size=(2, 8, *SHAPE)).astype("f4")
 
@@ -109,3 +110,91 @@ def test_the_driver_takes_and_gives_the_files_axis_order(tmp_path, build, csim):
     assert "ok     host" not in csim(tmp_path / "hls")
     table = tmp_path / "hls/host/network.h"
     assert f'{{"{y}", 1, {{1, 4, 6, 5}}, {{0, 3, 1, 2}}' in table.read_text()
+
+
+def test_readers_with_a_quantiser_each_share_one(tmp_path, build, onnxruntime, quantize_static):
+    first = build.conv("x", 4, 8)
+    total = build("Add", build.conv(first, 8, 8), build("Add", first, build.conv("x", 4, 8)))
+    plain = build.save(tmp_path / "m.onnx", SHAPE, total)
+    model = quantize_static(plain, SAMPLES, extra_options={"DedicatedQDQPair": True})
+    found = dse.run(model, FRAMES).outputs[total]
+    assert np.isclose(found, *onnxruntime(model, FRAMES), atol=1e-5).mean() > 0.995
+
+
+def test_a_linear_resize_of_integers_truncates(tmp_path, build, onnxruntime):
+    levels = (np.float32(0.25), np.uint8(128))
+    twice = np.float32([1, 1, 2, 2])
+    large = build("Resize", build("QuantizeLinear", "x", *levels), "", twice, mode="linear")
+    model = build.save(tmp_path / "m.onnx", SHAPE, build("DequantizeLinear", large, *levels))
+    np.testing.assert_array_equal(outputs(model, "float"), onnxruntime(model, FRAMES))
+
+
+def wide_levels(build, x):
+    levels = (np.float32(1 / 16), np.int16(0))
+    rounded = build("QuantizeLinear", x, *levels, domain="com.microsoft")
+    return build("Sigmoid", build("DequantizeLinear", rounded, *levels, domain="com.microsoft"))
+
+
+def masked_softmax(build, x):
+    masked = build("Where", build("Greater", "x", np.float32(2)), np.float32(-1e9), x)
+    return build("Softmax", masked)
+
+
+@pytest.mark.parametrize(
+    ("function", "most_error"),
+    [
+        (lambda build, x: build("Abs", x), 0.001),
+        (lambda build, x: build("Exp", x), 0.003),
+        (lambda build, x: build("Pow", x, np.float32(5)), 0.015),
+        (lambda build, x: build("Sin", build("Mul", x, np.float32(30))), 0.02),
+        (wide_levels, 0.03),
+        (masked_softmax, 0.002),
+    ],
+    ids=["corner", "exponential", "steep", "periodic", "wide levels", "mask"],
+)
+def test_int16_follows_awkward_functions(tmp_path, build, onnxruntime, function, most_error):
+    y = build.conv(function(build, build.conv("x", 4, 4)), 4, 4)
+    model = build.save(tmp_path / "m.onnx", SHAPE, y)
+    (found,) = dse.run(model, FRAMES, precision="int16").outputs.values()
+    assert channel_errors(found, *onnxruntime(model, FRAMES)).max() < most_error
+
+
+def test_a_huge_channel_leaves_a_table_its_points(tmp_path, build, onnxruntime):
+    squashed = build("Tanh", build.conv("x", 4, 4, gains=np.array([1e6, 1, 1, 1])))
+    model = build.save(tmp_path / "m.onnx", SHAPE, squashed)
+    assert channel_errors(*outputs(model), *onnxruntime(model, FRAMES))[1:].max() < 0.002
+
+
+def test_a_lone_gain_gives_each_channel_its_own_scale(tmp_path, build, onnxruntime):
+    gains = np.float32([640, 640, 1, 1]).reshape(4, 1, 1)
+    scaled = build("Mul", build("Sigmoid", build.conv("x", 4, 4)), gains)
+    model = build.save(tmp_path / "m.onnx", SHAPE, scaled)
+    assert channel_errors(*outputs(model, "int8"), *onnxruntime(model, FRAMES)).max() < 0.05
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_bias_saturates(tmp_path, build, onnxruntime):
+    biased = build("Add", build.conv("x", 4, 4), np.float32([0, 0, -np.inf, 0]).reshape(4, 1, 1))
+    model = build.save(tmp_path / "m.onnx", SHAPE, build("Relu", biased))
+    (found,) = outputs(model)
+    np.testing.assert_allclose(found, *onnxruntime(model, FRAMES), atol=0.002)
+
+
+@pytest.mark.parametrize("thresholds", [[-4, 0, 4], [-5, 0, 2], [1]])
+def test_whole_sums_that_equal_a_threshold_reach_it(tmp_path, build, thresholds):
+    def count(x, levels):
+        return build("MultiThreshold", x, np.float32([levels]), out_bias=-1.0, domain=QONNX)
+
+    weights = build.random.integers(-2, 3, (4, 4, 1, 1)).astype("f4")
+    y = count(build("Conv", count("x", [-1, 0, 1]), weights), thresholds)
+    signs = (FRAMES[..., None] >= [-1, 0, 1]).sum(-1) - 1
+    sums = np.einsum("oi,nihw->nohw", weights[..., 0, 0], signs)
+    (found,) = outputs(build.save(tmp_path / "m.onnx", SHAPE, y), "int16")
+    np.testing.assert_allclose(found, (sums[..., None] >= thresholds).sum(-1) - 1, atol=0.001)
+
+
+def test_whole_numbers_reach_the_host_whole(tmp_path, build, onnxruntime):
+    weights = build.random.integers(-2, 3, (4, 4, 3, 3)).astype("f4")
+    y = build("Floor", build("Conv", build("Round", "x"), weights))
+    model = build.save(tmp_path / "m.onnx", SHAPE, y)
+    np.testing.assert_array_equal(outputs(model), onnxruntime(model, FRAMES))

@@ -16,7 +16,7 @@ Tool: TypeAlias = Literal["vitis", "vivado"]
 EMITTERS: dict[str, str] = {
     "tiled": "dse.backends.hls.tiled.sources:project_files",
     "winograd": "dse.backends.hls.tiled.sources:project_files",
-    "stream": "dse.backends.hls.stream:project_files",
+    "stream": "dse.backends.hls.stream.project:project_files",
 }
 _SIZES_ALONE = "dse.backends.hls.sizes:project_files"
 

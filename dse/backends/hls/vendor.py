@@ -1,6 +1,8 @@
-"""The pragmas that Vitis HLS and Vivado HLS spell differently."""
+"""What differs between AMD's tools: the spelling of pragmas, and where their headers are."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
 
 from dse.backends.hls import Tool
 
@@ -32,3 +34,15 @@ class Pragmas:
     def allocation(self, kind: str, instances: str, limit: int) -> str:
         words = [kind, f"instances={instances} limit={limit}"]
         return "#pragma HLS ALLOCATION " + " ".join(words[:: -1 if self.tool == "vivado" else 1])
+
+
+def vendor_headers() -> Path | None:
+    """Return the folder of hls4ml's ap_int.h and hls_stream.h. Importing it would take seconds."""
+    package = find_spec("hls4ml")
+    if not package or not package.origin:
+        return None
+    return Path(package.origin).parent / "templates" / "vivado" / "ap_types"
+
+
+if __name__ == "__main__":  # A project's Makefile asks.
+    print(vendor_headers() or "none")

@@ -16,7 +16,7 @@ from dse.engines.tiled.schedule import DEPTH_CYCLES
 from dse.engines.winograd.form import Form, Part
 from dse.engines.winograd.transforms import Matrix, transform
 from dse.graph import Graph, Layer, Op, Precision, Task, Window
-from dse.graph.passes.marks import marked
+from dse.graph.graph import marked
 from dse.hardware import Platform
 from dse.hardware.resources import Resources
 from dse.schedule import (

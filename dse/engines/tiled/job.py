@@ -7,7 +7,7 @@ from math import gcd, lcm
 from dse.engines.tiled.activations import ActivationUnit, score_activations, store_stages
 from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.graph import remembered
-from dse.graph.passes.layout import is_aligned
+from dse.graph.memory import is_aligned
 from dse.schedule import Number, ceil_div, minimum
 
 # A window with more taps than this would not leave the weight and input buffers a sane size.

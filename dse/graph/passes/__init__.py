@@ -6,7 +6,6 @@ from dse.files.errors import InputError, suggest
 from dse.graph import Graph
 from dse.graph.graph import remembered
 from dse.graph.passes import fusion, movement
-from dse.graph.passes import fusion as movers
 
 PASSES: dict[str, Callable[[Graph, int], Graph]] = {
     "quantize_pairs": movement.cancel_quantize_pairs,
@@ -19,9 +18,9 @@ PASSES: dict[str, Callable[[Graph, int], Graph]] = {
 }
 # These follow, but only on an engine that lists them among its default passes.
 MOVER_PASSES = {
-    "crop": movers.fuse_crops,
-    "shared_pooling": movers.fuse_shared_pools,
-    "gate": movers.fuse_gates,
+    "crop": fusion.fuse_crops,
+    "shared_pooling": fusion.fuse_shared_pools,
+    "gate": fusion.fuse_gates,
 }
 _ALL = PASSES | MOVER_PASSES
 

@@ -1,48 +1,46 @@
 """The layers that integer hardware would spoil, and so are left to the host's floats."""
 
 from dse.graph import Graph, Layer, Op
-from dse.graph.graph import remembered
+from dse.graph.graph import marked, remembered
 from dse.graph.layer import WEIGHTED
 from dse.graph.levels import Levels, changes_nothing, keeps_values, known_levels
-from dse.graph.passes.marks import marked
 
 # The roundings that a requantiser can do.
 ROUNDINGS = ("half_up", "half_even", "half_away", "floor", "half_toward_zero")
-# No table of straight lines follows a function that jumps.
-_JUMPS = ("threshold", "sign", "floor", "ceil", "round", "trunc")
+# No table of straight lines follows a function that jumps, repeats or spans many decades.
+_UNTABLED = (
+    *("threshold", "sign", "floor", "ceil", "round", "trunc", "stair"),
+    *("sin", "cos", "log", "exp"),
+)
 _ARITHMETIC = (Op.ADD, Op.MULTIPLY, Op.BATCH_NORM, Op.ACTIVATION, Op.CONCAT, Op.SLICE)
 _HOST_ONLY = (Op.ELEMENTWISE, Op.NORMALIZE, Op.REDUCE, Op.MATMUL, Op.REARRANGE)
 
 
 @remembered
 def keep_in_floats(graph: Graph, has_integers: bool) -> Graph:
-    """Mark `on_host` what has no table, what a quantised file does in floats, and decoding.
-
-    Decoding is the arithmetic that follows a host layer at the end of a network. It mixes values
-    of different meaning, such as boxes and scores, along any axis, so no one scale suits it.
-    """
+    """Mark `on_host` what has no table, what a quantised file does in floats, and decoding."""
     levels = known_levels(graph)
     before_weights, before_quantizers = graph.upstream_of(*WEIGHTED), graph.upstream_of(Op.QUANTIZE)
+    masks = _softmax_sums(graph)
     on_host: dict[str, bool] = {}
+    # The tensors that come from the host's floats, with no weighted layer or quantiser between.
     floats = {layer.name for layer in graph.layers if levels and layer.op is Op.INPUT}
     floats -= levels.keys()
     for layer in graph.layers:
         name, reads_floats = layer.name, not floats.isdisjoint(layer.inputs)
-        rounds_input = layer.op is Op.QUANTIZE and graph[layer.inputs[0]].op is Op.INPUT
-        # The driver rounds an input only as it turns it into integers.
-        is_free = changes_nothing(graph, layer) and (has_integers or not rounds_input)
-        if layer.op in (Op.INPUT, *WEIGHTED) or is_free:
-            floats |= {name} if reads_floats and layer.op not in WEIGHTED else set()
+        if layer.op in (Op.INPUT, *WEIGHTED):
+            continue
+        if _is_free(graph, layer, has_integers):
+            floats |= {name} if reads_floats else set()
             continue
         if layer.op is Op.QUANTIZE:
             stays = reads_floats or not (has_integers and _suits_requantizer(graph, layer))
         elif levels:
-            given = [levels[source] for source in layer.inputs if source in levels]
             is_last = not (name in levels or name in before_weights or name in before_quantizers)
-            stays = reads_floats or bool(given and is_last) or _has_odd_operand(layer, levels)
+            leaves_levels = is_last and not levels.keys().isdisjoint(layer.inputs)
+            stays = reads_floats or leaves_levels or _has_odd_operand(layer, levels)
         else:
-            decodes = reads_floats and name not in before_weights and layer.op in _ARITHMETIC
-            stays = decodes and layer.function != "sigmoid"
+            stays = reads_floats and (name in masks or _decodes(layer, before_weights))
         on_host[name] = stays or _has_no_table(layer)
         is_host_only = layer.op in _HOST_ONLY and not keeps_values(layer)
         if (on_host[name] or reads_floats or is_host_only) and name not in levels:
@@ -50,12 +48,28 @@ def keep_in_floats(graph: Graph, has_integers: bool) -> Graph:
     return marked(graph, "on_host", on_host)
 
 
+def _is_free(graph: Graph, layer: Layer, has_integers: bool) -> bool:
+    """The driver rounds an input only as it turns it into integers."""
+    rounds_input = layer.op is Op.QUANTIZE and graph[layer.inputs[0]].op is Op.INPUT
+    return changes_nothing(graph, layer) and (has_integers or not rounds_input)
+
+
+def _decodes(layer: Layer, before_weights: set[str]) -> bool:
+    """Arithmetic at a network's end mixes boxes and scores along any axis, so no scale suits it."""
+    is_arithmetic = layer.op in _ARITHMETIC and layer.function != "sigmoid"
+    return is_arithmetic and layer.name not in before_weights
+
+
+def _softmax_sums(graph: Graph) -> set[str]:
+    """Return the sums that a softmax reads. A mask adds numbers that dwarf the scores there."""
+    read = (x.inputs[0] for x in graph.layers if x.function in ("softmax", "log_softmax"))
+    return {name for name in read if graph[name].op is Op.ADD}
+
+
 def _has_no_table(layer: Layer) -> bool:
-    """Whether this is an activation that jumps, or is unbounded near zero."""
     if layer.op is not Op.ACTIVATION:
         return False
-    has_pole = layer.function == "log" or (layer.function == "power" and layer.coefficients[0] < 0)
-    return has_pole or layer.function in _JUMPS
+    return layer.function in _UNTABLED or (layer.function == "power" and layer.coefficients[0] < 0)
 
 
 def _has_odd_operand(layer: Layer, levels: dict[str, Levels]) -> bool:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from dse.graph import Graph, Layer, Op, Task, Window
+from dse.graph.graph import marked
 from dse.graph.layer import QUANTIZERS, WEIGHTED
-from dse.graph.passes.marks import marked
 
 
 class Role(Enum):

@@ -1,9 +1,9 @@
 """Passes that spare values a trip through memory."""
 
 from dse.graph import Graph, Layer, Op
+from dse.graph.graph import marked
 from dse.graph.levels import changes_nothing, keeps_values, known_levels
-from dse.graph.passes.layout import JoinedTensors, is_aligned
-from dse.graph.passes.marks import marked
+from dse.graph.memory import JoinedTensors, is_aligned
 
 
 def cancel_quantize_pairs(graph: Graph, channel_multiple: int = 1) -> Graph:

@@ -1,10 +1,13 @@
 """The quantisers of QONNX and FINN."""
 
+from collections.abc import Mapping
 from math import inf
 
 import numpy as np
 
+from dse.graph import Layer, Op
 from dse.graph.executor.functions import ROUNDINGS, Array
+from dse.graph.layer import WEIGHTED
 from dse.importers.onnx.node import OnnxNode, operator, unsupported
 from dse.importers.tracing.arithmetic import activate, affine, combine
 from dse.importers.tracing.constant import Constant, derive
@@ -107,10 +110,25 @@ def _truncate(node: OnnxNode) -> Value:
     return affine(y, Constant.of(new_scale / step), Constant.of(-zero_after * new_scale))
 
 
+def _is_whole(layer: Layer, layers: Mapping[str, Layer]) -> bool:
+    """Whether a layer can only give whole numbers."""
+    while layer.op is not Op.QUANTIZE:
+        is_linear = layer.op in (*WEIGHTED, Op.BATCH_NORM) and layer.parameters
+        if not (is_linear or layer.op in (Op.MAX_POOL, Op.REARRANGE)) or len(layer.inputs) > 1:
+            return False
+        if is_linear and any(np.any(each % 1) for each in (layer.parameters or dict)().values()):
+            return False
+        layer = layers[layer.inputs[0]]
+    return bool(layer.coefficients) and layer.coefficients[0] % 1 == 0
+
+
 def _count_reached(x: Tensor, thresholds: Constant, axis: int) -> Tensor:
     """Evenly spaced thresholds need one division; others need a comparison each."""
     channels, count = thresholds.dims
     if thresholds.load:
+        if not np.any(thresholds.value % 1) and _is_whole(x.source, x.trace.layers):
+            # A sum often equals a threshold. Halfway to the next, no rounding can carry it across.
+            thresholds = Constant.of(thresholds.value - 0.5)
         first, last = thresholds.value[:, [0, -1]].astype(float).T
         step = (last - first) / (count - 1) if count > 1 else np.ones(channels)
         with np.errstate(all="ignore"):

@@ -121,9 +121,13 @@ def _resize(node: OnnxNode) -> Value:
     if node.get("antialias") and (min(scales) < 1 or function == "cubic"):
         raise unsupported("antialiasing")
     if sizes[1] == x.dims[1]:
-        return resize(x, sizes[2:], function, mode, rounding, scales[2:], cubic)
-    if len(sizes) != 4 or sizes[3] != x.dims[3]:
+        y = resize(x, sizes[2:], function, mode, rounding, scales[2:], cubic)
+    elif len(sizes) == 4 and sizes[3] == x.dims[3]:
+        image = x.transposed(TO_CHANNELS_FIRST)
+        y = resize(image, sizes[1:3], function, mode, rounding, scales[1:3], cubic)
+        y = y.transposed(TO_CHANNELS_LAST)
+    else:
         raise unsupported("resizing the channels")
-    image = x.transposed(TO_CHANNELS_FIRST)
-    resized = resize(image, sizes[1:3], function, mode, rounding, scales[1:3], cubic)
-    return resized.transposed(TO_CHANNELS_LAST)
+    # Between integers onnxruntime truncates, where ONNX's reference rounds.
+    is_fraction = node.elements[0].dtype.kind in "iu" and function != "nearest"
+    return activate(y, "trunc") if is_fraction else y

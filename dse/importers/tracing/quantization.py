@@ -91,4 +91,8 @@ def _per_tensor(x: Tensor, rounding: str, step: float, low: float, high: float) 
         # The values are on these steps already, so the two are one with a narrower range.
         low, high = np.clip(before.coefficients[1:], low, high).tolist()
         x, rounding = replace(x, source=x.trace.layers[before.inputs[0]]), before.function
-    return x.then(Op.QUANTIZE, function=rounding, coefficients=(step, low, high))
+    # Some exporters give each reader of a tensor a quantiser of its own.
+    key, copies = (x.source.name, rounding, step, low, high), x.trace.copies
+    if key not in copies:
+        copies[key] = x.then(Op.QUANTIZE, function=rounding, coefficients=(step, low, high)).source
+    return replace(x, source=copies[key])

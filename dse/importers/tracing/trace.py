@@ -24,7 +24,7 @@ class Trace:
     def __init__(self) -> None:
         self._builder = GraphBuilder()
         self.layers = self._builder.layers
-        # The layers that put values in another order, so that two readers share one.
+        # The layers that reorder or round a tensor, so that two readers share one.
         self.copies: dict[Hashable, Layer] = {}
         # The widths of the quantised weights and activations.
         self.bits: set[int] = set()

@@ -3,7 +3,7 @@
 import pytest
 
 import dse
-from dse.backends.hls.headers import vendor_headers
+from dse.backends.hls.vendor import vendor_headers
 
 
 @pytest.fixture(scope="module")

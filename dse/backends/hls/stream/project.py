@@ -1,11 +1,12 @@
 """Fill the templates of a streaming kernel, its host and its test bench."""
 
+from collections import Counter
+
 from dse.backends.hls import Tool
-from dse.backends.hls.stream.statements import statements
 from dse.backends.hls.stream.vectors import check_vectors
 from dse.backends.text import render
 from dse.engines.stream.engine import StreamDesign
-from dse.engines.stream.filter import peak_bits
+from dse.engines.stream.filter import Stage, peak_bits
 from dse.engines.stream.hardware import MASTER
 from dse.engines.stream.schedule import dataflow
 from dse.predict.results import Result
@@ -38,7 +39,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
         "filter": kernel.filter,
         "target": target,
         "tool": tool,
-        "statements": statements,
+        "statements": _statements,
         "fifos": dataflow(kernel).fifos,
         "wide_bits": 32 if max(map(peak_bits, kernel.filter.stages)) <= 32 else 64,
         "burst_words": MASTER.burst_words,
@@ -49,3 +50,21 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
     return {
         name: render(path, "dse.backends.hls.stream", **values) for name, path in templates.items()
     }
+
+
+def _statements(stage: Stage) -> list[str]:
+    """Return the C that computes one lane's pixel. A part that is used twice is given a name."""
+    uses = Counter(operand for value in stage.parts for operand in value.operands)
+    shared = sorted({x.code for x, count in uses.items() if count > 1 and x.operands}, key=_order)
+    targets = [f"const wide_t part{index}" for index in range(len(shared))]
+    targets += [f"out.at[lane][{channel}]" for channel in range(stage.channels)]
+    codes = [*shared, *(value.code for value in stage.recipe.pixel)]
+    for index in range(len(shared)):
+        later = codes[index + 1 :]
+        codes[index + 1 :] = [code.replace(codes[index], f"part{index}") for code in later]
+    return [f"{target} = {code};" for target, code in zip(targets, codes, strict=True)]
+
+
+def _order(code: str) -> tuple[int, str]:
+    """A part is shorter than whatever is made from it."""
+    return len(code), code

@@ -18,7 +18,7 @@ from dse.backends.snapshot import read_snapshot
 from dse.compiler.arithmetic import OperationNumbers
 from dse.compiler.fidelity import Fidelity, judge
 from dse.compiler.golden import GoldenModel
-from dse.compiler.samples import SAMPLES_NAME, read_frames
+from dse.compiler.samples import SAMPLES_NAME, read_samples
 from dse.files.errors import DseError, InfeasibleError
 from dse.files.output import write_atomically
 from dse.graph.executor.functions import Array
@@ -37,7 +37,7 @@ class DataWriter:
         graph, platform, design = read_snapshot(folder)
         self.build, self.accelerator = folder / "build", accelerator_for(graph, platform, design)
         path = folder / SAMPLES_NAME
-        samples = read_frames(path, graph) if path.exists() else []
+        samples = read_samples(path, graph) if path.exists() else []
         self.golden = GoldenModel(graph, self.accelerator.design, samples)
 
     def write(self, for_test: bool) -> Fidelity:

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import dse
-from dse.backends.hls.headers import vendor_headers
+from dse.backends.hls.vendor import vendor_headers
 from dse.engines.winograd import WinogradDesign
 from dse.graph import Op, Shape, Window
 from dse.graph.builder import GraphBuilder

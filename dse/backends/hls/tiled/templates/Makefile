@@ -24,7 +24,7 @@ weights test-data:
 	@$(ENTER) && "$$PYTHON" -m dse.backends.hls.tiled.data $@
 
 testbench:
-	@$(ENTER) && headers=$${HLS_INCLUDE:-$$("$$PYTHON" -m dse.backends.hls.headers)} && \
+	@$(ENTER) && headers=$${HLS_INCLUDE:-$$("$$PYTHON" -m dse.backends.hls.vendor)} && \
 	if [ "$$headers" = none ]; then set -- -DDSE_PLAIN_TYPES; else set -- -isystem "$$headers"; fi && \
 	$(CXX) -std=c++14 -fno-strict-aliasing -DDSE_PROBE "$$@" $(CXXFLAGS) \
 	    kernel/accelerator.cpp host/testbench.cpp -o build/testbench
