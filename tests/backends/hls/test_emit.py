@@ -67,8 +67,9 @@ def test_emitting_again_keeps_edits_unless_forced(tmp_path, design):
 def test_weights_packed_for_another_table_are_refused(tmp_path, make, design):
     dse.emit(small(), "zedboard", design(), tmp_path)
     assert make(tmp_path, "test-data").status == 0
+    (tmp_path / "build").rename(tmp_path / "kept")
     dse.emit(small(), "zedboard", design(tm=4), tmp_path)
-    (tmp_path / ".dse-replaced/1/build").rename(tmp_path / "build")
+    (tmp_path / "kept").rename(tmp_path / "build")
     assert make(tmp_path, "testbench").status == 0
     run = subprocess.run(["build/testbench"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 2
