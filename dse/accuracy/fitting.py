@@ -14,9 +14,9 @@ from dse.predict.evaluate import Method, evaluate, used_resources
 from dse.predict.results import Result
 from dse.schedule import Numbers
 
-Size: TypeAlias = Literal["dsp", "bram36", "ram_blocks", "lut", "ff"]
+SizeMetric: TypeAlias = Literal["dsp", "bram36", "ram_blocks", "lut", "ff"]
 Metric: TypeAlias = Literal[
-    "latency_ms", "cycles", "power_w", "chip_power_w", "gops", "gops_per_w", Size
+    "latency_ms", "cycles", "power_w", "chip_power_w", "gops", "gops_per_w", SizeMetric
 ]
 
 # The relative scatter assumed of a measurement, against which a constant's prior is weighed.
@@ -58,10 +58,10 @@ class Sample:
     # What the measured time does not cover.
     leaves_out: tuple[Op, ...] = ()
     fabric_only: bool = False
-    # Above 1 for a figure that is known better than `NOISE`.
-    weight: float = 1
     # The measured "power_w" is a vendor's estimate for the chip.
     power_is_chips: bool = False
+    # Above 1 for a figure that is known better than `NOISE`.
+    weight: float = 1
 
     def result(self, values: Mapping[str, float] | None = None, method: Method = "event") -> Result:
         """Return the whole prediction, with these constants in place of the platform's."""
@@ -85,12 +85,12 @@ class Sample:
             "chip_power_w": result.chip_power_w,
             "gops": gops,
             "gops_per_w": gops / power_w,
-            **{name: counts[name] for name in get_args(Size) if name in counts},
+            **{name: counts[name] for name in get_args(SizeMetric) if name in counts},
         }
 
     def errors(self, values: Mapping[str, float]) -> list[float]:
         """Return the relative error of each measured figure."""
-        if set(self.measured) <= set(get_args(Size)):
+        if set(self.measured) <= set(get_args(SizeMetric)):
             predicted = self._size(load_platform(self.platform, values))
         else:
             predicted = self.figures(self.result(values, "formula"))
@@ -100,7 +100,7 @@ class Sample:
         """The size alone, which is far quicker to find than the time."""
         design = self.design.sized_for(self._prepared, platform)
         counts = used_resources(design, self._prepared, platform).plain_counts()
-        return {name: counts[name.replace("bram36", "ram_blocks")] for name in get_args(Size)}
+        return {name: counts[name.replace("bram36", "ram_blocks")] for name in get_args(SizeMetric)}
 
     @cached_property
     def _prepared(self) -> Graph:

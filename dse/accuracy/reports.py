@@ -149,9 +149,8 @@ def _csynth_summary(text: str) -> tuple[FlowStage, Values]:
     times: Values = {
         key: _number(cells[name]) for name, key in _SUMMARY_COLUMNS.items() if name in cells
     }
-    return FlowStage.HLS, _identity(text) | _require(times, "latency_cycles") | _hls_resources(
-        cells
-    )
+    _require(times, "latency_cycles")
+    return FlowStage.HLS, _identity(text) | times | _hls_resources(cells)
 
 
 def _cosim(text: str) -> tuple[FlowStage, Values]:
@@ -176,9 +175,8 @@ def _export(text: str) -> tuple[FlowStage, Values]:
         synthesized_clock_ns="CP achieved post-synthesis|Post-Synthesis",
         achieved_clock_ns="CP achieved post-implementation|CP achieved|Post-Route",
     )
-    return FlowStage.KERNEL, _identity(text) | clocks | _require(
-        counts, "bram_18k", "dsp", "ff", "lut"
-    )
+    _require(counts, "bram_18k", "dsp", "ff", "lut")
+    return FlowStage.KERNEL, _identity(text) | clocks | counts
 
 
 def _utilization(text: str) -> tuple[FlowStage, Values]:

@@ -11,7 +11,6 @@ from dse.cli import options
 from dse.cli.printing import console, print_files, print_json, progress_bar, table
 
 if TYPE_CHECKING:
-    from dse.accuracy.calibration.outcome import Calibration
     from dse.accuracy.validation.scores import Validation
 
 
@@ -59,7 +58,7 @@ def calibrate(
         console().print(*found.notes, ending, sep="\n", soft_wrap=True)
 
 
-def _print_reports(found: "Calibration") -> None:
+def _print_reports(found: "dse.Calibration") -> None:
     for report in found.reports:
         values = table("", "")
         for key, value in report.values.items():
@@ -68,7 +67,7 @@ def _print_reports(found: "Calibration") -> None:
         console().print(values, "")
 
 
-def _print_errors(found: "Calibration") -> None:
+def _print_errors(found: "dse.Calibration") -> None:
     errors = table("Mean error", "Stage", ">Builds", ">Before", ">After", ">Left out", "Not fitted")
     for error in found.errors:
         shares = (error.before, error.after, error.left_out)
@@ -77,7 +76,7 @@ def _print_errors(found: "Calibration") -> None:
     console().print(errors, "")
 
 
-def _print_constants(found: "Calibration") -> None:
+def _print_constants(found: "dse.Calibration") -> None:
     changed = table("Constant", ">Was", ">Now", ">+/-", "")
     unchanged = defaultdict(list)
     for each in found.constants:

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import partial, wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from dse.compiler.pictures import Preparation
+import dse
 
 Model = Annotated[
     str, Argument(help="A bundled name, or an .onnx, .tflite, .cfg, .csv or .net file.")
@@ -113,13 +112,10 @@ def changes(assignments: list[str] | None, flow: str | None = None) -> dict[str,
     return parse_assignments(assignments or ()) | ({"flow": flow} if flow else {})
 
 
-def _preparation(given: dict[str, Any]) -> "Preparation | None":
+def _preparation(given: dict[str, Any]) -> "dse.Preparation | None":
     if not any(given.values()):
         return None
     from fractions import Fraction
-
-    from dse.compiler.pictures import Preparation
-    from dse.files.errors import InputError
 
     numbers: dict[str, Any] = {}
     for key in ("scale", "mean", "std"):
@@ -128,11 +124,11 @@ def _preparation(given: dict[str, Any]) -> "Preparation | None":
                 parts = [text] if key == "scale" else text.strip("[]()").split(",")
                 values = [float(Fraction(part) if "/" in part else part) for part in parts]
             except (ValueError, ArithmeticError):
-                raise InputError(
+                raise dse.InputError(
                     f"--{key} cannot be '{text}'. Write numbers such as 0.5 or 1/255, with commas."
                 ) from None
             numbers[key] = values[0] if key == "scale" else values
-    return Preparation(given["resize"], given["colors"], given["normalize"], **numbers)
+    return dse.Preparation(given["resize"], given["colors"], given["normalize"], **numbers)
 
 
 def _goal(given: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,9 +10,6 @@ import dse
 from dse.cli import options
 from dse.cli.printing import console, print_files, print_json, progress_bar, table
 from dse.files.output import check_kind
-
-if TYPE_CHECKING:
-    from dse.search.sweep.run import Sweep
 
 
 @options.with_goal
@@ -81,7 +78,7 @@ def sweep(
         raise dse.InfeasibleError("no target has a design. Relax a limit, or add a larger board.")
 
 
-def _print_rows(found: "Sweep", folder: Path) -> None:
+def _print_rows(found: "dse.Sweep", folder: Path) -> None:
     from dse.search.sweep.target import row_cause, row_label
 
     screen = console()

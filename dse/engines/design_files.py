@@ -25,7 +25,7 @@ def load_design(
             tables = lineage(Path(source), "like", "designs", table=merged({}, design))
         else:
             tables, source = lineage(locate("designs", design), "like", "designs"), str(design)
-        table: dict[str, Any] = reduce(merged, tables.values())
+        table: dict[str, Any] = reduce(merged, tables.values(), {})
         # An engine's path counts from the file that names it.
         folder = next((p.parent for p in reversed(tables) if "engine" in tables[p]), Path())
         name, design_class = find_engine(str(table.get("engine", "tiled")), folder, source)

@@ -36,14 +36,14 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def plain(value: Any) -> Any:
+def as_builtins(value: Any) -> Any:
     """Return a value with Python's own numbers, lists and text in place of NumPy's and paths."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: as_builtins(item) for key, item in value.items()}
     if type(value) in (list, tuple, set, frozenset, range):
-        return [plain(item) for item in value]
+        return [as_builtins(item) for item in value]
     return value.tolist() if type(value).__module__ == "numpy" else value
 
 
@@ -53,10 +53,10 @@ def _converted(value: Any, annotation: Any, place: str) -> Any:
     if isinstance(value, os.PathLike) and Path in options:
         value = Path(os.fsdecode(value))
     if is_table and Mapping[str, Any] in options:
-        return plain(value)
+        return as_builtins(value)
     if _fits(value, annotation):
         return value
-    if _fits(simple := plain(value), annotation):
+    if _fits(simple := as_builtins(value), annotation):
         return simple
     if is_table and (schemas := [each for each in options if hasattr(each, "model_validate")]):
         return schemas[0](**value)

@@ -208,11 +208,13 @@ def _replace(
                 kept += parts
                 outgoing += dict.fromkeys([*parts, product])
     backup = next(p for n in count(1) if not (p := _root(folder) / BACKUP_NAME / str(n)).exists())
+    # A folder's ledger goes in before those below it, and all of them before the files.
     records = {
-        each / LEDGER_NAME: json.dumps(asdict(ledger), indent=1).encode()
-        for each, ledger in ledgers.items()
+        each / LEDGER_NAME: json.dumps(asdict(ledgers[each]), indent=1).encode()
+        for each in sorted(ledgers)
     }
-    _swap(folder, outgoing, records, changed, dict.fromkeys(kept, backup))
+    backups = {path: backup / path.relative_to(folder) for path in kept}
+    _swap(folder / _STAGING_NAME, outgoing, records | changed, backups)
     for each in sorted(ledgers, reverse=True):
         if ledgers[each] == _Ledger():
             (each / LEDGER_NAME).unlink()
@@ -238,39 +240,33 @@ def _worth_keeping(product: Path) -> list[Path]:
 
 
 def _swap(
-    folder: Path,
-    outgoing: list[Path],
-    records: Mapping[Path, bytes],
-    incoming: Mapping[Path, bytes],
-    backups: Mapping[Path, Path],
+    staging: Path, outgoing: list[Path], incoming: dict[Path, bytes], backups: dict[Path, Path]
 ) -> None:
-    """Stage the new files, then rename: the old ones out, the ledgers, and the new ones in.
+    """Stage the new files, then rename the old ones out and the new ones in.
 
     An error or an interrupt undoes the renames. A process that is killed among them leaves a part
     of one result, never parts of two.
     """
-    staging = folder / _STAGING_NAME
     shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    spare = (staging / str(number) for number in count())
+    staged = dict(zip(incoming, spare, strict=False))
 
     def move(source: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source, target)
         undo.callback(shutil.move, target, source)
 
-    def within(root: Path, path: Path) -> Path:
-        return root / path.relative_to(folder)
-
     with ExitStack() as cleanup, ExitStack() as undo:
         cleanup.callback(shutil.rmtree, staging, ignore_errors=True)
-        for path, data in {**records, **incoming}.items():
-            (staged := within(staging / "new", path)).parent.mkdir(parents=True, exist_ok=True)
-            staged.write_bytes(data)
+        for path, data in incoming.items():
+            staged[path].write_bytes(data)
         for path in outgoing:
-            move(path, within(backups.get(path, staging / "old"), path))
-        for path in (*sorted(records, key=lambda path: len(path.parts)), *incoming):
+            move(path, backups.get(path) or next(spare))
+        for path in incoming:
             if path.exists():
-                move(path, within(staging / "old", path))
-            move(within(staging / "new", path), path)
+                move(path, next(spare))
+            move(staged[path], path)
         undo.pop_all()
 
 

@@ -2,21 +2,14 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from dse.files.arguments import plain
+from dse.files.arguments import as_builtins
 from dse.files.bundled import Kind, bundled
 from dse.files.errors import InputError, suggest
 from dse.files.text import parse_toml
@@ -24,9 +17,9 @@ from dse.files.text import parse_toml
 FORMAT_VERSION = 1
 # Keys that stored files may hold, and their names today.
 RENAMED_KEYS = {
-    "handover_ns_per_byte": "overhead_ns_per_byte",
-    "fills_sums": "presets_accumulators",
-    "sum_bits": "accumulator_bits",
+    "host.handover_ns_per_byte": "overhead_ns_per_byte",
+    "datapath.fills_sums": "presets_accumulators",
+    "datapath.sum_bits": "accumulator_bits",
 }
 
 
@@ -37,24 +30,14 @@ class Settings(BaseModel):
 
     def __init__(self, /, **table: Any) -> None:
         with _explained(type(self), type(self).__name__):
-            super().__init__(**plain(table))
+            super().__init__(**as_builtins(table))
 
     # Without this mark, pydantic would also call it for inner tables, and errors lose their place.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_renamed_keys(cls, table: Any) -> Any:
-        """If a table has both names, it inherited the new one from a bundled file: the old wins."""
-        if not isinstance(table, dict):
-            return table
-        stored = [key for key in table if RENAMED_KEYS.get(key) in cls.model_fields]
-        kept = {key: value for key, value in table.items() if key not in stored}
-        return kept | {RENAMED_KEYS[key]: table[key] for key in stored}
-
     @field_validator("*", mode="wrap")
     @classmethod
-    def _as_typed(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    def _as_typed(cls, value: Any, check: Callable[[Any], Any]) -> Any:
         try:
             return check(value)
         except ValidationError:
@@ -87,10 +70,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     table = parse_toml(path)
     if not table:
         raise InputError(f"{path}: the file has no settings. Start from a copy of a bundled one.")
-    if (version := table.pop("format", FORMAT_VERSION)) not in (
-        FORMAT_VERSION,
-        str(FORMAT_VERSION),
-    ):
+    version = table.pop("format", FORMAT_VERSION)
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(
             f"{path}: format is {version!r}, but this dse reads format {FORMAT_VERSION}. "
             "Upgrade dse, or correct it."
@@ -163,6 +144,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         change = {rest: value} if dot else value
         if isinstance(change, Mapping):
             inner = result.get(key)
+            change = {RENAMED_KEYS.get(f"{key}.{name}", name): v for name, v in change.items()}
             change = merged(inner if isinstance(inner, Mapping) else {}, change)
         result[key] = change
     return result

@@ -9,7 +9,7 @@ from dse.accuracy.validation.scores import SCORED, Validation
 from dse.files.bundled import data_folder
 from dse.files.output import write_atomically, write_files
 from dse.report import accuracy_tables as tables
-from dse.report.page import Card, Panel, Table, cell_text, html_page, plain, template
+from dse.report.page import Card, Panel, Table, cell_text, escaped, html_page, template
 from dse.report.style import BLUE, GREY, ORANGE, log_axis
 
 
@@ -91,6 +91,6 @@ def _points(name: str, points: list[Comparison], marker: dict[str, str]) -> dict
         "marker": marker | {"size": 8},
         "x": [point.published for point in points],
         "y": [point.predicted for point in points],
-        "text": [f"{plain(point.name)}: {point.error:+.1%}" for point in points],
+        "text": [f"{escaped(point.name)}: {point.error:+.1%}" for point in points],
         "hoverinfo": "text",
     }

@@ -6,7 +6,7 @@ from dse.hardware.resources import LABELS, Resources, dram_mj, fabric_w
 from dse.predict.results import Result
 from dse.predict.trace import steps
 from dse.predict.what_if import pass_savings, upgrades
-from dse.report.layers import layer_table, layer_times, timeline
+from dse.report.layers import every_layer, layer_times, timeline
 from dse.report.page import Card, Figure, Panel, Table, cell_text, html_page, range_text
 from dse.report.roofline import roofline
 from dse.report.style import BAR_LABELS, BLUE, GREY, RED, horizontal_bars
@@ -24,7 +24,7 @@ def design_report(result: Result, front: Sequence[Panel] = (), search: Sequence[
         _upgrades(result),
         *_savings(result),
         *search,
-        layer_table(result),
+        every_layer(result),
     ]
     verdict = (
         f"{design.summary[:1].upper()}{design.summary[1:]}, {design.precision} at "

@@ -7,7 +7,7 @@ from pathlib import Path
 from dse.engines.design_files import design_table
 from dse.hardware.resources import LABELS
 from dse.predict.results import Result
-from dse.report.page import Cell, Figure, Panel, Table, plain
+from dse.report.page import Cell, Figure, Panel, Table, escaped
 from dse.report.style import GREY, INK, PALETTE, log_axis
 from dse.search.exploration import Exploration
 
@@ -68,10 +68,10 @@ def coverage_table(found: Exploration) -> Table:
 
 def _trace(name: str, results: list[Result]) -> Figure:
     return {
-        "name": plain(name),
+        "name": escaped(name),
         "x": [result.latency_ms for result in results],
         "y": [result.power_w for result in results],
-        "text": [plain(result.design.summary) for result in results],
+        "text": [escaped(result.design.summary) for result in results],
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dse.predict.mapping import MappedTask
 from dse.predict.results import Result
 from dse.predict.trace import spans
-from dse.report.page import Cell, Panel, Table, plain
+from dse.report.page import Cell, Panel, Table, escaped
 from dse.report.style import horizontal_bars, unit_colour
 
 _FEWEST_BAR_SLOTS = 8
@@ -15,11 +15,11 @@ _FEWEST_SPANS, _MOST_SPANS = 12, 400
 
 def layer_times(result: Result) -> Panel:
     costs = [cost for cost in result.layers if cost.time_ms]
-    names = {plain(cost.layer.name): plain(_shortened(cost.layer.name)) for cost in costs}
+    names = {escaped(cost.layer.name): escaped(_shortened(cost.layer.name)) for cost in costs}
     bars = [
         {
             "type": "bar",
-            "name": plain(unit),
+            "name": escaped(unit),
             "y": [dict(cost.waits_ms).get(unit, 0) for cost in costs],
             "x": list(names),
             "hovertext": list(names),
@@ -57,7 +57,7 @@ def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Panel]:
     found = found[: max(map(units.index, units), default=0) + _FEWEST_SPANS]
     colours = [unit_colour(span.unit) for span in found]
     bars = horizontal_bars(
-        [plain(span.unit) for span in found],
+        [escaped(span.unit) for span in found],
         [(span.end_cycle - span.start_cycle) / clock_mhz for span in found],
         base=[span.start_cycle / clock_mhz for span in found],
         marker={"color": colours, "line": {"color": "white", "width": 0.3}},
@@ -76,7 +76,7 @@ def timeline(result: Result, steps: Sequence[MappedTask]) -> list[Panel]:
     return [Panel("Timeline", text, {"data": [bars], "layout": layout})]
 
 
-def layer_table(result: Result) -> Panel:
+def every_layer(result: Result) -> Panel:
     names = ("#", "Layer", "Operator", "Output", "Runs on")
     headers = (*names, "ms", "Bound by", "MB read", "MB written", "Mapping")
     rows: list[tuple[Cell, ...]] = [

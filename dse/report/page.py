@@ -1,7 +1,7 @@
 """One self-contained HTML page: a verdict, then sections of text, a Plotly figure or a table.
 
 Figures are Plotly's plain dictionaries, which cost nothing to build. Text on the page is escaped
-here; a user's text inside a figure must go through `plain`.
+here; a user's text inside a figure must go through `escaped`.
 """
 
 import html
@@ -75,7 +75,7 @@ def template(name: str, **filters: Callable[[Any], str]) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def plain(text: str) -> str:
+def escaped(text: str) -> str:
     """Return a user's text for a figure, where Plotly would read tags in it."""
     return html.escape(text, quote=False)
 

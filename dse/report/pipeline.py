@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from dse.report.page import Card, Figure, Panel, Table, html_page, plain
+from dse.report.page import Card, Figure, Panel, Table, escaped, html_page
 from dse.report.style import PALETTE, horizontal_bars
 from dse.search.frames.plan import NS_PER_MS
 from dse.search.frames.result import Bar, FrameLoop
@@ -70,7 +70,7 @@ def _gantt(loop: FrameLoop) -> Figure:
             [resources.index(bar.resource) for bar in own],
             [bar.end_ms - bar.start_ms for bar in own],
             base=[bar.start_ms for bar in own],
-            name=plain(stage),
+            name=escaped(stage),
             text=[str(bar.frame - first_frame + 1) for bar in own],
             textposition="inside",
             insidetextanchor="middle",
@@ -93,7 +93,7 @@ def _gantt(loop: FrameLoop) -> Figure:
             "yaxis": {
                 "range": [len(resources) - 0.5, -0.5],
                 "tickvals": list(range(len(resources))),
-                "ticktext": [f"{plain(name)} ({load:.0%})" for name, load in loop.loads.items()],
+                "ticktext": [f"{escaped(name)} ({load:.0%})" for name, load in loop.loads.items()],
             },
         },
     }

@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.predict.mapping import MappedTask
 from dse.predict.results import LayerResult, Result
-from dse.report.page import Figure, Panel, plain
+from dse.report.page import Figure, Panel, escaped
 from dse.report.style import GREY, INK, log_axis, unit_colour
 from dse.schedule import Transfer, leaves
 
@@ -78,10 +78,10 @@ def _points(costs: list[LayerResult], intensity: list[float], gops: list[float])
         sizes = [7 + 13 * (costs[index].time_ms / longest_ms) ** 0.5 for index in chosen]
         traces.append(
             {
-                "name": plain(unit),
+                "name": escaped(unit),
                 "x": [intensity[index] for index in chosen],
                 "y": [gops[index] for index in chosen],
-                "text": [plain(costs[index].layer.name) for index in chosen],
+                "text": [escaped(costs[index].layer.name) for index in chosen],
                 "mode": "markers",
                 "marker": {"color": unit_colour(unit), "size": sizes, "opacity": 0.75},
                 "hovertemplate": "%{text}<br>%{y:.3~f} GOPS at %{x:.1f} operations a byte",

@@ -4,7 +4,7 @@ import csv
 
 from dse.files.bundled import data_folder
 from dse.graph import Graph
-from dse.report.page import Card, Figure, Panel, Table, cell_text, html_page, plain, range_text
+from dse.report.page import Card, Figure, Panel, Table, cell_text, escaped, html_page, range_text
 from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, horizontal_bars, log_axis
 from dse.search.sweep.run import Sweep
 from dse.search.sweep.target import SweepRow, row_cause, row_label
@@ -66,7 +66,7 @@ def _side_by_side(
     ] + [(1000 / float(b["latency_ms"]), float(b["power_w"]), b["device"], GREY) for b in baselines]
     fps, watts, names, colours = zip(*sorted(entries), strict=True)
     labels = [f"{cell_text(round(f, 2))} fps, {w:.3g} W" for f, w in zip(fps, watts, strict=True)]
-    bars = horizontal_bars(list(map(plain, names)), fps, text=labels, hoverinfo="y+text")
+    bars = horizontal_bars(list(map(escaped, names)), fps, text=labels, hoverinfo="y+text")
     bars |= {"marker": {"color": colours}, **BAR_LABELS}
     layout = {
         "height": max(200, 70 + 22 * len(entries)),
@@ -81,7 +81,7 @@ def _side_by_side(
 def _fronts(model: str, rows: list[SweepRow], baselines: list[dict[str, str]]) -> Panel:
     traces: list[Figure] = [
         {
-            "name": plain(row_label(row)),
+            "name": escaped(row_label(row)),
             "x": [point["latency_ms"] for point in row["pareto"]],
             "y": [point["power_w"] for point in row["pareto"]],
             "mode": "lines+markers",

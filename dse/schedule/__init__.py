@@ -1,62 +1,30 @@
 """What hardware does for a layer, as a small tree that the formula and the simulation both read."""
 
-from dse.hardware.arithmetic import (
-    Condition,
-    Number,
-    Numbers,
-    ceil_div,
-    largest,
-    maximum,
-    minimum,
-    total,
-    where,
-)
-from dse.schedule.dataflow import Dataflow, Fifo, Process
-from dse.schedule.nodes import (
-    NOTHING,
-    Direction,
-    Exchange,
-    Loop,
-    Node,
-    Overlap,
-    Place,
-    Repeat,
-    Serial,
-    Transfer,
-    Wait,
-    Work,
-    leaves,
-    moved_bytes,
-)
-from dse.schedule.pipeline import pieces, pipelined
-
-__all__ = [
-    "NOTHING",
-    "Condition",
-    "Dataflow",
-    "Direction",
-    "Exchange",
-    "Fifo",
-    "Loop",
-    "Node",
-    "Number",
-    "Numbers",
-    "Overlap",
-    "Place",
-    "Process",
-    "Repeat",
-    "Serial",
-    "Transfer",
-    "Wait",
-    "Work",
-    "ceil_div",
-    "largest",
-    "leaves",
-    "maximum",
-    "minimum",
-    "moved_bytes",
-    "pieces",
-    "pipelined",
-    "total",
-    "where",
-]
+from dse.hardware.arithmetic import Condition as Condition
+from dse.hardware.arithmetic import Number as Number
+from dse.hardware.arithmetic import Numbers as Numbers
+from dse.hardware.arithmetic import ceil_div as ceil_div
+from dse.hardware.arithmetic import largest as largest
+from dse.hardware.arithmetic import maximum as maximum
+from dse.hardware.arithmetic import minimum as minimum
+from dse.hardware.arithmetic import total as total
+from dse.hardware.arithmetic import where as where
+from dse.schedule.dataflow import Dataflow as Dataflow
+from dse.schedule.dataflow import Fifo as Fifo
+from dse.schedule.dataflow import Process as Process
+from dse.schedule.nodes import NOTHING as NOTHING
+from dse.schedule.nodes import Direction as Direction
+from dse.schedule.nodes import Exchange as Exchange
+from dse.schedule.nodes import Loop as Loop
+from dse.schedule.nodes import Node as Node
+from dse.schedule.nodes import Overlap as Overlap
+from dse.schedule.nodes import Place as Place
+from dse.schedule.nodes import Repeat as Repeat
+from dse.schedule.nodes import Serial as Serial
+from dse.schedule.nodes import Transfer as Transfer
+from dse.schedule.nodes import Wait as Wait
+from dse.schedule.nodes import Work as Work
+from dse.schedule.nodes import leaves as leaves
+from dse.schedule.nodes import moved_bytes as moved_bytes
+from dse.schedule.pipeline import pieces as pieces
+from dse.schedule.pipeline import pipelined as pipelined

@@ -9,6 +9,7 @@ import simpy
 
 from dse.hardware.arithmetic import Number
 from dse.schedule.dataflow import Dataflow, Flow, Process
+from dse.schedule.formula import Formula
 from dse.schedule.nodes import Exchange, Loop, Node, Overlap, Repeat, Transfer, Wait
 from dse.schedule.timing import Link, Timing
 
@@ -99,7 +100,8 @@ class Simulator:
         """The words must get through the FIFOs, and through the contended memory as well."""
         traffic = Overlap(*(work for work in dataflow.children if work.uses_memory))
         moved = self._env.process(self._overlap(traffic))
-        alone = {process: self._cycles_alone(process.work) for process in dataflow.processes}
+        formula = Formula(self._timing)
+        alone = {process: formula.cycles(process.work) for process in dataflow.processes}
         starts: dict[Process, float] = {}
         ends: dict[Process, float] = {}
         for cycles, working in Flow(dataflow, alone).phases():
@@ -112,11 +114,6 @@ class Simulator:
             late = self._env.now - flowed_at
             loops = (process for process in ends if isinstance(process.work, Loop))
             self.spans += [Span(p.work.unit, starts[p], ends[p] + late) for p in loops]
-
-    def _cycles_alone(self, work: Loop | Transfer) -> Number:
-        if isinstance(work, Loop):
-            return self._timing.loop_cycles(work)
-        return self._timing.transfer_cycles(work, self._timing.route(work))
 
     def _overlap(self, overlap: Overlap) -> Events:
         # The branch that forks already counts as one master, so only the others are added.

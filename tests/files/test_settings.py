@@ -37,3 +37,9 @@ def test_every_kind_of_file_inherits_alike(key, bundled, load, tmp_path):
     parent.unlink()
     with pytest.raises(dse.InputError, match=f"child.toml: unknown {key} .* Check the path"):
         load(child)
+
+
+def test_a_new_name_overrides_the_old_one_that_it_inherits(tmp_path):
+    (tmp_path / "old.toml").write_text('family = "zedboard"\n[host]\nhandover_ns_per_byte = 7\n')
+    (tmp_path / "new.toml").write_text('family = "old.toml"\n[host]\noverhead_ns_per_byte = 3\n')
+    assert dse.load_platform(tmp_path / "new.toml").host.overhead_ns_per_byte == 3

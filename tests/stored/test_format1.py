@@ -22,11 +22,17 @@ import pytest
 import dse
 from dse.backends.snapshot import read_snapshot
 from dse.files.output import write_files
-from dse.files.settings import RENAMED_KEYS
 from dse.search.frames.pipeline import load_pipeline
 
 STORED = Path(__file__).parent / "format1"
 MODEL = STORED / "model.net"
+
+
+NEW_NAMES = {
+    "handover_ns_per_byte": "overhead_ns_per_byte",
+    "fills_sums": "presets_accumulators",
+    "sum_bits": "accumulator_bits",
+}
 
 
 def leaves(value, place=()):
@@ -34,7 +40,7 @@ def leaves(value, place=()):
         value = dict(enumerate(value))
     if not isinstance(value, dict):
         return {place: value}
-    inner = (leaves(item, (*place, RENAMED_KEYS.get(key, key))) for key, item in value.items())
+    inner = (leaves(item, (*place, NEW_NAMES.get(key, key))) for key, item in value.items())
     return {key: item for each in inner for key, item in each.items()}
 
 

@@ -122,7 +122,7 @@ def platform_toml(board: Platform, verdicts: Iterable[Verdict], sources: Sequenc
 
 def _items(document: tomlkit.TOMLDocument) -> dict[str, Any]:
     return {
-        f"{name}.{RENAMED_KEYS.get(key, key)}".lower(): table.item(key)
+        f"{name}.{RENAMED_KEYS.get(f'{name}.{key}', key)}".lower(): table.item(key)
         for name, table in document.items()
         if isinstance(table, Table)
         for key in table

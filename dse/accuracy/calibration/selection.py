@@ -1,7 +1,7 @@
 """Choose the fewest constants that explain the errors. The others are left alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -48,11 +48,7 @@ class Explanation:
     """Values for some unknowns, and the squared error that they leave."""
 
     misfit: float
-    values: dict[Unknown, float] = field(default_factory=dict)
-
-    def errors(self, responses: Sequence[Response]) -> list[float]:
-        named = {unknown.name: value for unknown, value in self.values.items()}
-        return [response.errors(named)[0] for response in responses]
+    values: dict[Unknown, float]
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class ConstantChoice:
         return ""
 
     def best(self) -> Explanation:
-        chosen = Explanation(self._misfit(Explanation(0)))
+        chosen = self._explanation({})
         for count in range(1, min(MOST_CONSTANTS, max(1, len(self.builds) // 2)) + 1):
             found = list(self._explanations(combinations(self._open(), count)))
             if not found:
@@ -107,9 +103,7 @@ class ConstantChoice:
             out = builds[fold::_FOLDS]
             kept = [response for response in self.responses if response.predicted not in out]
             chosen = ConstantChoice(kept, self.unknowns, self.scatter).best()
-            errors += chosen.errors(
-                [response for response in self.responses if response.predicted in out]
-            )
+            errors += _errors([r for r in self.responses if r.predicted in out], chosen.values)
         return float(np.mean(np.abs(errors)))
 
     def _open(self) -> list[Unknown]:
@@ -123,15 +117,19 @@ class ConstantChoice:
                 continue
             found = fit_responses(self.responses, {unknown: unknown.start for unknown in unknowns})
             if not found.undetermined:
-                values = {unknown: found.values[unknown.name] for unknown in unknowns}
-                yield Explanation(self._misfit(Explanation(0, values)), values)
+                yield self._explanation({each: found.values[each.name] for each in unknowns})
 
-    def _misfit(self, explanation: Explanation) -> float:
-        return float(np.sum(np.log1p(explanation.errors(self.responses)) ** 2))
+    def _explanation(self, values: dict[Unknown, float]) -> Explanation:
+        return Explanation(float(np.sum(np.log1p(_errors(self.responses, values)) ** 2)), values)
 
     def _variance(self, explanation: Explanation) -> float:
         spare = len(self.responses) - len(explanation.values)
         return (explanation.misfit + _PRIOR_BUILDS * self.scatter**2) / (spare + _PRIOR_BUILDS)
+
+
+def _errors(responses: Sequence[Response], values: Mapping[Unknown, float]) -> list[float]:
+    named = {unknown.name: value for unknown, value in values.items()}
+    return [response.errors(named)[0] for response in responses]
 
 
 def response_of(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 from dse.accuracy.validation.measurements import Comparison, PublishedBuild, families
 from dse.engines.design_files import load_design
@@ -15,11 +15,10 @@ from dse.graph import Graph, Op, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.hardware import load_platform
 from dse.importers import load_model
-from dse.predict.evaluate import evaluate
-from dse.predict.inputs import load_target
+from dse.predict.evaluate import simulate
 from dse.search.frames.pipeline import load_pipeline
 from dse.search.frames.plan import Plan
-from dse.search.frames.scheduler import run
+from dse.search.frames.scheduler import timeline_of
 
 # Sipeed, "MAIX performance and limit for AI models", bbs.sipeed.com/t/topic/691: the time of a
 # 3x3 convolution from 128 to 128 channels, with 16-bit weights at 300 MHz, by width and height.
@@ -85,17 +84,16 @@ def rtl_comparisons() -> Iterator[Comparison]:
         latencies = {f"memory.{key}_cycles": row[key] for key in ("read_latency", "write_latency")}
         source = Shape(row["cin"], row["h_in"], row["w_in"])
         graph = _one_layer(Op(op), source, row["cout"], row["k"], row["stride"], row["pad"])
-        result = evaluate(graph, load_platform(bench, latencies), design)
+        result = simulate(graph, load_platform(bench, latencies), design)
         name = f"{graph.name}, latencies {row['read_latency']} and {row['write_latency']}"
         yield Comparison(name, result.cycles, row["cycles"])
 
 
 def convolution_sweep() -> Iterator[Comparison]:
     """The K210's published times for one convolution at several sizes."""
-    platform, design = load_platform("k210"), load_design("kpu", _SWEEP_DESIGN)
     for (width, height), measured_ms in _SWEEP_MS.items():
         graph = _one_layer(Op.CONV, Shape(128, height, width), 128, kernel=3, stride=1, pad=1)
-        result = evaluate(graph, platform, design)
+        result = simulate(graph, "k210", "kpu", changes=_SWEEP_DESIGN)
         fitted = _FITTED.get((width, height))
         note = f"{fitted} is fitted to it" if fitted else "left out of the fit"
         note += "" if result.fits else "; its maps exceed the KPU's memory"
@@ -107,7 +105,7 @@ def frame_times() -> Iterator[Comparison]:
     note = "built on stage times inferred from these, so it tests the scheduling alone"
     for step, published_ms in _FRAME_MS.items():
         plan = Plan.as_written(load_pipeline(f"k210-{step}", {}))
-        yield Comparison(f"k210-{step} (ms)", run(plan).frame_ms, published_ms, note)
+        yield Comparison(f"k210-{step} (ms)", timeline_of(plan).frame_ms, published_ms, note)
 
 
 @dataclass(frozen=True)
@@ -121,11 +119,8 @@ class SobelFrame:
 
     @classmethod
     def of(cls, shape: Shape) -> Self:
-        graph, platform, _ = load_target("sobel", "de5-net", input_shape=shape)
-        tuned, naive = (
-            evaluate(graph, platform, load_design(name))
-            for name in ("almomany2020", "almomany2020-naive")
-        )
+        designs = ("almomany2020", "almomany2020-naive")
+        tuned, naive = (simulate("sobel", "de5-net", name, input_shape=shape) for name in designs)
         kernels_ms = (result.latency_ms - result.host_ms for result in (tuned, naive))
         return cls(shape.pixels, next(kernels_ms), next(kernels_ms), tuned.host_ms)
 
@@ -177,33 +172,20 @@ def tutorial_size() -> Iterator[Comparison]:
 def winograd_rates() -> Iterator[Comparison]:
     """What two Winograd accelerators publish besides their builds' times and sizes."""
     builds = {build.id: build for family in families() for build in family.builds}
-    rates = {name: _rates(builds[name]) for name in ("cai2021-large", "cai2021-small")}
-    for name, (ours, theirs) in rates.items():
-        yield Comparison(f"{name} (fps)", ours.fps, theirs.fps, "a reconstruction")
-        note = "the board's idle power is assumed"
-        yield Comparison(f"{name} (fps/W)", ours.fps_per_w, theirs.fps_per_w, note)
-    ours_ms, theirs_ms = (
-        large.latency_ms - small.latency_ms for large, small in zip(*rates.values(), strict=True)
-    )
+    times_ms = []
+    for name in ("cai2021-large", "cai2021-small"):
+        sample = builds[name].sample()
+        both = sample.figures(sample.result()), builds[name].published
+        times_ms.append([figures["latency_ms"] for figures in both])
+        ours, theirs = (1000 / time_ms for time_ms in times_ms[-1])
+        yield Comparison(f"{name} (fps)", ours, theirs, "a reconstruction")
+        ours, theirs = ours / both[0]["power_w"], theirs / both[1]["power_w"]
+        yield Comparison(f"{name} (fps/W)", ours, theirs, "the board's idle power is assumed")
+    ours_ms, theirs_ms = (large - small for large, small in zip(*times_ms, strict=True))
     note = "both share one U-Net, so this holds whatever its widths"
     yield Comparison("cai2021 large less small (ms)", ours_ms, theirs_ms, note)
     yield _usual_widths(builds["cai2021-large"])
     yield from _srcnn_multipliers()
-
-
-class _Rate(NamedTuple):
-    latency_ms: float
-    fps: float
-    fps_per_w: float
-
-
-def _rates(build: PublishedBuild) -> list[_Rate]:
-    """Return the predicted rate and the published one."""
-    sample = build.sample()
-    return [
-        _Rate(time_ms := figures["latency_ms"], 1000 / time_ms, 1000 / time_ms / figures["power_w"])
-        for figures in (sample.figures(sample.result()), build.published)
-    ]
 
 
 def _usual_widths(build: PublishedBuild) -> Comparison:

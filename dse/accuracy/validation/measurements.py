@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat
@@ -76,15 +75,8 @@ class PublishedBuild(Settings):
             self.input_shape,
         )
         design = load_design(_in_experiments(self.design) or self.design or self.id, changes)
-        return Sample(
-            graph,
-            platform,
-            design,
-            {},
-            self.leaves_out,
-            self.fabric_only,
-            power_is_chips=self.power_is_chips,
-        )
+        scope = self.leaves_out, self.fabric_only, self.power_is_chips
+        return Sample(graph, platform, design, {}, *scope)
 
 
 @dataclass(frozen=True)
@@ -108,9 +100,6 @@ class Family(Settings):
     builds: tuple[PublishedBuild, ...] = ()
     # A function, as "package.module:name", that takes nothing and yields `Comparison`s.
     comparisons: str = ""
-
-    def compared(self) -> list[Comparison]:
-        return list(resolve_name(self.comparisons)()) if self.comparisons else []
 
 
 def families() -> Iterator[Family]:

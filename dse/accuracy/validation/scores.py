@@ -117,12 +117,8 @@ class ValidatedBuild:
             "floor_ms": self.floor_ms,
             "notes": self.notes,
             "layers": [
-                {
-                    "name": layer.name,
-                    "predicted_ms": layer.predicted,
-                    "published_ms": layer.published,
-                }
-                for layer in self.layers
+                {"name": each.name, "predicted_ms": each.predicted, "published_ms": each.published}
+                for each in self.layers
             ],
         }
 

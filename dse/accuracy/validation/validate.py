@@ -6,6 +6,7 @@ A prior never comes from the builds that are fitted, or leaving a build out woul
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 import tomlkit
 
@@ -100,7 +101,7 @@ def validate(*, refit: bool = False) -> Validation:
     """Predict every published build. `refit` first rewrites the fitted constants of a checkout."""
     if refit:
         _refit()
-    compared = {family.title: family.compared() for family in families() if family.comparisons}
+    compared = {f.title: list(resolve_name(f.comparisons)()) for f in families() if f.comparisons}
     return Validation(build_rows(stored_accuracy().left_out), tuple(rtl_comparisons()), compared)
 
 

@@ -10,7 +10,7 @@ from dse.files.errors import DseError, InfeasibleError
 from dse.files.settings import lineage, merged, validate
 from dse.search.frames.plan import Plan
 from dse.search.frames.result import FrameLoop
-from dse.search.frames.scheduler import run
+from dse.search.frames.scheduler import timeline_of
 from dse.search.frames.schema import FrameStage, Pipeline
 from dse.search.frames.search import Search
 
@@ -35,7 +35,7 @@ def pipeline(
     budget = {} if max_bytes is None else {"max_bytes": max_bytes}
     plan = Plan.as_written(load_pipeline(source, {**(changes or {}), **budget}))
     _check_feasible(plan, search, source)
-    name, first = Path(source).stem, run(plan)
+    name, first = Path(source).stem, timeline_of(plan)
     if not search:
         return FrameLoop(name, [first])
     found = Search(first)
@@ -95,21 +95,16 @@ def _read(source: str | Path) -> dict[str, Any]:
 
 def _simulate(stage: FrameStage) -> "Result":
     # Imported here, since a pipeline of given times needs none of the engines.
-    from dse.engines.design_files import load_design
-    from dse.predict.evaluate import evaluate
-    from dse.predict.inputs import load_target
-    from dse.search.exploration import Question
-    from dse.search.goal import Goal
+    from dse.predict.evaluate import simulate
+    from dse.search.exploration import explore
 
-    graph, board, keys = load_target(
-        stage.model, stage.platform, stage.changes, stage.input_shape, stage.outputs
-    )
+    options = stage.model_dump(include={"changes", "input_shape", "outputs"})
     if not stage.design:
-        return Question(graph, board, Goal(), keys).answer().best
-    result = evaluate(graph, board, load_design(stage.design, keys))
+        return explore(stage.model, stage.platform, **options).best
+    result = simulate(stage.model, stage.platform, stage.design, **options)
     if not result.fits:
         raise InfeasibleError(
-            f"the design {result.shortfalls[0]} on {board.name}. "
+            f"the design {result.shortfalls[0]} on {result.platform.name}. "
             "Name another, or none to have one found."
         )
     return result

@@ -55,7 +55,7 @@ class Timeline:
         return max(self.ends_ns[n] - self.starts_ns[n] for n in self.steady) / NS_PER_MS
 
 
-def run(plan: Plan) -> Timeline:
+def timeline_of(plan: Plan) -> Timeline:
     return _Scheduler(plan).run()
 
 

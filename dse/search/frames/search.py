@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import combinations, combinations_with_replacement, product
 
 from dse.search.frames.plan import Plan
-from dse.search.frames.scheduler import Timeline, run
+from dse.search.frames.scheduler import Timeline, timeline_of
 from dse.search.frames.schema import MAX_COPIES
 
 # A smaller gain is not worth a step.
@@ -84,7 +84,7 @@ class Search:
         return best
 
     def _run(self, plan: Plan) -> Timeline:
-        tried = run(plan)
+        tried = timeline_of(plan)
         self._effort_left -= 2 * len(tried.spans) * len(plan.places)
         return tried
 

@@ -18,7 +18,7 @@ from dse.predict.inputs import load_target
 from dse.search.bound import Strategy
 from dse.search.exploration import Question
 from dse.search.goal import Goal
-from dse.search.sweep.target import Target, portable, together
+from dse.search.sweep.target import Target, joint_graph, portable
 
 MAX_TARGETS = 10_000
 _NOT_BOARDS = ("rtl-bench",)
@@ -80,7 +80,7 @@ class Study(Settings):
         targets = []
         for members, platform, values in product(groups, platforms, product(*axes.values())):
             settings = dict(zip(axes, values, strict=True))
-            graph, board, pinned = load_target(together(members), platform, settings)
+            graph, board, pinned = load_target(joint_graph(members), platform, settings)
             question = Question(
                 graph, board, self.goal, pinned, self.engine, self.search, self.seed
             )

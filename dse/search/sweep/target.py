@@ -101,7 +101,7 @@ def portable(graph: Graph) -> Graph:
     return replace(graph, layers=tuple(map(detached, graph.layers)))
 
 
-def together(graphs: Sequence[Graph]) -> Graph:
+def joint_graph(graphs: Sequence[Graph]) -> Graph:
     """Return one graph that runs each of these in turn, at the highest precision among them."""
     if len(graphs) == 1:
         return graphs[0]

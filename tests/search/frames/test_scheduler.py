@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import dse
 from dse.files.settings import validate
 from dse.search.frames.plan import Plan
-from dse.search.frames.scheduler import MAX_FRAMES, _Scheduler, run
+from dse.search.frames.scheduler import MAX_FRAMES, _Scheduler, timeline_of
 from dse.search.frames.schema import Pipeline
 from dse.search.frames.search import TOLERANCE, Search
 
@@ -93,7 +93,7 @@ def test_a_queue_that_fills_very_slowly_is_averaged_and_says_so(write):
 
 @given(plans())
 def test_a_schedule_keeps_every_rule(plan):
-    found, pipeline = run(plan), plan.pipeline
+    found, pipeline = timeline_of(plan), plan.pipeline
     spans = {(span.stage, span.frame): span for span in found.spans}
     for first, second in combinations(found.spans, 2):
         if first.start_ns < second.end_ns and second.start_ns < first.end_ns:
@@ -114,7 +114,7 @@ def test_a_schedule_keeps_every_rule(plan):
 
 @given(plans())
 def test_the_steady_state_is_that_of_a_long_run(plan):
-    found, longer = run(plan), _Scheduler(plan)
+    found, longer = timeline_of(plan), _Scheduler(plan)
     last = found.steady.start + 12 * len(found.steady)
     frames = range(found.steady.start, last)
     longer._env.process(longer._dispatch())
@@ -177,7 +177,7 @@ def test_the_search_matches_trying_every_plan(plan):
         for on in product(*(stage.places for stage in pipeline.stages.values()))
         for n in product((1, 2, 3), repeat=len(plan.copies))
     ]
-    fastest_ns = min(run(each).frame_ns for each in every if each.is_within_budget)
-    best = Search(run(plan)).steps[-1]
+    fastest_ns = min(timeline_of(each).frame_ns for each in every if each.is_within_budget)
+    best = Search(timeline_of(plan)).steps[-1]
     assert best.plan.is_within_budget
     assert best.frame_ns * (1 - TOLERANCE) <= fastest_ns
