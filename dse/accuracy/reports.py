@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 from dse.files.errors import InputError
 from dse.files.text import read_text
+from dse.hardware.resources import Resources
 
 # None stands for a figure that the tool could not work out.
 Values: TypeAlias = dict[str, str | float | None]
@@ -66,6 +67,16 @@ class Report:
     stage: FlowStage
     values: Values
 
+    def number(self, key: str) -> float:
+        """Return a figure, or 0 if the report does not give it."""
+        return value if isinstance(value := self.values.get(key), int | float) else 0
+
+    @property
+    def resources(self) -> Resources:
+        """The counts of one of AMD's reports."""
+        counts = {name: self.number(name) for name in ("dsp", "uram", "lut", "ff")}
+        return Resources(ram_blocks=self.number("bram_18k") / 2, **counts)
+
     def to_dict(self) -> dict[str, Any]:
         return {"file": str(self.path), "kind": self.kind, "stage": self.stage, **self.values}
 
@@ -104,7 +115,7 @@ def _csynth_xml(text: str) -> tuple[FlowStage, Values]:
     return FlowStage.HLS, {
         **{key: cell for key, path in _XML_WORDS.items() if (cell := root.findtext(path))},
         **{
-            key: _number(cell)
+            key: number_in(cell)
             for key, path in _XML_NUMBERS.items()
             if (cell := root.findtext(path))
         },
@@ -115,7 +126,7 @@ def _csynth_xml(text: str) -> tuple[FlowStage, Values]:
 def _csynth(text: str) -> tuple[FlowStage, Values]:
     """`<top>_csynth.rpt` of Vivado HLS and Vitis HLS."""
     # Newer versions put the latency in seconds between the cycles and the interval.
-    match _table_after(text, "Timing")[1], _table_after(text, "Latency")[-1]:
+    match table_after(text, "Timing")[1], table_after(text, "Latency")[-1]:
         case [_, target, estimated, *_], [least, most, *_, interval, _]:
             cells = {
                 "clock_ns": target,
@@ -126,18 +137,18 @@ def _csynth(text: str) -> tuple[FlowStage, Values]:
             }
         case _:
             raise ValueError("its timing tables lack columns")
-    header, *rows = _table_after(text, "Utilization Estimates")
+    header, *rows = table_after(text, "Utilization Estimates")
     total = next((row for row in rows if row[0] == "Total"), [])
     return FlowStage.HLS, {
         **_identity(text),
-        **{key: _number(cell) for key, cell in cells.items()},
+        **{key: number_in(cell) for key, cell in cells.items()},
         **_hls_resources(dict(zip(header, total, strict=False))),
     }
 
 
 def _csynth_summary(text: str) -> tuple[FlowStage, Values]:
     """`csynth.rpt` of Vitis HLS: one table of all modules and loops, the top one first."""
-    rows = _table_after(text, "Performance & Resource Estimates")
+    rows = table_after(text, "Performance & Resource Estimates")
     top = next((index for index, row in enumerate(rows) if row[0].startswith("+")), None)
     if top is None:
         raise ValueError("its table has no module")
@@ -147,7 +158,7 @@ def _csynth_summary(text: str) -> tuple[FlowStage, Values]:
         for *names, cell in zip(*rows[: top + 1], strict=False)
     }
     times: Values = {
-        key: _number(cells[name]) for name, key in _SUMMARY_COLUMNS.items() if name in cells
+        key: number_in(cells[name]) for name, key in _SUMMARY_COLUMNS.items() if name in cells
     }
     _require(times, "latency_cycles")
     return FlowStage.HLS, _identity(text) | times | _hls_resources(cells)
@@ -155,13 +166,13 @@ def _csynth_summary(text: str) -> tuple[FlowStage, Values]:
 
 def _cosim(text: str) -> tuple[FlowStage, Values]:
     """`<top>_cosim.rpt`: the cycles of each call in RTL co-simulation."""
-    rows = _table_after(text, "Simulation tool")
+    rows = table_after(text, "Simulation tool")
     ran = [row for row in rows if len(row) > 4 and row[1] not in ("", "NA", "Status")]
     if not ran:
         raise ValueError("no language in it was simulated")
     row = ran[-1]
     cycles = {
-        key: _number(row[column]) for column, key in _COSIM_COLUMNS.items() if column < len(row)
+        key: number_in(row[column]) for column, key in _COSIM_COLUMNS.items() if column < len(row)
     }
     return FlowStage.COSIM, {"status": row[1], **cycles}
 
@@ -200,13 +211,15 @@ def _site_types(text: str) -> Values:
 
 
 def _top_instance(text: str) -> Values:
-    header, top, *_ = _table_after(text, _HIERARCHY)
+    header, top, *_ = table_after(text, _HIERARCHY)
     cells = dict(zip(header, top, strict=False))
     names = {"Total LUTs": "lut", "FFs": "ff", "URAM": "uram"}
     names |= {name: "dsp" for name in cells if name.startswith("DSP")}
-    counts: Values = {key: _number(cells[name]) for name, key in names.items() if name in cells}
+    counts: Values = {key: number_in(cells[name]) for name, key in names.items() if name in cells}
     if {"RAMB36", "RAMB18"} <= set(cells):
-        counts["bram_tiles"] = (_number(cells["RAMB36"]) or 0) + (_number(cells["RAMB18"]) or 0) / 2
+        counts["bram_tiles"] = (number_in(cells["RAMB36"]) or 0) + (
+            number_in(cells["RAMB18"]) or 0
+        ) / 2
     return counts
 
 
@@ -230,18 +243,22 @@ def _quartus(text: str) -> tuple[FlowStage, Values]:
         text,
         alut="ALUTs|Combinational ALUT usage for logic",
         alm=r"Logic utilization(?: \(in ALMs\))?",
+        logic_elements="Total logic elements",
+        combinational_functions="Total combinational functions",
+        multipliers_9_bit="Embedded Multiplier 9-bit elements",
         ff="Registers|Total registers|Total dedicated logic registers",
         dsp="DSP blocks|Total DSP Blocks",
         ram_blocks="RAM blocks|Total RAM Blocks",
-        memory_bits="Memory bits|Total block memory bits",
+        memory_bits="Memory bits|Total (?:block )?memory bits",
         clock_mhz="Actual clock freq",
         fmax_mhz="Kernel fmax",
     )
-    head = _words(text, part="Device", top="Top-level Entity Name")
-    return FlowStage.IMPLEMENTED, {**head, **_require(counts, "alm", "ff", "dsp")}
+    head = _words(text, family="Family", part="Device", top="Top-level Entity Name")
+    needed = ("ff",) if "logic_elements" in counts else ("alm", "ff", "dsp")
+    return FlowStage.IMPLEMENTED, {**head, **_require(counts, *needed)}
 
 
-def _number(cell: str) -> float | None:
+def number_in(cell: str) -> float | None:
     """Return the number that a cell starts with, as in "3.65 ns" or "1,285 / 1,518"."""
     if cell.strip() in _UNKNOWN:
         return None
@@ -261,7 +278,7 @@ def _words(text: str, **labels: str) -> dict[str, str]:
 
 
 def _numbers(text: str, **labels: str) -> Values:
-    return {key: _number(cell) for key, cell in _words(text, **labels).items()}
+    return {key: number_in(cell) for key, cell in _words(text, **labels).items()}
 
 
 def _require(values: Values, *keys: str) -> Values:
@@ -270,7 +287,7 @@ def _require(values: Values, *keys: str) -> Values:
     return values
 
 
-def _table_after(text: str, heading: str) -> list[list[str]]:
+def table_after(text: str, heading: str) -> list[list[str]]:
     """Return the cells of each row of the first whole table below a heading."""
     start = re.search(heading, text)
     rows = []
@@ -287,7 +304,7 @@ def _table_after(text: str, heading: str) -> list[list[str]]:
 def _hls_resources(cells: Mapping[str, str]) -> Values:
     """Return counts from cells named as HLS names them: DSP may be DSP48E, and "-" is zero."""
     counts: Values = {
-        key: _number(cell) or 0
+        key: number_in(cell) or 0
         for key, prefix in _RESOURCES.items()
         for name, cell in cells.items()
         if name.startswith(prefix)
@@ -329,5 +346,9 @@ _READERS = (
     ),
     ("Vivado utilisation", r"^Utilization Design Information", _utilization),
     ("Vivado power", r"^\| Total On-Chip Power \(W\)", _power),
-    ("Quartus", r"^[; ]{0,4}Logic utilization( \(in ALMs\))? *[:;]", _quartus),
+    (
+        "Quartus",
+        r"^[; ]{0,4}(Logic utilization( \(in ALMs\))?|Total logic elements) *[:;]",
+        _quartus,
+    ),
 )

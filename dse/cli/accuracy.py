@@ -52,6 +52,9 @@ def calibrate(
         _print_reports(found)
         console().print("To fit a platform to a build's reports, add -p, -m, -d and --out.")
     else:
+        if found.shortcomings:
+            console().print("What went wrong", style="bold")
+            console().print(*found.shortcomings, "", sep="\n")
         _print_errors(found)
         _print_constants(found)
         ending = f"Wrote {out}. Use it with -p {out}" if out else "Add --out FILE to keep this."
@@ -81,7 +84,8 @@ def _print_constants(found: "dse.Calibration") -> None:
     unchanged = defaultdict(list)
     for each in found.constants:
         if each.fitted:
-            figures = f"{each.before:g}", f"{each.after:g}", f"{float(f'{each.spread:.2g}'):g}"
+            spread = "" if each.spread is None else f"{float(f'{each.spread:.2g}'):g}"
+            figures = f"{each.before:g}", f"{each.after:g}", spread
             changed.add_row(each.key, *figures, each.note)
         else:
             unchanged[each.note].append(each.key)

@@ -104,13 +104,26 @@ def test_noise_alone_changes_nothing(seed):
     assert not fitted(dse.calibrate(synthetic(6, {}, seed=seed), "zedboard"))
 
 
-def test_one_build_measured_often_cannot_say_why_it_is_slow():
+@pytest.mark.parametrize("flow", ["hls", "rtl"])
+@pytest.mark.parametrize("factor", [0.98, 1.03, 1.4, 2.5, 7])
+def test_one_measured_time_corrects_that_design_and_says_how_little_it_shows(factor, flow):
+    write("d.toml", "tn = 4\ntm = 32\nclock_mhz = 100\n" + 'flow = "rtl"' * (flow == "rtl"))
+    time_ms = factor * dse.simulate("48.net", "zedboard", "d.toml").latency_ms
+    table = write("b.csv", f"latency_ms\n{time_ms}")
+    found = dse.calibrate(table, "zedboard", model="48.net", design="d.toml", out="mine.toml")
+    again = dse.simulate("48.net", "mine.toml", "d.toml")
+    assert again.latency_ms == pytest.approx(time_ms, rel=0.01)
+    assert f"{', '.join(fitted(found))} took up the error" in found.notes[-1]
+    assert "do not determine the cause" in found.notes[-1]
+
+
+def test_one_build_measured_often_is_still_one_build():
     slow_ms = 1.4 * dse.simulate("48.net", "zedboard", "d.toml").latency_ms
     table = write("b.csv", "name,latency_ms\n" + "".join(f"{n},{slow_ms}\n" for n in range(4)))
     found = dse.calibrate(table, "zedboard", model="48.net", design="d.toml")
     notes = {each.key: each.note for each in found.constants}
-    assert found.platform == ZEDBOARD
-    assert notes["host.call_us"] == "it takes 3 different builds, not 1"
+    assert len(fitted(found)) == 1
+    assert "would do as well" in found.notes[-1]
     assert notes["host.operation_ns"] == "these builds do not depend on it"
 
 
@@ -129,13 +142,16 @@ def test_builds_at_one_clock_cannot_tell_nanoseconds_from_cycles():
     assert "cannot tell it from memory.read_latency_cycles" in verdict.note
 
 
-def test_reports_of_one_build_set_its_size_and_chip_power_but_hls_estimates_do_not():
+def test_reports_of_one_build_set_its_size_and_chip_power_and_counts_outrank_estimates():
     build = {"model": "48.net", "design": "d.toml"}
-    assert dse.calibrate("csynth.xml", "zedboard", **build).platform == ZEDBOARD
-    found = dse.calibrate(["csynth.xml", "util.rpt", "power.rpt"], "zedboard", **build)
+    estimated = dse.calibrate("csynth.xml", "zedboard", **build).platform
+    assert dse.simulate("48.net", estimated, "d.toml").resources.dsp == pytest.approx(199, abs=1)
+    found = dse.calibrate(["csynth.xml", "util.rpt", "power.rpt"], estimated, **build)
+    assert found.platform.hls.lut_per_estimated_lut == pytest.approx(41000 / 90000, rel=0.001)
     result = dse.simulate("48.net", found.platform, "d.toml")
     assert result.resources.dsp == pytest.approx(150, abs=1)
     assert (result.resources.lut, result.resources.ff) == pytest.approx((41000, 30000), rel=0.01)
+    assert result.resources.ram_blocks == pytest.approx(87.5, abs=0.5)
     assert result.chip_power_w == pytest.approx(2.3, rel=0.01)
     assert found.platform.power.static_w == pytest.approx(0.143, rel=0.01)
     luts = {row.stage: row.value for row in found.comparisons if row.figure == "lut"}

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dse.accuracy.calibration.unknowns import topics
+from dse.accuracy.hls_modules import Module, read_modules
 from dse.accuracy.reports import FlowStage, Report
 from dse.engines import Design
 from dse.files.errors import InputError
@@ -56,7 +57,11 @@ class Build:
 
     def readings(self, board: Platform) -> list[Reading]:
         """Return every known figure, the most trustworthy first."""
-        reported = (reading for report in self.reports for reading in _readings(report, board))
+        # HLS writes a report for each module, and the top one's counts include the others'.
+        estimates = [report for report in self.reports if report.stage is FlowStage.HLS]
+        top = max(estimates, key=lambda report: report.number("lut"), default=None)
+        whole = (report for report in self.reports if report is top or report not in estimates)
+        reported = (reading for report in whole for reading in _readings(report, board))
         readings = dict.fromkeys((*self.given, *reported))
         return sorted(readings, key=lambda reading: list(FlowStage).index(reading.stage))
 
@@ -80,6 +85,12 @@ class Build:
         return float(getattr(holder, reading.figure))
 
     @cached_property
+    def modules(self) -> list[Module]:
+        """What the HLS reports say of the loops and paths."""
+        targets = self.design.clock_mhz, getattr(self.design, "ii", 1)
+        return [module for report in self.reports for module in read_modules(report, *targets)]
+
+    @cached_property
     def _prepared(self) -> Graph:
         return self.design.prepare(self.graph)
 
@@ -98,7 +109,8 @@ def weigh(builds: Sequence[Build], board: Platform) -> Iterator[Evidence]:
         used = set()
         for reading in build.readings(board):
             unused = _other_stage(reading) or _implausible(build, reading, board)
-            if not unused and reading.figure not in fittable:
+            has_ratio = reading.figure in LABELS and not build.design.is_rtl
+            if not unused and reading.figure not in fittable and not has_ratio:
                 unused = "follows a rule with no constant"
             elif not unused and reading.figure in used:
                 unused = "another report gives it"
@@ -118,6 +130,12 @@ def _readings(report: Report, board: Platform) -> Iterator[Reading]:
 
 def _check_chip(report: Report, board: Platform) -> None:
     part = str(report.values.get("part", ""))
+    if "logic_elements" in report.values:
+        raise InputError(
+            f"{report.path}: this report is for the {report.values.get('family', part)} family, "
+            "which is made of logic elements. dse models only Intel's families with ALMs, such as "
+            "Cyclone V. To see its counts, leave out -m, -d and --out."
+        )
     vendor = "intel" if report.kind == "Quartus" else "amd"
     devices = {found[1] for p in (part, board.chip.part) if (found := _AMD_DEVICE.match(p.lower()))}
     if vendor != board.chip.vendor or len(devices) > 1:
@@ -130,7 +148,7 @@ def _check_chip(report: Report, board: Platform) -> None:
 def _other_stage(reading: Reading) -> str:
     match reading.stage:
         case FlowStage.HLS:
-            return "dse predicts implemented counts"
+            return "an estimate, which can only raise the size"
         case FlowStage.COSIM:
             return "its memory is not the board's"
         case FlowStage.KERNEL if reading.figure in ("lut", "ff"):
@@ -146,7 +164,7 @@ def _implausible(build: Build, reading: Reading, board: Platform) -> str:
         return f"{build.name} is {_ABSURD_FACTOR} times off or more: check its unit and design"
     result = build.result(board)
     floor_cycles = result.mac_utilization * result.cycles
-    floors = {"cycles": floor_cycles, "latency_ms": floor_cycles / (1000 * build.design.clock_mhz)}
+    floors = {"cycles": floor_cycles, "latency_ms": floor_cycles / (1000 * result.design.clock_mhz)}
     if reading.value < floors.get(reading.figure, 0):
         return f"{build.name} is faster than its multipliers allow: check its clock"
     return ""

@@ -1,10 +1,17 @@
 """Fit a platform to a user's builds, one topic after another."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dse.accuracy.calibration.builds import Evidence, weigh
+from dse.accuracy.calibration.achieved import (
+    counted_figures,
+    schedule_verdicts,
+    shortcomings,
+    size_verdicts,
+)
+from dse.accuracy.calibration.builds import Build, Evidence, weigh
+from dse.accuracy.calibration.few_times import TimeCorrection
 from dse.accuracy.calibration.outcome import BuildFigure, Calibration, Verdict, platform_toml
 from dse.accuracy.calibration.selection import (
     ConstantChoice,
@@ -14,13 +21,14 @@ from dse.accuracy.calibration.selection import (
     response_of,
 )
 from dse.accuracy.calibration.table import BuildLoader, read_table
-from dse.accuracy.calibration.unknowns import Topic, Unknown, topics
+from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, Topic, Unknown, topics
 from dse.accuracy.reports import read_report, recognise
 from dse.files.errors import InputError
 from dse.files.output import write_file
 from dse.graph import Shape
 from dse.hardware import Platform, load_platform
 from dse.hardware.platform import platform_lineage, split_changes
+from dse.hardware.resources import LABELS
 from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
 
@@ -61,9 +69,9 @@ def calibrate(
     board = load_platform(platform, board_changes)
     loader = BuildLoader(board, model, design, design_changes, input_shape, outputs)
     builds = [*map(loader.from_row, rows), *([loader.from_reports(reports)] if reports else [])]
-    if not (evidence := list(weigh(builds, board))):
+    if not any(build.readings(board) for build in builds):
         raise InputError(f"{next(iter(found))}: no figure to compare. Add a measured one.")
-    calibrator = Calibrator(board, evidence, progress)
+    calibrator = Calibrator(board, builds, progress)
     comparisons = calibrator.run()
     verdicts = list(calibrator.verdicts.values())
     sources = [] if isinstance(platform, Platform) else list(reversed(platform_lineage(platform)))
@@ -73,6 +81,13 @@ def calibrate(
     notes = [f"The column '{name}' is ignored." for name in sorted(loader.ignored_columns)]
     if not {"latency_ms", "cycles"} & set(calibrator.left_out):
         notes.append("No time on the board is used, so memory and host constants are unchanged.")
+    if any(b.modules and not any(module.loops for module in b.modules) for b in builds):
+        notes.append("No HLS report lists a pipelined loop. For the IIs, give every *_csynth.rpt.")
+    missed = (
+        f"{build.name}: " * (len(builds) > 1) + text
+        for build in builds
+        for text in shortcomings(build, board)
+    )
     return Calibration(
         [report for build in builds for report in build.reports],
         calibrator.board,
@@ -80,7 +95,8 @@ def calibrate(
         verdicts,
         comparisons,
         calibrator.left_out,
-        notes,
+        notes + calibrator.notes,
+        list(dict.fromkeys(missed)),
     )
 
 
@@ -89,16 +105,31 @@ class Calibrator:
     """Holds the board as it is fitted so far."""
 
     board: Platform
-    evidence: Sequence[Evidence]
+    builds: Sequence[Build]
     # Takes the fraction done of each pass over the builds.
     progress: Callable[[float], None]
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     left_out: dict[str, float | None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    evidence: Sequence[Evidence] = ()
 
     def run(self) -> list[BuildFigure]:
         """Fit every topic that has figures, and return each figure's predictions."""
         original = self.board
-        for topic in filter(self._used, topics(original)):
+        self._apply(schedule_verdicts(self.builds, original))
+        self.evidence = list(weigh(self.builds, self.board))
+        # A count outranks whatever an earlier estimate made of that resource.
+        self._apply(
+            Verdict(f"hls.{name}_ratio", ratio, 1, True, note="a count has replaced it")
+            for name in sorted(counted_figures(self.evidence))
+            if (ratio := getattr(original.hls, f"{name}_ratio")) != 1
+        )
+        known = list(filter(self._used, topics(original)))
+        sizes = [topic for topic in known if topic.figures[0] in LABELS]
+        for topic in sizes:
+            self._fit(topic)
+        self._apply(size_verdicts(self.evidence, self.board))
+        for topic in known[len(sizes) :]:
             self._fit(topic)
         if self._is_fitted("power.board_idle_w"):
             self.board = load_platform(self.board, {"power.board_idle_is_assumed": False})
@@ -127,9 +158,17 @@ class Calibrator:
                 before = unknown.start
                 self.verdicts[unknown.name] = Verdict(unknown.name, before, before, note=note)
         if chosen.values:
-            fitted = {each.key: each for each in self._refined(topic, selection, chosen)}
-            self.verdicts |= fitted
-            self.board = load_platform(self.board, {k: each.after for k, each in fitted.items()})
+            self._apply(self._refined(topic, selection, chosen))
+        elif "latency_ms" in topic.figures and len(selection.builds) < BUILDS_TO_TELL_APART:
+            correction = TimeCorrection(self._used(topic), self.board)
+            self._apply(correction.verdicts(unknowns))
+            self.notes += correction.notes
+
+    def _apply(self, verdicts: Iterable[Verdict]) -> None:
+        changed = {each.key: each for each in verdicts}
+        self.board = load_platform(self.board, {key: each.after for key, each in changed.items()})
+        for key, each in changed.items():
+            self.verdicts[key] = replace(each, before=self.verdicts.get(key, each).before)
 
     def _refined(
         self, topic: Topic, selection: ConstantChoice, chosen: Explanation

@@ -71,6 +71,8 @@ class Calibration:
     comparisons: list[BuildFigure] = field(default_factory=list)
     left_out: dict[str, float | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # The targets that the reports say were missed: an II, the clock, the chip's size.
+    shortcomings: list[str] = field(default_factory=list)
 
     @property
     def errors(self) -> list[MeanError]:
@@ -98,6 +100,7 @@ class Calibration:
             "comparisons": list(map(asdict, self.comparisons)),
             "reports": [report.to_dict() for report in self.reports],
             "notes": self.notes,
+            "shortcomings": self.shortcomings,
         }
 
 

@@ -31,9 +31,12 @@ class Expectations(Settings):
     # The Tcl that synthesises, and its solution folder, from the project's folder.
     script: str
     solution: str
+    clock_mhz: float
     bursts: tuple[Burst, ...]
     # The bits of each array that becomes memory, with all its banks, by its name in the source.
     array_bits: dict[str, int]
+    # Functions that several calls must share.
+    single_instances: tuple[str, ...]
     chip: Chip
     shell: Shell
     hls: Hls
@@ -49,6 +52,7 @@ def synthesis_files(
     bursts: Sequence[Burst],
     array_bits: Mapping[str, int],
     bench: Sequence[str],
+    single_instances: Sequence[str] = (),
     bench_flags: str = "",
     bench_arguments: Sequence[str] = (),
 ) -> dict[str, str]:
@@ -62,8 +66,10 @@ def synthesis_files(
         top=top,
         script=script,
         solution=solution,
+        clock_mhz=result.design.clock_mhz,
         bursts=bursts,
         array_bits=array_bits,
+        single_instances=single_instances,
         chip=board.chip,
         shell=board.shell,
         hls=board.hls,

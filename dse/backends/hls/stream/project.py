@@ -4,11 +4,13 @@ from collections import Counter
 
 from dse.backends.hls import Tool
 from dse.backends.hls.stream.vectors import check_vectors
+from dse.backends.hls.synthesis import Burst, synthesis_files
 from dse.backends.text import render
 from dse.engines.stream.engine import StreamDesign
 from dse.engines.stream.filter import Stage, peak_bits
-from dse.engines.stream.hardware import MASTER
+from dse.engines.stream.hardware import MASTER, Kernel
 from dse.engines.stream.schedule import dataflow
+from dse.engines.stream.size import line_buffers
 from dse.predict.results import Result
 
 _SHARED = ("README.md", "pragmas.h", "pixels.h", "frame.h", "expected.h", "bench.cpp")
@@ -47,9 +49,33 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
         "vectors": check_vectors(kernel.filter, design.precision.bits),
     }
     templates = {name: name for name in _SHARED} | {n: f"{target}/{n}" for n in _OWN[target]}
-    return {
+    sources = {
         name: render(path, "dse.backends.hls.stream", **values) for name, path in templates.items()
     }
+    return sources | (_synthesis_files(result, tool, kernel) if target == "vitis" else {})
+
+
+def _synthesis_files(result: Result, tool: Tool, kernel: Kernel) -> dict[str, str]:
+    bursts = [
+        Burst(
+            loop=f"{'store' if stage.sources else 'load'}_{stage.name}",
+            direction="write" if stage.sources else "read",
+            bundle=f"gmem{number}",
+            argument=f"mem_{stage.name}",
+        )
+        for number, stage in enumerate(kernel.filter.inputs + kernel.filter.outputs)
+    ]
+    line_bits = sum(lines.banks * lines.depth * lines.bits for lines in line_buffers(kernel))
+    return synthesis_files(
+        result,
+        tool,
+        top="filter",
+        script="run_hls.tcl",
+        solution="hls_project/solution",
+        bursts=bursts,
+        array_bits={"lines": int(line_bits)},
+        bench=("driver.cpp", "bench.cpp"),
+    )
 
 
 def _statements(stage: Stage) -> list[str]:

@@ -1,8 +1,6 @@
 open_project -reset hls_project
 set_top filter
 add_files filter.cpp
-add_files -tb driver.cpp -cflags "-std=c++0x"
-add_files -tb bench.cpp -cflags "-std=c++0x"
 open_solution -reset solution{{ " -flow_target vitis" if tool == "vitis" and result.platform.family.startswith("alveo") else "" }}
 set_part {{ "{" ~ result.platform.chip.part | plain ~ "}" }}
 create_clock -period {{ "%.3f" | format(1000 / design.clock_mhz) }}

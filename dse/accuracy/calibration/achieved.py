@@ -1,0 +1,171 @@
+"""Learn a platform's `hls` table from what the reports say the tools achieved."""
+
+from collections.abc import Iterator, Sequence
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from dse.accuracy.calibration.builds import Build, Evidence
+from dse.accuracy.calibration.outcome import Verdict
+from dse.accuracy.hls_modules import slow_modules
+from dse.accuracy.reports import FlowStage
+from dse.hardware import Platform
+from dse.hardware.resources import LABELS, Resources
+
+
+class Shares(NamedTuple):
+    least: float
+    median: float
+    most: float
+
+
+# Vivado's count over the HLS estimate, in 16 public builds of neural networks. DSPs and RAM are
+# taken as estimated, which is their median.
+_IMPLEMENTED_SHARES = {"lut": Shares(0.33, 0.43, 0.71), "ff": Shares(0.19, 0.65, 1.0)}
+_AS_ESTIMATED = Shares(1, 1, 1)
+# A count this near to its prediction needs no ratio.
+_SCATTER = 0.02
+_DOUBTFUL_RATIO = 4
+_RATIO_RANGE = (0.01, 100)
+
+
+def shortcomings(build: Build, board: Platform) -> Iterator[str]:
+    """Yield a sentence for each target that a build's reports say it missed."""
+    loops = dict.fromkeys(loop for module in build.modules for loop in module.loops)
+    yield from (f"{loop}." for loop in loops if loop.ii > loop.target_ii)
+    clock_mhz = build.design.clocked_for(board).clock_mhz
+    if not (routed_ns := _routed_period_ns(build)):
+        yield from (f"{module.miss_text}." for module in slow_modules(build.modules))
+    elif routed_ns > 1000 / clock_mhz:
+        yield f"The routed design needs {routed_ns:.4g} ns, and misses {clock_mhz:g} MHz."
+    best = {reading.figure: reading for reading in reversed(build.readings(board))}
+    for name, label in LABELS.items():
+        if (reading := best.get(name)) and reading.value > (whole := getattr(board.chip, name)):
+            share = (
+                f"{reading.value / whole:.0%} of the chip's {whole:,}" if whole else "none exist"
+            )
+            text = (
+                f"The chip is overfull: {reading.value:,.10g} {label}s ({reading.stage}), {share}."
+            )
+            if reading.stage is FlowStage.HLS and (shares := _IMPLEMENTED_SHARES.get(name)):
+                text += f" Vivado kept {shares.least:.0%} to {shares.most:.0%} of such estimates."
+            yield text
+
+
+def schedule_verdicts(builds: Sequence[Build], board: Platform) -> Iterator[Verdict]:
+    """Yield the IIs and the period, each the worst that a build of the HLS flow reached."""
+    builds = [build for build in builds if not build.design.is_rtl]
+    loops = [loop for build in builds for module in build.modules for loop in module.loops]
+    for key in dict.fromkeys(loop.key for loop in loops):
+        missed = [loop for loop in loops if loop.key == key and loop.ii > loop.target_ii]
+        if worst := max(missed, key=lambda loop: loop.ii, default=None):
+            yield from _changed(board, key, worst.ii, f"achieved by the loop '{worst.name}'")
+        else:
+            yield from _changed(board, key, 1, "every such loop met its target")
+    if periods := [found for build in builds if (found := _period(build, board))]:
+        yield from _changed(board, "period_ns", *max(periods))
+
+
+def _period(build: Build, board: Platform) -> tuple[float, str] | None:
+    """Return the period that a build needs, if that is news. Routing has the last word."""
+    if routed_ns := _routed_period_ns(build):
+        is_news = routed_ns > 1000 / build.design.clock_mhz or board.hls.period_ns
+        return (routed_ns, "achieved by routing") if is_news else None
+    if slow := slow_modules(build.modules):
+        return slow[0].path_ns, f"estimated by HLS for {slow[0].name}"
+    targets = [report.number("clock_ns") for report in build.reports]
+    met_ns = min(filter(None, targets), default=board.hls.period_ns)
+    return (met_ns, "met by HLS") if met_ns < board.hls.period_ns else None
+
+
+def _routed_period_ns(build: Build) -> float:
+    periods = [report.number("achieved_clock_ns") for report in build.reports]
+    periods += [1000 / mhz for report in build.reports if (mhz := report.number("clock_mhz"))]
+    return max(periods, default=0)
+
+
+def counted_figures(evidence: Sequence[Evidence]) -> set[str]:
+    """Return the resources that a tool has counted, and not just estimated, in an HLS build."""
+    return {each.reading.figure for each in _of_hls(evidence) if not each.unused}
+
+
+def size_verdicts(evidence: Sequence[Evidence], board: Platform) -> Iterator[Verdict]:
+    """Yield the ratios that make up what the fitted costs of logic leave unexplained."""
+    for name in LABELS:
+        known = [each for each in _of_hls(evidence) if each.reading.figure == name]
+        counted = [each for each in known if not each.unused]
+        estimated = [each for each in known if each.reading.stage is FlowStage.HLS]
+        if counted:
+            error = geometric_mean(_error(each, each.reading.value, board) for each in counted)
+            if abs(error - 1) > _SCATTER:
+                yield from _scaled(board, name, error, "the tool's count over the prediction")
+        elif estimated:
+            error, why = max(_estimated_error(each, board) for each in estimated)
+            if error > 1 + _SCATTER:
+                yield from _scaled(board, name, error, why)
+        if name == "lut":
+            yield from _kept_luts(counted, estimated, board)
+
+
+def _of_hls(evidence: Sequence[Evidence]) -> list[Evidence]:
+    return [e for e in evidence if e.reading.figure in LABELS and not e.build.design.is_rtl]
+
+
+def _error(known: Evidence, count: float, board: Platform) -> float:
+    """Return a count over its prediction, both without the shell; 1 if the design has none."""
+    build, reading, _ = known
+    shell = Resources.of(board.shell)
+    predicted = float(getattr(build.result(board).resources - shell, reading.figure))
+    count -= build.predict(reading, board) - predicted
+    return count / predicted if predicted > 0 and count > 0 else 1
+
+
+def _estimated_error(known: Evidence, board: Platform) -> tuple[float, str]:
+    """An estimate bounds the count loosely. One that overfills the chip is taken at its worst."""
+    name, estimate = known.reading.figure, known.reading.value
+    shares = _IMPLEMENTED_SHARES.get(name, _AS_ESTIMATED)
+    if shares is _AS_ESTIMATED:
+        return _error(known, estimate, board), "the HLS estimate over the prediction"
+    if estimate > getattr(board.chip, name):
+        share, which = shares.most, "most"
+    elif _error(known, estimate * shares.least, board) > 1:
+        share, which = shares.median, "median"
+    else:
+        return 1, ""
+    why = f"for {share:.0%} of the HLS estimate, the {which} that Vivado kept in public builds"
+    return _error(known, estimate * share, board), why
+
+
+def _kept_luts(
+    counted: Sequence[Evidence], estimated: Sequence[Evidence], board: Platform
+) -> Iterator[Verdict]:
+    key = "lut_per_estimated_lut"
+    shares = [
+        (count.reading.value - board.shell.lut) / estimate.reading.value
+        for count in counted
+        for estimate in estimated
+        if count.build is estimate.build
+    ]
+    if shares:
+        yield from _changed(board, key, _bounded(max(shares)), "Vivado's count over the estimate")
+    elif board.hls.lut_per_estimated_lut == 1 and any(
+        each.reading.value > board.chip.lut for each in estimated
+    ):
+        yield from _changed(
+            board, key, _IMPLEMENTED_SHARES["lut"].most, "the most in public builds"
+        )
+
+
+def _scaled(board: Platform, name: str, error: float, why: str) -> Iterator[Verdict]:
+    key = f"{name}_ratio"
+    doubt = "; is the report of this design?" * (error > _DOUBTFUL_RATIO)
+    return _changed(board, key, _bounded(getattr(board.hls, key) * error), why + doubt)
+
+
+def _bounded(ratio: float) -> float:
+    return min(max(ratio, _RATIO_RANGE[0]), _RATIO_RANGE[1])
+
+
+def _changed(board: Platform, key: str, value: float, why: str) -> Iterator[Verdict]:
+    value = value if isinstance(value, int) else float(f"{value:.4g}")
+    if value != (before := getattr(board.hls, key)):
+        yield Verdict(f"hls.{key}", before, value, fitted=True, note=why)
