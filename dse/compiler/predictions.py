@@ -3,7 +3,7 @@
 `outputs` is one frame's {layer name: C x H x W}, for at least the graph's outputs.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -27,8 +27,8 @@ MIN_SCORE, MAX_OVERLAP, MAX_DETECTIONS = 0.25, 0.45, 300
 Arrays: TypeAlias = Mapping[str, Array]
 # Left, top, right and bottom, in pixels.
 Box: TypeAlias = tuple[float, float, float, float]
-# Gives N x 4 boxes in the input's pixels, and N x classes scores.
-_Decoder: TypeAlias = Callable[[Arrays], tuple[Array, Array]]
+# From the outputs to N x 4 boxes in the input's pixels, and N x classes scores.
+_Decoder: TypeAlias = partial[tuple[Array, Array]]
 
 
 class Prediction(NamedTuple):
@@ -40,7 +40,7 @@ class Prediction(NamedTuple):
 
 
 def model_kind(graph: Graph) -> Literal["classifier", "detector"] | None:
-    if _decoder(graph):
+    if box_decoder(graph):
         return "detector"
     return "classifier" if _is_classifier(graph) else None
 
@@ -49,7 +49,7 @@ def predict(
     graph: Graph, outputs: Arrays, min_score: float = MIN_SCORE, max_overlap: float = MAX_OVERLAP
 ) -> list[Prediction]:
     """Return a classifier's five best classes, or a detector's boxes, the best first."""
-    if decode := _decoder(graph):
+    if decode := box_decoder(graph):
         # A model that ends in suppression has applied its own overlap.
         overlap = 1 if _suppressed_columns(graph) else max_overlap
         with np.errstate(all="ignore"):
@@ -57,10 +57,14 @@ def predict(
     if not _is_classifier(graph):
         return []
     scores = np.ravel(outputs[graph.outputs[0]]).astype(float)
-    last = _origin(graph, graph.outputs[0])
-    if last.function not in ("softmax", "sigmoid"):
+    if gives_logits(graph):
         scores = softmax(scores[None])[0]
     return [Prediction(int(at), float(scores[at])) for at in np.argsort(-scores, stable=True)[:5]]
+
+
+def gives_logits(graph: Graph) -> bool:
+    """Whether a classifier's scores still need a softmax."""
+    return _origin(graph, graph.outputs[0]).function not in ("softmax", "sigmoid")
 
 
 def match_detections(
@@ -131,14 +135,14 @@ def _is_classifier(graph: Graph) -> bool:
 
 
 @remembered
-def _decoder(graph: Graph) -> _Decoder | None:
+def box_decoder(graph: Graph) -> _Decoder | None:
     width_and_height = np.tile(graph.input_shape[:0:-1], 2)
     if heads := darknet_heads(graph):
-        return partial(_decode_darknet, heads, width_and_height[:2])
+        return partial(decode_darknet, heads, width_and_height[:2])
     if columns := _suppressed_columns(graph):
-        return partial(_decode_suppressed, columns, width_and_height)
+        return partial(decode_suppressed, columns, width_and_height)
     if is_fastestdet(graph):
-        return partial(_decode_fastestdet, graph.outputs[0], width_and_height[:2])
+        return partial(decode_fastestdet, graph.outputs[0], width_and_height[:2])
     return _yolo_decoder(graph) or _ssd_decoder(graph, width_and_height)
 
 
@@ -159,7 +163,7 @@ def darknet_heads(graph: Graph) -> list[Layer]:
     return [layer for layer in layers if layer.function in DARKNET_HEADS and layer.parameters]
 
 
-def _decode_darknet(heads: list[Layer], size: Array, outputs: Arrays) -> tuple[Array, Array]:
+def decode_darknet(heads: list[Layer], size: Array, outputs: Arrays) -> tuple[Array, Array]:
     boxes, scores = [], []
     for head in heads:
         anchors, (_, rows, columns) = (head.parameters or dict)()["anchor_sizes"], head.output_shape
@@ -189,7 +193,7 @@ def _suppressed_columns(graph: Graph) -> tuple[str, ...]:
     return (columns[0], columns[4], columns[5]) if {0, 4, 5} <= set(columns) else ()
 
 
-def _decode_suppressed(names: Sequence[str], size: Array, outputs: Arrays) -> tuple[Array, Array]:
+def decode_suppressed(names: Sequence[str], size: Array, outputs: Arrays) -> tuple[Array, Array]:
     corners, classes, best = (np.ravel(outputs[name]) for name in names)
     scores = np.zeros((len(best), max(0, round(classes.max())) + 1))
     scores[range(len(best)), np.rint(classes).astype(int).clip(0)] = best
@@ -206,7 +210,7 @@ def is_fastestdet(graph: Graph) -> bool:
     return functions == ["sigmoid", "", "softmax"] and channels[:2] == [1, 4]
 
 
-def _decode_fastestdet(name: str, size: Array, outputs: Arrays) -> tuple[Array, Array]:
+def decode_fastestdet(name: str, size: Array, outputs: Arrays) -> tuple[Array, Array]:
     """The powers that weigh objectness against class are those of FastestDet's utils/tool.py."""
     values = np.moveaxis(outputs[name], 0, -1)
     centres = _grid_centres(np.tanh(values[..., 1:3]), size)
@@ -247,13 +251,13 @@ def _yolo_decoder(graph: Graph) -> _Decoder | None:
         if len(last.inputs) < 2 or last.op not in (Op.CONCAT, Op.REARRANGE):
             continue
         if columns in counts and 4 + masks < rows < columns:
-            return partial(_decode_yolo, table, False, masks, (width, height))
+            return partial(decode_yolo, table, False, masks, (width, height))
         if {rows, rows / 3} & counts and columns > 5 + masks:
-            return partial(_decode_yolo, table, True, masks, (width, height))
+            return partial(decode_yolo, table, True, masks, (width, height))
     return None
 
 
-def _decode_yolo(
+def decode_yolo(
     table: Terminal, has_objectness: bool, masks: int, size: tuple[int, int], outputs: Arrays
 ) -> tuple[Array, Array]:
     values = table.from_layer(outputs[table.layer])[0]
@@ -273,13 +277,13 @@ def _ssd_decoder(graph: Graph, size: Array) -> _Decoder | None:
     if not (is_decoded and len(shares) == len(boxes) == 1):
         return None
     return (
-        partial(_decode_ssd, boxes[0], shares[0], size)
+        partial(decode_ssd, boxes[0], shares[0], size)
         if boxes[0].shape[1] == shares[0].shape[1]
         else None
     )
 
 
-def _decode_ssd(
+def decode_ssd(
     boxes: Terminal, shares: Terminal, size: Array, outputs: Arrays
 ) -> tuple[Array, Array]:
     corners, scores = (x.from_layer(outputs[x.layer])[0] for x in (boxes, shares))

@@ -5,7 +5,7 @@ OPT ?= -O1
 JOBS ?= 2
 SOURCES := $(wildcard verilog/*.v)
 
-.PHONY: sim clean
+.PHONY: sim bitstream clean
 .DELETE_ON_ERROR:
 
 sim: build/bench
@@ -19,6 +19,9 @@ build/bench: verilog $(SOURCES) bench/bench.cpp bench/memory.h
 	    --output-split 0 --top-module dse_core --Mdir . -o bench $(SOURCES:%=../%) bench.cpp
 	$(MAKE) -s -j $(JOBS) -C build -f Vdse_core.mk CURDIR=. OPT_FAST=$(OPT) OPT_GLOBAL=-O0
 	@touch $@
+
+bitstream:
+	$(MAKE) -C board bitstream
 
 clean:
 	rm -rf build

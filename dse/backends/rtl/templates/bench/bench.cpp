@@ -90,7 +90,7 @@ public:
         return wrong_layers;
     }
 
-private:
+protected:
     Vdse_core core;
     Memory memory;
     std::istream &tensors, &image;
@@ -212,6 +212,7 @@ private:
 
 }  // namespace
 
+#ifndef DSE_OWN_MAIN
 int main(int count, char **arguments) {
     try {
         if (count != 5) throw std::runtime_error("usage: bench BOARD FRAMES TENSORS IMAGE");
@@ -229,3 +230,4 @@ int main(int count, char **arguments) {
         return 1;
     }
 }
+#endif

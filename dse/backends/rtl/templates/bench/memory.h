@@ -68,6 +68,7 @@ public:
     double read_latency = 0, write_latency = 0;
     // The chance that a channel holds up in a cycle.
     double stall_chance = 0;
+    uint8_t status = 0;  // Of every response: 0 is OKAY, and 2 is SLVERR.
     Link dram;
     std::deque<Link> paths;
     std::deque<Port> ports;
@@ -156,7 +157,7 @@ private:
         Burst &burst = master.reads.front();
         std::memcpy(master.rdata, &bytes[burst.address], word_bytes);
         burst.address += word_bytes, read_bytes += word_bytes;
-        *master.rresp = 0;
+        *master.rresp = status;
         *master.rlast = --burst.beats == 0;
         if (*master.rlast) master.reads.pop_front(), --port.reads;
         return true;
@@ -165,7 +166,7 @@ private:
     bool write(Master &master, uint64_t now) {
         Port &port = *master.port;
         accept(master.aw, port.writes, master.writes, writable_bytes);
-        *master.bresp = 0;
+        *master.bresp = status;
         *master.bvalid = !master.responses.empty() && master.responses.front().due <= now &&
                          !stalls();
         if (*master.bvalid) {

@@ -1,0 +1,107 @@
+"""What the drivers know of a model: tables that are compiled in, and the file that they load.
+
+The file is a row of arrays, each behind its length in bytes, and then its own CRC-32.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from dse.backends.board.host import host_constants, host_statement
+from dse.compiler.golden import GoldenModel
+from dse.compiler.operations import Lowered, Step
+from dse.compiler.program.image import Program, Run
+from dse.compiler.program.registers import fingerprint
+from dse.engines.core.hardware import CoreHardware
+from dse.graph import Layer
+from dse.graph.executor.functions import Array
+
+MODEL_NAME = "board/model.bin"
+_MAGIC = b"dse model 1\n"
+# In the order of the driver's `Origin`.
+_TRAINED, _RANDOM, _NO_SAMPLES = range(3)
+# int8 has no headroom, so real frames clip a few values. Assumed.
+_INT8_SATURATION_SHARE = 1e-3
+
+
+@dataclass(frozen=True)
+class HostTables:
+    """The host's view of a frame, which depends on no number format or weight."""
+
+    lowered: Lowered
+    design: CoreHardware
+
+    @cached_property
+    def parts(self) -> list[Step | None]:
+        """The host's steps, with None for each run of the core."""
+        groups = groupby(self.lowered.steps, lambda step: bool(step.operations))
+        return [part for is_run, steps in groups for part in ([None] if is_run else steps)]
+
+    @cached_property
+    def tensors(self) -> dict[str, int]:
+        """The index of each tensor that the host reads or writes."""
+        graph = self.lowered.graph
+        used = {x.layer for x in (*graph.input_terminals, *graph.output_terminals)}
+        used |= {name for step in self.parts if step for name in (*step.reads, *step.targets)}
+        for layer in reversed(graph.layers):
+            used |= set(self.viewed(layer)) if layer.name in used else set()
+        names = (layer.name for layer in graph.layers if layer.name in used)
+        return {name: index for index, name in enumerate(names)}
+
+    def indices(self, names: Iterable[str]) -> list[int]:
+        return [self.tensors[name] for name in names]
+
+    def viewed(self, layer: Layer) -> tuple[str, ...]:
+        """Return the tensors that one of the host's own is a view of, if no step writes it."""
+        is_view = layer.in_place and layer.name not in self.lowered.shared_tensors
+        return layer.inputs if is_view else ()
+
+    @cached_property
+    def fingerprint(self) -> int:
+        graph = self.lowered.graph
+        shapes = [(name, graph[name].output_shape) for name in self.tensors]
+        statements = [step and (step.reads, host_statement(step.layer)) for step in self.parts]
+        terminals = graph.input_terminals, graph.output_terminals
+        return zlib.crc32(repr((fingerprint(self.design), shapes, statements, terminals)).encode())
+
+
+def model_file(program: Program, golden: GoldenModel) -> bytes:
+    """A trained model that had no samples gets only a header, which makes the drivers say so."""
+    data = bytearray(_MAGIC)
+    for array in _arrays(program, golden):
+        data += array.nbytes.to_bytes(8, "little")
+        data += np.ravel(array).data
+    data += zlib.crc32(data).to_bytes(4, "little")
+    return bytes(data)
+
+
+def _arrays(program: Program, golden: GoldenModel) -> Iterator[Array]:
+    tables, graph = HostTables(golden.lowered, program.design), golden.graph
+    origin = _RANDOM if golden.floats.invented else _TRAINED
+    yield np.array([tables.fingerprint, _NO_SAMPLES if golden.needs_samples else origin], "<u4")
+    if golden.needs_samples:
+        return
+    stored = sum(graph[name].output_shape.size for name in golden.formats)
+    saturations = stored * _INT8_SATURATION_SHARE if program.design.bits == 8 else 0
+    yield np.array([program.constants_address, saturations], "<u4")
+    yield np.frombuffer(program.constants, np.uint8)
+    for name in filter(program.addresses.__contains__, tables.tensors):
+        found = golden.formats.get(name)
+        levels = (found.zero, found.low, found.high) if found else (0, 0, 0)
+        yield np.array([program.addresses[name], *levels, name in golden.calibrated], "<i8")
+        yield np.array(found.scale if found else (), "<f4")
+    for part in program.frame:
+        if isinstance(part, Run):
+            yield np.array([part.entry], "<u4")
+            continue
+        constants = host_constants(part.layer, golden.floats.parameters[part.layer.name])
+        yield np.array([(1, 1, 1, *array.shape)[-3:] for array in constants], "<i4")
+        yield from (array.astype("<f8") for array in constants)
+    frame = golden.floats.samples[0]
+    outputs = golden(frame)
+    yield from (x.from_layer(frame[x.layer]).astype("<f4") for x in graph.input_terminals)
+    yield from (x.from_layer(outputs.get(x.layer)).astype("<f4") for x in graph.output_terminals)

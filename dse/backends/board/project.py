@@ -1,0 +1,129 @@
+"""The sources of a project's `board` folder: the block design, both drivers and the demos."""
+
+import csv
+import io
+import json
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from dse.backends.board.hardware import (
+    CONTROL_BYTES,
+    REFERENCE_MHZ,
+    Core,
+    masters_by_port,
+    zynq_of,
+)
+from dse.backends.board.host import braces, host_layer_files, host_statement
+from dse.backends.board.model import HostTables
+from dse.backends.text import render
+from dse.compiler import pictures, predictions
+from dse.compiler.operations import lower
+from dse.compiler.program.registers import fingerprint
+from dse.engines.core.hardware import CoreHardware
+from dse.files.errors import InputError
+from dse.graph import Graph
+from dse.predict.results import Result
+
+_PACKAGE = "dse.backends.board"
+_PORTABLE = (
+    *(
+        "Makefile",
+        "board.h",
+        "driver.h",
+        "driver.cpp",
+        "network.h",
+        "tables.h",
+        "design.h",
+        "vision.h",
+    ),
+    *("demo.c", "simulated.cpp", "dse_driver.py", "demo.py"),
+)
+_FOR_ZYNQ = ("bitstream.tcl", "linux.c", "linux.dtso", "bare_metal.c", "bare_metal_test.c")
+# A core that takes a second more than this many times its predicted time has hung.
+_PATIENCE = 10
+
+
+def board_files(
+    result: Result, core: Core, preparer: pictures.Preparer | None = None
+) -> dict[str, str]:
+    """Return all but the model's file. The demos prepare a picture as `preparer` does."""
+    design, platform, graph = result.design, result.platform, result.graph
+    assert isinstance(design, CoreHardware)
+    tables, zynq = HostTables(lower(design.prepare(graph), design.lanes), design), zynq_of(platform)
+    ports = masters_by_port(design.masters, design.ports, platform) if zynq else {}
+    with suppress(InputError):  # Not every model reads a picture.
+        preparer = preparer or pictures.preparer(graph)
+    values: dict[str, Any] = {
+        "result": result,
+        "design": design,
+        "core": core,
+        "fingerprint": fingerprint(design),
+        "timeout_s": 1 + _PATIENCE * result.latency_ms / 1000,
+        "build_cells": _build_cells(graph),
+        "zynq": zynq,
+        "ports": ports,
+        "widths": zynq.widths(list(ports)) if zynq else [],
+        "reference_mhz": REFERENCE_MHZ,
+        "control_bytes": CONTROL_BYTES,
+        "tables": tables,
+        "preparer": preparer,
+        "prediction": _prediction(graph, tables),
+        "predictions": predictions,
+        "braces": braces,
+        "host_statement": host_statement,
+    }
+    names = [f"board/{name}" for name in (*_PORTABLE, *(_FOR_ZYNQ if zynq else ()))]
+    files = {name: render(name, _PACKAGE, **values) for name in names}
+    for_python = {
+        "control": zynq and (zynq.control_address, CONTROL_BYTES),
+        "widths_to_set": values["widths"] if zynq and zynq.architecture == "zynq" else [],
+        "min_score": predictions.MIN_SCORE,
+        "max_overlap": predictions.MAX_OVERLAP,
+        "max_predictions": predictions.MAX_DETECTIONS,
+    }
+    files["board/design.json"] = json.dumps(for_python) + "\n"
+    return files | {f"board/{name}": text for name, text in host_layer_files().items()}
+
+
+def _build_cells(graph: Graph) -> str:
+    """Return the cells that name this build in `dse calibrate`'s table, from the board's folder."""
+    source = graph.source or ("", "")
+    cells = [*source[:2], ",".join(source[2]) if len(source) > 2 else "", "../design.toml"]
+    csv.writer(text := io.StringIO(), lineterminator="").writerow(cells)
+    return text.getvalue()
+
+
+def _prediction(graph: Graph, tables: HostTables) -> list[str]:
+    """Return the C++ statements that give `found` what `predictions.predict` starts from."""
+    if predictions.model_kind(graph) is None:
+        return []
+
+    def read(name: str) -> str:
+        return f"network.read({tables.tensors[name]})"
+
+    def output(terminal: object) -> str:
+        return f"network.output({graph.output_terminals.index(terminal)})"
+
+    decoder, size = predictions.box_decoder(graph), braces(graph.input_shape[:0:-1])
+    if decoder is None:
+        is_logit = int(predictions.gives_logits(graph))
+        return [f"found.classes({read(graph.outputs[0])}.values, {is_logit})"]
+    match decoder.func, decoder.args:
+        case predictions.decode_darknet, (heads, _):
+            return [
+                f"found.darknet({read(head.name)}, Head::{head.function.upper()}, "
+                f"{braces(np.ravel(head.parameters()['anchor_sizes']))}, {size})"
+                for head in heads
+            ]
+        case predictions.decode_suppressed, (names, _):
+            return [f"found.suppressed({', '.join(map(read, names))}, {size})"]
+        case predictions.decode_fastestdet, (name, _):
+            return [f"found.fastestdet({read(name)}, {size})"]
+        case predictions.decode_yolo, (table, has_objectness, masks, _):
+            shape = f"{table.shape[1]}, {table.shape[2]}, {int(has_objectness)}, {masks}"
+            return [f"found.yolo({output(table)}, {shape}, {size})"]
+        case predictions.decode_ssd, (boxes, shares, _):
+            return [f"found.ssd({output(boxes)}, {output(shares)}, {size})"]
+    raise NotImplementedError(decoder.func.__name__)

@@ -1,0 +1,34 @@
+/* {{ result.graph.name | plain }} on {{ result.platform.name | plain }}: the hardware's figures, for C and C++. */
+#ifndef DSE_DESIGN_H
+#define DSE_DESIGN_H
+
+#define DSE_CLOCK_MHZ {{ design.clock_mhz | float }}
+#define DSE_LANES {{ design.lanes }}
+#define DSE_VALUE {{ "float" if design.is_float else "int%d_t" % design.bits }}
+#define DSE_FINGERPRINT {{ fingerprint }}u
+#define DSE_TIMEOUT_S {{ "%.3f" % timeout_s }}
+
+/* Byte offsets of the core's registers. DSE_CYCLES and DSE_STATUS_BUS_ERROR are 0 if it lacks them. */
+{% set registers = core.registers %}
+{% for name in ("start", "status", "entry", "steps", "saturations", "cycles") %}
+#define DSE_{{ name | upper }} {{ "0x%02x" % registers[name] }}
+{% endfor %}
+#define DSE_FINGERPRINT_REGISTER {{ "0x%02x" % registers.fingerprint }}
+#define DSE_BASES {{ braces(registers.bases) }}
+#define DSE_STATUS_BUSY 1
+#define DSE_STATUS_DONE 2
+#define DSE_STATUS_BUS_ERROR {{ registers.bus_error_mask }}
+{% if zynq %}
+
+/* Where bitstream.tcl puts the registers. */
+#define DSE_CONTROL_ADDRESS {{ "0x%08x" % zynq.control_address }}u
+#define DSE_CONTROL_BYTES {{ "0x%x" % control_bytes }}
+/* The address, mask and value of each field that sets the width of a port in use. */
+#define DSE_PORT_WIDTHS { \
+{% for field in widths %}
+    {{ "{0x%08xu, 0x%x, 0x%x}" % field }}, \
+{% endfor %}
+}
+{% endif %}
+
+#endif

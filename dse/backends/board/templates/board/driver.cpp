@@ -1,0 +1,202 @@
+// The C functions of driver.h, and the self-test.
+#include "driver.h"
+
+#include <cstdio>
+
+#include "network.h"
+#include "vision.h"
+
+struct dse_network : Network {
+    using Network::Network;
+    // Of the picture that the input was made from, if it was.
+    Size picture = {0, 0};
+    std::string timing;
+};
+
+namespace {
+
+{% if preparer %}
+const std::vector<Preparer> PREPARERS = {
+    {{ "{" ~ braces(preparer.shape) }}, Preparer::{{ preparer.resize | upper }}, Preparer::{{ preparer.colors | upper }}, {{ preparer.scale }}, {{ braces(preparer.mean) }}, {{ braces(preparer.std) }}, {{ preparer.bar_grey }}, {{ preparer.rounds | lower ~ "}" }},
+};
+{% else %}
+const std::vector<Preparer> PREPARERS;
+{% endif %}
+// The cells of the timing table that name the model and the design.
+const char BUILD_CELLS[] = {{ build_cells | c_string }};
+
+void decode([[maybe_unused]] Network &network, [[maybe_unused]] Candidates &found) {
+{% for statement in prediction %}
+    {{ statement }};
+{% else %}
+    throw Failure{DSE_MISUSE, "this model is no classifier or detector that dse knows. Take its outputs."};
+{% endfor %}
+}
+
+std::string last_error;
+
+template <typename Action>
+dse_status guarded(Action action) {
+    try {
+        action();
+        return DSE_OK;
+    } catch (const Failure &failure) {
+        last_error = failure.message;
+        return failure.status;
+    } catch (const std::exception &failure) {
+        last_error = std::string("the host failed, most likely for lack of memory: ") + failure.what();
+        return DSE_BOARD_FAILED;
+    }
+}
+
+std::vector<dse_tensor> described(const std::vector<Terminal> &terminals) {
+    std::vector<dse_tensor> tensors;
+    for (const Terminal &each : terminals) {
+        const size_t size = each.tensor < 0 ? each.constant.size() : TENSORS[each.tensor].shape.size();
+        tensors.push_back({each.name, each.shape.size(), each.shape.data(), size});
+    }
+    return tensors;
+}
+
+const std::vector<dse_tensor> INPUT_TENSORS = described(INPUTS), OUTPUT_TENSORS = described(OUTPUTS);
+
+size_t find(const std::vector<dse_tensor> &tensors, const std::string &name, size_t size) {
+    std::string names;
+    for (size_t index = 0; index < tensors.size(); index++) {
+        names += (index ? ", '" : "'") + std::string(tensors[index].name) + "'";
+        if (name != tensors[index].name) continue;
+        require(size == tensors[index].size, DSE_MISUSE,
+                "'" + name + "' has " + std::to_string(tensors[index].size) + " values, not " + std::to_string(size) + ".");
+        return index;
+    }
+    throw Failure{DSE_MISUSE, "the model has no '" + name + "' there. It has " + names + "."};
+}
+
+void require_trained(const Network &network) {
+    require(network.origin == Network::TRAINED, DSE_BAD_MODEL,
+            "the model has no trained weights, so only the self-test may run it. Emit one that has.");
+}
+
+// The core's numbers are exact. The host's layers may differ in a float's last bits.
+void check_answers(Network &network) {
+    for (size_t number = 0; number < OUTPUTS.size(); number++) {
+        const Floats found = network.output(number), &known = network.known_outputs[number];
+        float largest = 0;
+        for (float value : known) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+        const float tolerance = {{ "1e-3f" if design.is_float else "1e-6f" }} * largest;
+        size_t wrong = 0;
+        for (size_t at = 0; at < found.size(); at++) {
+            const bool is_same = found[at] == known[at] || (std::isnan(found[at]) && std::isnan(known[at]));
+            wrong += !is_same && !(std::abs(found[at] - known[at]) <= tolerance);
+        }
+        require(!wrong, DSE_WRONG_ANSWER,
+                std::to_string(wrong) + " of the " + std::to_string(found.size()) + " values of '" + OUTPUTS[number].name +
+                    "' are wrong. Check the ports' widths, the cache maintenance, and that the design met its clock.");
+    }
+}
+
+// A run of some length shows the clock that the fabric really has.
+double clock_mhz(const Network &network) {
+    const double measured = network.cycles / network.core_seconds / 1e6;
+    const bool differs = network.cycles > 1e6 && std::abs(measured / DSE_CLOCK_MHZ - 1) > 0.05;
+    return differs ? measured : DSE_CLOCK_MHZ;
+}
+
+}  // namespace
+
+const char *dse_error(void) { return last_error.c_str(); }
+
+const dse_tensor *dse_input(size_t index) { return index < INPUTS.size() ? &INPUT_TENSORS[index] : nullptr; }
+
+const dse_tensor *dse_output(size_t index) { return index < OUTPUTS.size() ? &OUTPUT_TENSORS[index] : nullptr; }
+
+dse_status dse_open(dse_network **network, const dse_board *board, const void *model, size_t bytes) {
+    *network = nullptr;
+    return guarded([&] {
+        require(board, DSE_BOARD_FAILED, "the board did not open.");
+        *network = new dse_network(*board, Records(model, bytes));
+    });
+}
+
+void dse_close(dse_network *network) { delete network; }
+
+dse_limits *dse_limits_of(dse_network *network) { return &network->limits; }
+
+dse_status dse_set_input(dse_network *network, const char *name, const float *values, size_t size) {
+    return guarded([&] {
+        require_trained(*network);
+        const size_t number = find(INPUT_TENSORS, name, size);
+        require(std::all_of(values, values + size, [](float value) { return std::isfinite(value); }), DSE_MISUSE,
+                "some values of '" + std::string(name) + "' are not finite.");
+        network->set_input(number, values);
+        network->picture = {0, 0};
+    });
+}
+
+dse_status dse_set_picture(dse_network *network, const uint8_t *rgb, int width, int height) {
+    return guarded([&] {
+        require_trained(*network);
+        require(!PREPARERS.empty(), DSE_MISUSE, "this model does not read one picture. Set its inputs' values.");
+        require(width > 0 && height > 0, DSE_MISUSE, "the picture is empty.");
+        network->set_first_input(PREPARERS[0].frame(rgb, {width, height}));
+        network->picture = {width, height};
+    });
+}
+
+dse_status dse_run(dse_network *network) {
+    return guarded([&] {
+        network->run();
+        require(network->saturations <= network->limits.saturations, DSE_SATURATED,
+                "values were clipped " + std::to_string(network->saturations) + " times, over the limit of " +
+                    std::to_string(network->limits.saturations) +
+                    ". Check the input's scale, or emit again with frames like this one among the samples.");
+    });
+}
+
+dse_status dse_get_output(dse_network *network, const char *name, float *values, size_t size) {
+    return guarded([&] {
+        const size_t number = find(OUTPUT_TENSORS, name, size);
+        network->require_outputs();
+        std::copy_n(network->output(number).begin(), size, values);
+    });
+}
+
+dse_status dse_predict(dse_network *network, double min_score, double max_overlap,
+                       dse_prediction found[DSE_MAX_PREDICTIONS], size_t *count) {
+    *count = 0;
+    return guarded([&] {
+        network->require_outputs();
+        Candidates candidates(min_score, max_overlap);
+        decode(*network, candidates);
+        for (const Candidates::Candidate &each : candidates.best()) {
+            const bool is_placed = candidates.has_boxes && network->picture.width;
+            const Box box = is_placed ? PREPARERS[0].to_picture(each.box, network->picture) : each.box;
+            found[*count] = {each.class_index, candidates.has_boxes, float(each.score), {}};
+            std::copy(box.begin(), box.end(), found[(*count)++].box);
+        }
+    });
+}
+
+dse_status dse_self_test(dse_network *network, int frames, const char **row) {
+    return guarded([&] {
+        require(frames > 0, DSE_MISUSE, "the self-test needs at least one frame.");
+        Line times_ms, clocks_mhz;
+        network->picture = {0, 0};
+        for (int frame = 0; frame < frames; frame++) {
+            for (size_t number = 0; number < INPUTS.size(); number++)
+                network->set_input(number, network->known_inputs[number].data());
+            const double started = network->board.seconds();
+            network->run();
+            times_ms.push_back(1000 * (network->board.seconds() - started));
+            clocks_mhz.push_back(clock_mhz(*network));
+            check_answers(*network);
+        }
+        std::sort(times_ms.begin(), times_ms.end());
+        char figures[64];
+        // An interruption only ever makes the clock seem slower.
+        std::snprintf(figures, sizeof figures, ",%.4f,%.6f,", reduce::max(clocks_mhz)[0], times_ms[frames / 2]);
+        network->timing = std::string(network->board.name) + "," + BUILD_CELLS + figures +
+                          (network->cycles ? std::to_string(network->cycles) : "") + "\n";
+        *row = network->timing.c_str();
+    });
+}

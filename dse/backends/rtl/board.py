@@ -1,0 +1,35 @@
+"""The RTL core as the block design, the drivers and the simulated board see it."""
+
+from collections.abc import Sequence
+
+from dse.backends.board.hardware import Core, Registers
+from dse.backends.board.project import board_files
+from dse.backends.rtl.gateware.core import TOP
+from dse.backends.rtl.tools import INSTALL
+from dse.backends.text import render
+from dse.compiler.program.registers import REGISTERS, Status
+from dse.compiler.samples import Frames
+from dse.compiler.statistics import Frame
+from dse.predict.results import Result
+
+_NAMES = ("start", "status", "fingerprint", "entry", "steps", "saturations", "cycles")
+_CORE = Core(
+    TOP,
+    Registers(
+        **{name: REGISTERS[name] for name in _NAMES},
+        bases=(REGISTERS["base"],),
+        bus_error_mask=int(Status.BUS_ERROR),
+    ),
+    clock="aclk",
+    reset="aresetn",
+    interrupt="irq",
+    sources="verilog",
+)
+
+
+def rtl_board_files(result: Result, samples: Sequence[Frame]) -> dict[str, str]:
+    preparer = samples.preparer if isinstance(samples, Frames) else None
+    return board_files(result, _CORE, preparer) | {
+        name: render(name, "dse.backends.rtl", install=INSTALL["verilator"])
+        for name in ("board/simulated.mk", "board/simulated_core.h")
+    }

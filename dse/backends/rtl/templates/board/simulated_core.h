@@ -1,0 +1,38 @@
+// The Verilated core and the bench's memory, for board/simulated.cpp.
+#pragma once
+
+#define DSE_OWN_MAIN
+#include "bench.cpp"
+
+namespace {
+
+class SimulatedCore : Bench {
+public:
+    using Bench::Bench;
+
+    static std::unique_ptr<SimulatedCore> open() {
+        std::istringstream board(
+#include "board.inc"
+        );
+        Verilated::randReset(2);
+        return std::make_unique<SimulatedCore>(board, std::cin, std::cin);
+    }
+
+    void attach(const std::vector<uint8_t> &bytes, uint64_t address) {
+        memory.bytes = bytes, memory.writable_bytes = bytes.size(), memory.base = address;
+    }
+
+    void set_faults(bool stalls, bool errs) { memory.stall_chance = 2 * stalls, memory.status = errs ? 2 : 0; }
+
+    uint8_t *memory_bytes() { return memory.bytes.data(); }
+    uint64_t cycles() const { return now; }
+    void write(uint32_t offset, uint32_t value) { write_register(Register(offset), value); }
+
+    // A processor needs some tens of cycles for each read.
+    uint32_t read(uint32_t offset) {
+        for (int cycle = 0; cycle < 32; cycle++) tick();
+        return read_register(Register(offset));
+    }
+};
+
+}  // namespace
