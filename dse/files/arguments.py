@@ -71,7 +71,8 @@ def _options(annotation: Any) -> Sequence[Any]:
 
 
 def _fits(value: Any, annotation: Any) -> bool:
-    return any(_is_a(value, option) for option in _options(annotation))
+    has_null = isinstance(value, str | Path) and "\0" in str(value)  # No file's name has one.
+    return not has_null and any(_is_a(value, option) for option in _options(annotation))
 
 
 def _is_a(value: Any, option: Any) -> bool:
@@ -85,8 +86,6 @@ def _is_a(value: Any, option: Any) -> bool:
     if kind is Sequence or kind is tuple or hasattr(kind, "_fields"):  # The last is a `Shape`.
         item_type = inner[0] if inner else int
         return isinstance(value, list | tuple) and all(_fits(item, item_type) for item in value)
-    if kind in (str, Path):
-        return isinstance(value, kind) and "\0" not in str(value)
     if kind in (bool, int, float):
         return type(value) in (bool, int, kind)
     return kind is Any or not isinstance(kind, type) or isinstance(value, kind)
