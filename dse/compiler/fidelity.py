@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,9 +31,13 @@ _FAINT_SCORE = 0.05
 _SCORES = ("sigmoid", "hard_sigmoid", "softmax")
 # A layer's channels are taken to mean different things if their sizes are this far apart.
 _UNLIKE = 16
-# These choose among values, so that one small error moves many, and only answers can be compared.
-_CHOICES = ("nms", "select", "top", "argtop", "argmax", "argmin", "threshold", "greater", "less")
+# These give a class number, or a yes or no, which is either right or wrong.
+_CLASSES, _COMPARISONS = ("argmax", "argmin"), ("threshold", "greater", "less")
+# One small error moves many of the values that come from these.
+_CHOICES = ("nms", "select", "top", "argtop", *_CLASSES, *_COMPARISONS)
 _MOVERS = (Op.CONCAT, Op.SLICE, Op.REARRANGE)
+
+Metric: TypeAlias = Literal["rms", "share", "none"]
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,24 @@ class PartError:
     output: str
     # Empty if the output has only one.
     part: str
-    # The RMS error, over the RMS of the float model's values about their mean.
+    # For "rms", the RMS error over the RMS of the float model's values about their mean. For
+    # "share", that of the decisions which differ. With "none", it decides nothing.
     relative_error: float
     max_error: float
-    # False for choices, such as sorted boxes or class numbers, whose distance means nothing.
-    is_measure: bool = True
+    metric: Metric
 
     @property
     def label(self) -> str:
         return f"output {self.output!a}" + f", part {self.part!a}," * bool(self.part)
+
+    @property
+    def summary(self) -> str:
+        percent, most = f"{100 * self.relative_error:.3g}%", f"{self.max_error:.2g} at most"
+        return {
+            "rms": f"{percent} RMS, {most}",
+            "share": f"{percent} of the decisions differ",
+            "none": f"{most}, not judged: the values are picked, or too few or faint",
+        }[self.metric]
 
 
 class Answers(NamedTuple):
@@ -85,7 +98,7 @@ class Fidelity:
         if answers and answers.kept < LEAST_KEPT * answers.total:
             return f"it keeps {answers.kept} of {answers.total} {answers.kind}"
         limit = MOST_ERROR_WITH_ANSWERS if answers else MOST_ERROR
-        lost = [part for part in self.parts if part.is_measure and part.relative_error > limit]
+        lost = [x for x in self.parts if x.metric != "none" and x.relative_error > limit]
         worst = max(lost, key=lambda part: part.relative_error, default=None)
         return f"{worst.label} is {worst.relative_error:.0%} off" if worst else ""
 
@@ -117,11 +130,7 @@ class Fidelity:
             ]
         frames = f"{self.samples} sample{'s' * (self.samples > 1)}" if self.samples else "noise"
         lines.append(f"Error of {self.precision} against the float model, on {frames}:")
-        lines += [
-            f"  {part.label.removesuffix(',')}: {100 * part.relative_error:.3g}% RMS, "
-            f"{part.max_error:.2g} at most"
-            for part in self.parts
-        ]
+        lines += [f"  {part.label.removesuffix(',')}: {part.summary}" for part in self.parts]
         if self.answers:
             lines.append(
                 f"  {self.answers.kept} of {self.answers.total} {self.answers.kind} are kept"
@@ -171,11 +180,9 @@ def judge(
 class _PartSums:
     """Gathers one part's errors, frame by frame."""
 
-    def __init__(
-        self, layer: str, part: str, places: Array, origin: Layer, is_measure: bool
-    ) -> None:
-        self.layer, self.part, self.places, self.is_measure = layer, part, places, is_measure
-        self.are_scores = origin.function in _SCORES or part.endswith(" scores")
+    def __init__(self, layer: str, part: str, places: Array, origin: Layer, metric: Metric) -> None:
+        self.layer, self.part, self.places, self.metric = layer, part, places, metric
+        self.are_scores = origin.function in (*_SCORES, *_COMPARISONS) or part.endswith(" scores")
         self.count, self.max_error = 0, 0.0
         self.total = self.total_square = self.error_square = 0.0
 
@@ -189,6 +196,8 @@ class _PartSums:
         if self.are_scores:
             matters = np.maximum(wanted, found) > _FAINT_SCORE
             wanted, errors = wanted[matters], errors[matters]
+        if self.metric == "share":
+            wanted, errors = np.ones_like(wanted), np.rint(errors).clip(max=1)
         square, error_square = wanted @ wanted, errors @ errors
         self.count += len(wanted)
         self.total += wanted.sum()
@@ -197,12 +206,17 @@ class _PartSums:
         return float(error_square / (square or 1))
 
     def error(self, output: str) -> PartError:
+        is_share = self.metric == "share"
+        relative = self.error_square / (self.count or 1) if is_share else self._relative_rms()
+        metric = self.metric if self.count >= (LEAST_ANSWERS if is_share else 1) else "none"
+        return PartError(output, self.part, float(relative), self.max_error, metric)
+
+    def _relative_rms(self) -> float:
         """Scores are measured from zero, and other values from their mean."""
         mean_part = 0 if self.are_scores else self.total**2 / (self.count or 1)
         # Values that hardly vary, such as a single one, are judged by a tenth of their size.
         spread = max(self.total_square - mean_part, self.total_square / 100)
-        relative = np.sqrt(self.error_square / spread) if spread else float(self.error_square > 0)
-        return PartError(output, self.part, float(relative), self.max_error, self.is_measure)
+        return float(np.sqrt(self.error_square / spread) if spread else self.error_square > 0)
 
 
 def _parts(floats: FloatModel, output: str) -> Iterator[_PartSums]:
@@ -228,8 +242,16 @@ def _parts(floats: FloatModel, output: str) -> Iterator[_PartSums]:
     choosing = _after_choices(graph)
     for number in present:
         part, origin = meanings[number]
-        is_measure = origin.name not in choosing
-        yield _PartSums(output, part * (len(present) > 1), places == number, origin, is_measure)
+        metric = _metric(origin, choosing)
+        yield _PartSums(output, part * (len(present) > 1), places == number, origin, metric)
+
+
+def _metric(origin: Layer, choosing: set[str]) -> Metric:
+    if origin.name not in choosing:
+        return "rms"
+    is_top_1 = origin.function == "argtop" and origin.output_shape.size == 1
+    decides = is_top_1 or origin.function in (*_CLASSES, *_COMPARISONS)
+    return "share" if decides and choosing.isdisjoint(origin.inputs) else "none"
 
 
 def _channel_meanings(floats: FloatModel, layer: Layer) -> Array:

@@ -71,3 +71,27 @@ def test_a_tiny_constant_channel_is_no_part_of_its_own(tmp_path, build, onnxrunt
 def test_samples_of_zeros_are_refused(tmp_path, fragile):
     with pytest.raises(dse.InputError, match="--samples: every value is zero"):
         dse.emit(fragile, "zedboard", INT8, tmp_path / "hls", samples=0 * SAMPLES)
+
+
+@pytest.mark.parametrize("choice", ["ArgMax", "Greater"])
+def test_a_model_that_ends_in_decisions_is_judged_by_them(tmp_path, build, onnxruntime, choice):
+    eye = np.float32(np.eye(4)[..., None, None])
+    raised = build("Conv", "x", eye / 1000, np.full(4, 10, "f4"))
+    scores = build("Conv", raised, eye, np.full(4, -10, "f4"))
+    chosen = (
+        build(choice, scores, axis=1) if choice == "ArgMax" else build(choice, scores, 0 * eye[0])
+    )
+    model = build.save(tmp_path / "m.onnx", SHAPE, y := build("Cast", chosen, to=1))
+    with pytest.raises(dse.InfeasibleError, match="does not compute the model"):
+        dse.run(model, SAMPLES, precision="int8")
+    found, (wanted,) = dse.run(model, 5 * SAMPLES), onnxruntime(model, 5 * SAMPLES)
+    decisions = wanted.size if choice == "ArgMax" else np.maximum(wanted, found.outputs[y]).sum()
+    share = np.sum(found.outputs[y] != wanted) / decisions
+    assert found.fidelity.parts[0].relative_error == pytest.approx(share, abs=0.002)
+    assert 0 < share < 0.1
+
+
+def test_scores_that_stay_faint_are_not_called_right(tmp_path, build):
+    faint = build("Sigmoid", build("Add", build.conv("x", 4, 4), np.float32(-20)))
+    found = dse.run(build.save(tmp_path / "m.onnx", SHAPE, faint), SAMPLES)
+    assert "not judged" in found.fidelity.lines()[-1]
