@@ -28,17 +28,8 @@ from dse.predict.results import Result
 
 _PACKAGE = "dse.backends.board"
 _PORTABLE = (
-    *(
-        "Makefile",
-        "board.h",
-        "driver.h",
-        "driver.cpp",
-        "network.h",
-        "tables.h",
-        "design.h",
-        "vision.h",
-    ),
-    *("demo.c", "simulated.cpp", "dse_driver.py", "demo.py"),
+    *("Makefile", "board.h", "design.h", "driver.h", "driver.cpp", "network.h", "tables.h"),
+    *("vision.h", "demo.c", "simulated.cpp", "dse_driver.py", "demo.py"),
 )
 _FOR_ZYNQ = ("bitstream.tcl", "linux.c", "linux.dtso", "bare_metal.c", "bare_metal_test.c")
 # A core that takes a second more than this many times its predicted time has hung.

@@ -4,9 +4,7 @@
 // the core's alone.
 #include <algorithm>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
-#include <memory>
 #include <vector>
 
 #include "board.h"
@@ -17,7 +15,8 @@ namespace {
 
 constexpr size_t LINE_BYTES = 64;
 
-std::unique_ptr<SimulatedCore> core;
+// It outlives main, since a simulator's own globals may be destroyed first.
+SimulatedCore *core;
 std::vector<uint8_t> own_memory;
 // What the processor sees, and each line as it last came from memory or went to it.
 uint8_t *cached;
@@ -72,7 +71,7 @@ const dse_board *dse_simulated_open(void) {
         invalidate,
         [] { return core->cycles() / (DSE_CLOCK_MHZ * 1e6); },
     };
-    core.reset();
+    delete core;
     core = SimulatedCore::open();
     return &board;
 }

@@ -10,12 +10,12 @@ class SimulatedCore : Bench {
 public:
     using Bench::Bench;
 
-    static std::unique_ptr<SimulatedCore> open() {
+    static SimulatedCore *open() {
         std::istringstream board(
 #include "board.inc"
         );
         Verilated::randReset(2);
-        return std::make_unique<SimulatedCore>(board, std::cin, std::cin);
+        return new SimulatedCore(board, std::cin, std::cin);
     }
 
     void attach(const std::vector<uint8_t> &bytes, uint64_t address) {
@@ -28,10 +28,13 @@ public:
     uint64_t cycles() const { return now; }
     void write(uint32_t offset, uint32_t value) { write_register(Register(offset), value); }
 
-    // A processor needs some tens of cycles for each read.
-    uint32_t read(uint32_t offset) {
+    // A processor needs some tens of cycles for each read. A burst that the memory refuses ends the run.
+    uint32_t read(uint32_t offset) try {
         for (int cycle = 0; cycle < 32; cycle++) tick();
         return read_register(Register(offset));
+    } catch (const std::runtime_error &fault) {
+        std::cerr << "The simulated memory: " << fault.what() << std::endl;
+        return STATUS_DONE | STATUS_BUS_ERROR;
     }
 };
 
