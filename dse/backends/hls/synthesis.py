@@ -53,6 +53,7 @@ def synthesis_files(
     array_bits: Mapping[str, int],
     bench: Sequence[str],
     single_instances: Sequence[str] = (),
+    flow_target: str = "vivado",
     bench_flags: str = "",
     bench_arguments: Sequence[str] = (),
 ) -> dict[str, str]:
@@ -79,6 +80,7 @@ def synthesis_files(
         "tool": tool,
         "project": project,
         "solution_name": solution_name,
+        "flow_target": flow_target,
         "bench": bench,
         "bench_flags": bench_flags,
         "bench_arguments": bench_arguments,

@@ -7,7 +7,7 @@ open_project [file tail $project]
 {% for source in bench %}
 add_files -tb [file join $here {{ source }}] -cflags "-std={{ "c++14" if tool == "vitis" else "c++0x" }}{{ " " ~ bench_flags if bench_flags }}"
 {% endfor %}
-open_solution {{ solution_name }}
+open_solution {{ solution_name }}{{ " -flow_target " ~ flow_target if tool == "vitis" }}
 {% if bench_arguments %}
 # The tool runs the test bench in a folder of its own.
 cosim_design -rtl verilog -argv "{% for path in bench_arguments %}[file join $here {{ path }}]{{ " " if not loop.last }}{% endfor %}"

@@ -57,6 +57,12 @@ class StreamHardware(Design):
         return given
 
     @property
+    def has_kernel(self) -> bool:
+        """False for other people's hardware."""
+        is_published = self.buffers_every_row or self.constant_weights
+        return self.data_path == "channels" and not is_published
+
+    @property
     def multipliers(self) -> Number:
         """Those that a direct filter would need, though constants take shifts and adds."""
         return self.macs_per_pixel * self.pixels_per_clock * self.compute_units

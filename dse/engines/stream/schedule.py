@@ -38,7 +38,17 @@ def frame_work(kernel: Kernel) -> Work:
     fabric = Repeat(design.strips, strip)
     if design.data_path == "streams":
         return Work("fabric", fabric)
-    return Work("fabric", fabric, hosted=_among_copies(kernel, Serial(calls, strip)))
+    hosted = _among_copies(kernel, Serial(calls, strip))
+    return Work("fabric", fabric, host_ms=_overhead_ms(kernel), hosted=hosted)
+
+
+def _overhead_ms(kernel: Kernel) -> float:
+    """Where the host shares the memory, dse's driver flushes or copies each input and output."""
+    if kernel.platform.link or not kernel.design.has_kernel:
+        return 0.0
+    word_bytes = sum(map(kernel.stored_word_bytes, kernel.filter.inputs + kernel.filter.outputs))
+    frame_bytes = kernel.filter.grid.height * kernel.row_words * word_bytes
+    return frame_bytes * kernel.platform.host.overhead_ns_per_byte * 1e-6
 
 
 def dataflow(kernel: Kernel, unit: int = 0) -> Dataflow:

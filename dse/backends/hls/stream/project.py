@@ -1,7 +1,10 @@
 """Fill the templates of a streaming kernel, its host and its test bench."""
 
+import re
 from collections import Counter
+from typing import Any
 
+from dse.backends.board.hardware import CONTROL_BYTES, zynq_of
 from dse.backends.hls import Tool
 from dse.backends.hls.stream.vectors import check_vectors
 from dse.backends.hls.synthesis import Burst, synthesis_files
@@ -12,8 +15,9 @@ from dse.engines.stream.hardware import MASTER, Kernel
 from dse.engines.stream.schedule import dataflow
 from dse.engines.stream.size import line_buffers
 from dse.predict.results import Result
+from dse.schedule import ceil_div
 
-_SHARED = ("README.md", "pragmas.h", "pixels.h", "frame.h", "expected.h", "bench.cpp")
+_SHARED = ("README.md", "pragmas.h", "pixels.h", "frame.h", "heap.h", "expected.h", "bench.cpp")
 _OWN = {
     "vitis": (
         "Makefile",
@@ -24,17 +28,25 @@ _OWN = {
         "plain/hls_stream.h",
     ),
     "opencl": ("Makefile", "driver.cpp", "device.h", "filter.cl"),
+    "alveo": ("alveo.cpp", "link.cfg"),
+    "zynq": ("zynq.cpp", "design.h"),
 }
+# The layer under a Zynq's driver, which a network's driver has too.
+_ZYNQ_LAYER = ("board.h", "linux.c", "linux.dtso", "bare_metal.c")
+# As frame.h and zynq.cpp have them.
+_ALIGNED_WORDS, _PAGE_BYTES = 64, 4096
+# A kernel that takes a second more than this many times its predicted time has hung.
+_PATIENCE = 10
 
 
 def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
     design = result.design
     assert isinstance(design, StreamDesign)
-    if design.data_path != "channels" or design.buffers_every_row or design.constant_weights:
+    if not design.has_kernel:
         return None
     kernel = design.kernel(result.graph, result.platform)
     target = "opencl" if result.platform.chip.vendor == "intel" else "vitis"
-    values = {
+    values: dict[str, Any] = {
         "result": result,
         "design": design,
         "kernel": kernel,
@@ -48,14 +60,61 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
         "outstanding": MASTER.outstanding,
         "vectors": check_vectors(kernel.filter, design.precision.bits),
     }
-    templates = {name: name for name in _SHARED} | {n: f"{target}/{n}" for n in _OWN[target]}
-    sources = {
-        name: render(path, "dse.backends.hls.stream", **values) for name, path in templates.items()
+    values |= _driver_values(result, kernel)
+    system = values["system"]
+    templates = {name: name for name in _SHARED}
+    templates |= {
+        name: f"{kind}/{name}" for kind in (target, system) for name in _OWN.get(kind, ())
     }
-    return sources | (_synthesis_files(result, tool, kernel) if target == "vitis" else {})
+    if system == "zynq":
+        templates |= {name: f"board/{name}" for name in _ZYNQ_LAYER}
+    sources = {
+        name: render(path, "dse.backends.hls.stream", "dse.backends.board", **values)
+        for name, path in templates.items()
+    }
+    if target == "opencl":
+        return sources
+    ignored = {".gitignore": "build/\nhls_project/\n.python\n"}
+    return sources | ignored | _synthesis_files(result, tool, kernel, system)
 
 
-def _synthesis_files(result: Result, tool: Tool, kernel: Kernel) -> dict[str, str]:
+def _driver_values(result: Result, kernel: Kernel) -> dict[str, Any]:
+    """`system` names the driver of an AMD board, and is empty where there is none."""
+    platform, units = result.platform, kernel.design.compute_units
+    names, planes = platform.memory.ports, kernel.filter.inputs + kernel.filter.outputs
+    values: dict[str, Any] = {
+        "system": "alveo" if platform.family.startswith("alveo") else "",
+        "timeout_s": 1 + _PATIENCE * result.latency_ms / 1000,
+        "has_banks": len(names) > 1,
+        # v++ writes DDR0 as DDR[0].
+        "bank": lambda port: re.sub(r"(\d+)$", r"[\1]", names[port]),
+    }
+    if not (zynq := zynq_of(platform)):
+        return values
+    used = {names[kernel.port(unit, stage)] for unit in range(units) for stage in planes}
+    return values | {
+        "system": "zynq",
+        "zynq": zynq,
+        "ports": sorted(int(name.removeprefix("HP")) for name in used),
+        "unit_bytes": CONTROL_BYTES,
+        "control_bytes": CONTROL_BYTES * units,
+        "reference_mhz": int(kernel.design.clock_mhz),
+        "frame_bytes": sum(_plane_bytes(kernel, stage) for stage in planes),
+    }
+
+
+def _plane_bytes(kernel: Kernel, stage: Stage) -> int:
+    bands = kernel.design.strips * kernel.design.compute_units if stage.sources else 1
+    words = (
+        int(kernel.kept_words) if stage.sources else kernel.filter.grid.height * kernel.row_words
+    )
+    size = (
+        bands * ceil_div(words, _ALIGNED_WORDS) * _ALIGNED_WORDS * kernel.stored_word_bytes(stage)
+    )
+    return ceil_div(size, _PAGE_BYTES) * _PAGE_BYTES
+
+
+def _synthesis_files(result: Result, tool: Tool, kernel: Kernel, system: str) -> dict[str, str]:
     bursts = [
         Burst(
             loop=f"{'store' if stage.sources else 'load'}_{stage.name}",
@@ -74,6 +133,7 @@ def _synthesis_files(result: Result, tool: Tool, kernel: Kernel) -> dict[str, st
         solution="hls_project/solution",
         bursts=bursts,
         array_bits={"lines": int(line_bits)},
+        flow_target="vitis" if system == "alveo" else "vivado",
         bench=("driver.cpp", "bench.cpp"),
     )
 

@@ -2,6 +2,7 @@
 // With a file for each input and then each output, filters those: raw rows, channels interleaved.
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <fstream>
 
 #include "expected.h"
@@ -76,7 +77,7 @@ static int check(Frame& frame) {
     return !passed;
 }
 
-int main(int count, char** paths) {
+int main(int count, char** paths) try {
     Frame frame;
     if (count == 1) return check(frame);
     if (count != {{ 1 + filter.inputs | length + filter.outputs | length }}) {
@@ -90,4 +91,7 @@ int main(int count, char** paths) {
 {% for stage in filter.outputs %}
     copy(frame.mem_{{ stage.name }}, *++paths, std::ios::out);
 {% endfor %}
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
 }

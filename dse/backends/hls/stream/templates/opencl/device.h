@@ -6,16 +6,15 @@
 #include <CL/cl.h>
 
 #include <cstdio>
-#include <cstdlib>
 #include <fstream>
 #include <iterator>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 inline void require(cl_int status, const char* step) {
     if (status == CL_SUCCESS) return;
-    std::fprintf(stderr, "OpenCL could not %s (error %d)\n", step, status);
-    std::exit(2);
+    throw std::runtime_error(std::string("OpenCL could not ") + step + " (error " + std::to_string(status) + ")");
 }
 
 class Device {
@@ -75,9 +74,16 @@ class Device {
         return made;
     }
 
-    cl_mem buffer(std::size_t bytes, void* contents = nullptr) {
-        const cl_mem_flags flags = CL_MEM_READ_WRITE | (contents ? CL_MEM_COPY_HOST_PTR : 0);
-        cl_mem made = clCreateBuffer(context, flags, bytes, contents, &status);
+    // Banks count from 0.
+    cl_mem buffer(std::size_t bytes, int bank = 0) {
+        cl_mem_flags flags = CL_MEM_READ_WRITE;
+{% if has_banks %}
+#ifndef CHANNELS_AS_BUFFERS
+        // CL_CHANNEL_1_INTELFPGA and those after it, which older SDKs call CL_MEM_BANK_1_ALTERA.
+        flags |= cl_mem_flags(bank + 1) << 16;
+#endif
+{% endif %}
+        cl_mem made = clCreateBuffer(context, flags, bytes, nullptr, &status);
         require(status, "allocate a buffer");
         return made;
     }

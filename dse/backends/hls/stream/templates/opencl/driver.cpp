@@ -3,23 +3,34 @@
 
 #include "device.h"
 #include "frame.h"
+#include "heap.h"
+
+void* allocate_shared(std::size_t bytes) { return allocate_pages(bytes); }
+void free_shared(void* memory) { free_pages(memory); }
+
+// The memory bank that each unit's buffers were simulated in.
+{% for stage in filter.inputs + filter.outputs %}
+static const int bank_{{ stage.name }}[] = { {%- for unit in range(design.compute_units) %}{{ kernel.port(unit, stage) }}{{ ", " if not loop.last }}{% endfor -%} };
+{% endfor %}
+
+typedef std::vector<coefficient_t, Shared<coefficient_t> > Coefficients;
 
 // One copy of the kernels. It has two buffers for each input and output, which strips take in turn.
 class Unit {
     Device& device;
-    Frame& frame;
     const int unit;
     std::map<std::string, cl_command_queue> queues;
     std::map<std::string, cl_kernel> kernels;
 {% for stage in filter.inputs + filter.outputs %}
     cl_mem mem_{{ stage.name }}[2] = {
 {% for _ in range(2) %}
-        device.buffer(sizeof(stored_{{ stage.name }}) * {{ "KEPT" if stage.sources else "BAND" }}_WORDS),
+        device.buffer(sizeof(stored_{{ stage.name }}) * aligned({{ "KEPT_WORDS" if stage.sources else "ALIGNED_WORDS + BAND_WORDS" }}), bank_{{ stage.name }}[unit]),
 {% endfor %}
     };
 {% endfor %}
 {% for name in vectors.coefficients %}
-    cl_mem given_{{ name }} = device.buffer(sizeof frame.given_{{ name }}, frame.given_{{ name }});
+    cl_mem given_{{ name }} = device.buffer(sizeof Frame::given_{{ name }});
+    Coefficients sent_{{ name }};
 {% endfor %}
 {% for name, writer, _ in filter.channels %}
     cl_mem ch_{{ name }} = channel(sizeof(word_{{ writer.name }}));
@@ -48,26 +59,45 @@ class Unit {
         require(clEnqueueTask(queue_for(name), kernels[name], 0, nullptr, nullptr), "run a kernel");
     }
 
+    // Intel's runtime uses DMA only from an address aligned to 64 bytes (Best Practices Guide,
+    // "Allocating Aligned Memory"). So a copy starts this many words before its band.
+    static int lead_words(const Band& band) {
+        return std::size_t(band.first_row) * ROW_WORDS % ALIGNED_WORDS;
+    }
+
     template <typename Stored>
-    void send(cl_mem buffer, Stored* first) {
-        const std::size_t bytes = sizeof(Stored) * BAND_WORDS;
+    void send(cl_mem buffer, Plane<Stored>& plane, const Band& band) {
+        const Stored* first = &plane.words[plane.first_word(band) - lead_words(band)];
+        const std::size_t bytes = sizeof(Stored) * aligned(lead_words(band) + BAND_WORDS);
         require(clEnqueueWriteBuffer(queue("send"), buffer, CL_FALSE, 0, bytes, first, 0, nullptr,
                                      nullptr), "copy to the card");
     }
 
     template <typename Stored>
-    void fetch(cl_mem buffer, Stored* first) {
-        const std::size_t bytes = sizeof(Stored) * KEPT_WORDS;
+    void fetch(cl_mem buffer, Plane<Stored>& plane, const Band& band) {
+        Stored* first = &plane.words[plane.first_word(band)];
+        const std::size_t bytes = sizeof(Stored) * aligned(KEPT_WORDS);
         require(clEnqueueReadBuffer(queue("fetch"), buffer, CL_FALSE, 0, bytes, first, 0, nullptr,
                                     nullptr), "copy from the card");
     }
 
-  public:
-    Unit(Device& device, Frame& frame, int unit) : device(device), frame(frame), unit(unit) {}
+    template <std::size_t COUNT>
+    void send_if_changed(cl_mem buffer, Coefficients& sent, const coefficient_t (&given)[COUNT]) {
+        if (!sent.empty() && std::equal(sent.begin(), sent.end(), given)) return;
+        sent.assign(given, given + COUNT);
+        require(clEnqueueWriteBuffer(queue("send"), buffer, CL_FALSE, 0, sizeof given, sent.data(), 0,
+                                     nullptr, nullptr), "copy to the card");
+    }
 
-    void send(int strip) {
+  public:
+    Unit(Device& device, int unit) : device(device), unit(unit) {}
+
+    void send(Frame& frame, int strip) {
+{% for name in vectors.coefficients %}
+        if (strip == 0) send_if_changed(given_{{ name }}, sent_{{ name }}, frame.given_{{ name }});
+{% endfor %}
 {% for stage in filter.inputs %}
-        send(mem_{{ stage.name }}[strip % 2], frame.mem_{{ stage.name }}.row(Band(strip, unit).first_row));
+        send(mem_{{ stage.name }}[strip % 2], frame.mem_{{ stage.name }}, Band(strip, unit));
 {% endfor %}
     }
 
@@ -78,7 +108,7 @@ class Unit {
 {% if stage.sources %}
         start("stage_{{ stage.name }}", {band.first_row}, { {{- "given_%s, " % stage.name if stage.recipe.coefficients else "" }}{{ channels -}} });
 {% else %}
-        start("load_{{ stage.name }}", {}, {mem_{{ stage.name }}[strip % 2], {{ channels -}} });
+        start("load_{{ stage.name }}", {lead_words(band)}, {mem_{{ stage.name }}[strip % 2], {{ channels -}} });
 {% endif %}
 {% endfor %}
 {% for stage in filter.outputs %}
@@ -86,9 +116,9 @@ class Unit {
 {% endfor %}
     }
 
-    void fetch(int strip) {
+    void fetch(Frame& frame, int strip) {
 {% for stage in filter.outputs %}
-        fetch(mem_{{ stage.name }}[strip % 2], frame.mem_{{ stage.name }}.row(Band(strip, unit).first_kept_row));
+        fetch(mem_{{ stage.name }}[strip % 2], frame.mem_{{ stage.name }}, Band(strip, unit));
 {% endfor %}
     }
 
@@ -102,13 +132,13 @@ class Unit {
 };
 
 void run_frame(Frame& frame) {
-    Device device;
-    std::vector<Unit> units;
-    for (int unit = 0; unit < COMPUTE_UNITS; ++unit) units.emplace_back(device, frame, unit);
+    static Device device;
+    static std::vector<Unit> units;
+    while (units.size() < COMPUTE_UNITS) units.emplace_back(device, int(units.size()));
     for (int step = 0; step < STRIPS + 2; ++step) {
         for (Unit& unit : units) {
-            if (step < STRIPS) unit.send(step);
-            if (step >= 2) unit.fetch(step - 2);
+            if (step < STRIPS) unit.send(frame, step);
+            if (step >= 2) unit.fetch(frame, step - 2);
             if (step >= 1 && step <= STRIPS) unit.filter(step - 1);
             unit.flush();
         }

@@ -33,7 +33,7 @@ CHANNEL(word_{{ writer.name }}, ch_{{ name }}{{ unit }}, DEPTH_{{ name | upper }
 {% endfor %}
 {% for stage in filter.inputs %}
 
-{{ head("load_" ~ stage.name, ["global const stored_%s* restrict mem_%s" % (stage.name, stage.name)], filter.channels_of(stage), unit) }}
+{{ head("load_" ~ stage.name, ["int first_word", "global const stored_%s* restrict mem_%s" % (stage.name, stage.name)], filter.channels_of(stage), unit) }}
 {{ stages.load(stage, unit) }}
 }
 {% endfor %}

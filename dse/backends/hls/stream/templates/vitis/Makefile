@@ -9,6 +9,10 @@ csim:
 	./csim
 
 clean:
-	rm -rf csim build hls_project
+	rm -rf csim board build hls_project
+{% if system %}
+
+{% include system ~ "/board.mk" %}
+{% endif %}
 
 {% include "synthesis.mk" %}

@@ -1,6 +1,10 @@
-// The calls of one frame. On a board, the units of a strip run at the same time.
+// The calls of one frame, for C simulation and co-simulation.
 #include "filter.h"
 #include "frame.h"
+#include "heap.h"
+
+void* allocate_shared(std::size_t bytes) { return allocate_pages(bytes); }
+void free_shared(void* memory) { free_pages(memory); }
 
 void run_frame(Frame& frame) {
     for (int strip = 0; strip < STRIPS; ++strip)
@@ -8,7 +12,7 @@ void run_frame(Frame& frame) {
             const Band band(strip, unit);
             filter(
 {% for stage in filter.inputs + filter.outputs %}
-                frame.mem_{{ stage.name }}.row(band.{{ "first_kept_row" if stage.sources else "first_row" }}),
+                &frame.mem_{{ stage.name }}.words[frame.mem_{{ stage.name }}.first_word(band)],
 {% endfor %}
 {% for name in vectors.coefficients %}
                 frame.given_{{ name }},

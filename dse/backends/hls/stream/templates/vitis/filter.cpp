@@ -49,7 +49,11 @@ static void store_{{ stage.name }}(
 #pragma HLS INTERFACE s_axilite port=mem_{{ stage.name }} bundle=control
     AS_ONE_WORD(mem_{{ stage.name }})
 {% endfor %}
-{% for name in vectors.coefficients %}
+{% for name, numbers in vectors.coefficients.items() %}
+{% if system == "alveo" %}
+{# XRT passes only scalars and buffers. #}
+#pragma HLS INTERFACE m_axi port=given_{{ name }} offset=slave bundle=given{{ loop.index0 }} depth={{ numbers | length }}
+{% endif %}
 #pragma HLS INTERFACE s_axilite port=given_{{ name }} bundle=control
 {% endfor %}
 {% for name in ("first_row", "skipped_words", "return") %}

@@ -4,6 +4,6 @@
 #include "pixels.h"
 
 // Filters one band. Inputs point at its first row, and outputs at the first row that it keeps.
-{% include "vitis/signature.j2" %};
+{{ 'extern "C" ' if system == "alveo" }}{% include "vitis/signature.j2" %};
 
 #endif
