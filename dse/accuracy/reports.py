@@ -237,6 +237,14 @@ def _power(text: str) -> tuple[FlowStage, Values]:
     return _vivado_stage(text), {**_identity(text), **watts, **confidence}
 
 
+def _timing(text: str) -> tuple[FlowStage, Values]:
+    """Vivado's `report_timing_summary`: the worst slack of any clock, negative if it is missed."""
+    if not (found := re.search(r"WNS\(ns\).*\n[- ]+\n *(-?\d+\.\d+) ", text)):
+        raise ValueError("it gives no worst slack")
+    stage = _vivado_stage(text) if "Design State" in text else FlowStage.IMPLEMENTED
+    return stage, {**_identity(text), "slack_ns": float(found[1])}
+
+
 def _quartus(text: str) -> tuple[FlowStage, Values]:
     """Quartus's fitter summary, and the `acl_quartus_report.txt` that OpenCL makes from it."""
     counts = _numbers(
@@ -346,6 +354,7 @@ _READERS = (
     ),
     ("Vivado utilisation", r"^Utilization Design Information", _utilization),
     ("Vivado power", r"^\| Total On-Chip Power \(W\)", _power),
+    ("Vivado timing", r"^\| Design Timing Summary", _timing),
     (
         "Quartus",
         r"^[; ]{0,4}(Logic utilization( \(in ALMs\))?|Total logic elements) *[:;]",

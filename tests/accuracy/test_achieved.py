@@ -111,6 +111,13 @@ def test_the_routed_period_outranks_the_estimate(calibrate, routed_ns, period_ns
     assert ("needs 7.1 ns, and misses 187.5 MHz" in str(found.shortcomings)) == bool(period_ns)
 
 
+def test_vivados_timing_summary_alone_gives_the_period(calibrate):
+    timing = "| Design Timing Summary\n"
+    timing += "    WNS(ns)  TNS(ns)\n    -------  -------\n     -1.250  -80.1\n"
+    found = calibrate(timing, design=DESIGN | {"clock_mhz": 200})
+    assert found.platform.hls == Hls(period_ns=6.25)
+
+
 def test_an_inner_modules_report_gives_its_loop_but_not_the_size(calibrate):
     inner = MISSED.replace("'accelerator'", "'inner'").replace("171200", "900")
     found = calibrate(inner, MET)

@@ -117,6 +117,15 @@ def test_one_measured_time_corrects_that_design_and_says_how_little_it_shows(fac
     assert "do not determine the cause" in found.notes[-1]
 
 
+def test_one_builds_cycles_and_time_are_both_met():
+    result = dse.simulate("48.net", "zedboard", "d.toml")
+    cycles, time_ms = round(1.1 * result.cycles), 1.5 * result.latency_ms
+    table = write("b.csv", f"cycles,latency_ms\n{cycles},{time_ms}")
+    board = dse.calibrate(table, "zedboard", model="48.net", design="d.toml").platform
+    again = dse.simulate("48.net", board, "d.toml")
+    assert (again.cycles, again.latency_ms) == pytest.approx((cycles, time_ms), rel=0.01)
+
+
 def test_one_build_measured_often_is_still_one_build():
     slow_ms = 1.4 * dse.simulate("48.net", "zedboard", "d.toml").latency_ms
     table = write("b.csv", "name,latency_ms\n" + "".join(f"{n},{slow_ms}\n" for n in range(4)))

@@ -33,7 +33,7 @@ def shortcomings(build: Build, board: Platform) -> Iterator[str]:
     loops = dict.fromkeys(loop for module in build.modules for loop in module.loops)
     yield from (f"{loop}." for loop in loops if loop.ii > loop.target_ii)
     clock_mhz = build.design.clocked_for(board).clock_mhz
-    if not (routed_ns := _routed_period_ns(build)):
+    if not (routed_ns := _routed_period_ns(build, board)):
         yield from (f"{module.miss_text}." for module in slow_modules(build.modules))
     elif routed_ns > 1000 / clock_mhz:
         yield f"The routed design needs {routed_ns:.4g} ns, and misses {clock_mhz:g} MHz."
@@ -67,7 +67,7 @@ def schedule_verdicts(builds: Sequence[Build], board: Platform) -> Iterator[Verd
 
 def _period(build: Build, board: Platform) -> tuple[float, str] | None:
     """Return the period that a build needs, if that is news. Routing has the last word."""
-    if routed_ns := _routed_period_ns(build):
+    if routed_ns := _routed_period_ns(build, board):
         is_news = routed_ns > 1000 / build.design.clock_mhz or board.hls.period_ns
         return (routed_ns, "achieved by routing") if is_news else None
     if slow := slow_modules(build.modules):
@@ -77,9 +77,14 @@ def _period(build: Build, board: Platform) -> tuple[float, str] | None:
     return (met_ns, "met by HLS") if met_ns < board.hls.period_ns else None
 
 
-def _routed_period_ns(build: Build) -> float:
+def _routed_period_ns(build: Build, board: Platform) -> float:
     periods = [report.number("achieved_clock_ns") for report in build.reports]
     periods += [1000 / mhz for report in build.reports if (mhz := report.number("clock_mhz"))]
+    periods += [
+        1000 / build.design.clocked_for(board).clock_mhz - report.number("slack_ns")
+        for report in build.reports
+        if "slack_ns" in report.values and report.stage is FlowStage.IMPLEMENTED
+    ]
     return max(periods, default=0)
 
 

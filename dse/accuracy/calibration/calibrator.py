@@ -69,7 +69,7 @@ def calibrate(
     board = load_platform(platform, board_changes)
     loader = BuildLoader(board, model, design, design_changes, input_shape, outputs)
     builds = [*map(loader.from_row, rows), *([loader.from_reports(reports)] if reports else [])]
-    if not any(build.readings(board) for build in builds):
+    if not any(build.readings(board) or build.reports for build in builds):
         raise InputError(f"{next(iter(found))}: no figure to compare. Add a measured one.")
     calibrator = Calibrator(board, builds, progress)
     comparisons = calibrator.run()
@@ -160,9 +160,16 @@ class Calibrator:
         if chosen.values:
             self._apply(self._refined(topic, selection, chosen))
         elif "latency_ms" in topic.figures and len(selection.builds) < BUILDS_TO_TELL_APART:
-            correction = TimeCorrection(self._used(topic), self.board)
-            self._apply(correction.verdicts(unknowns))
-            self.notes += correction.notes
+            self._correct_times(self._used(topic), unknowns)
+
+    def _correct_times(self, times: Sequence[Evidence], unknowns: Sequence[Unknown]) -> None:
+        """Counted cycles settle the fabric's share, and leave the rest to the host."""
+        for figure in ("cycles", "latency_ms"):
+            if known := [each for each in times if each.reading.figure == figure]:
+                correction = TimeCorrection(known, self.board)
+                self._apply(correction.verdicts(unknowns))
+                self.notes += correction.notes
+                unknowns = [each for each in unknowns if not each.name.startswith("memory.")]
 
     def _apply(self, verdicts: Iterable[Verdict]) -> None:
         changed = {each.key: each for each in verdicts}

@@ -29,7 +29,8 @@ class TimeCorrection:
         if abs(self._error({})) < _CLOSE:
             return
         able = [unknown for unknown in unknowns if self._reaches(unknown, {})]
-        changes = {} if able else self._higher_ii()
+        is_fabric_open = any(unknown.name.startswith("memory.") for unknown in unknowns)
+        changes = self._higher_ii() if is_fabric_open and not able else {}
         for unknown in able[:1] or unknowns:
             error, at_bound = self._error(changes), changes | unknown.changes(self._bound(unknown))
             if abs(error) < _CLOSE:
@@ -76,8 +77,8 @@ class TimeCorrection:
         if changes:
             others = ", ".join(rival.name for rival in rivals)
             self.notes.append(
-                f"{', '.join(changes)} took up the error in time. So few times correct these "
-                "designs alone, and do not determine the cause"
+                f"{', '.join(changes)} took up the error in time. One or two times correct their "
+                "own designs alone, and do not determine the cause"
                 + f": {others} would do as well" * bool(others)
                 + f". That takes {BUILDS_TO_TELL_APART} different builds."
             )
