@@ -40,6 +40,8 @@ class Core:
     interrupt: str
     # From the project's folder: its Verilog, or the IP that the HLS tool exported.
     sources: str
+    # From the project's folder: the file that `model.model_file` gives.
+    model: str
     is_ip: bool = False
 
 

@@ -20,7 +20,6 @@ from dse.engines.core.hardware import CoreHardware
 from dse.graph import Layer
 from dse.graph.executor.functions import Array
 
-MODEL_NAME = "board/model.bin"
 _MAGIC = b"dse model 1\n"
 # In the order of the driver's `Origin`.
 _TRAINED, _RANDOM, _NO_SAMPLES = range(3)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import posixpath
 from contextlib import suppress
 from typing import Any
 
@@ -50,6 +51,7 @@ def board_files(
         "result": result,
         "design": design,
         "core": core,
+        "model_path": posixpath.relpath(core.model, "board"),
         "fingerprint": fingerprint(design),
         "timeout_s": 1 + _PATIENCE * result.latency_ms / 1000,
         "build_cells": _build_cells(graph),
@@ -60,7 +62,7 @@ def board_files(
         "control_bytes": CONTROL_BYTES,
         "tables": tables,
         "preparer": preparer,
-        "prediction": _prediction(graph, tables),
+        "prediction": prediction_statements(graph, tables.tensors),
         "predictions": predictions,
         "braces": braces,
         "host_statement": host_statement,
@@ -68,6 +70,7 @@ def board_files(
     names = [f"board/{name}" for name in (*_PORTABLE, *(_FOR_ZYNQ if zynq else ()))]
     files = {name: render(name, _PACKAGE, **values) for name in names}
     for_python = {
+        "model": values["model_path"],
         "control": zynq and (zynq.control_address, CONTROL_BYTES),
         "widths_to_set": values["widths"] if zynq and zynq.architecture == "zynq" else [],
         "min_score": predictions.MIN_SCORE,
@@ -86,13 +89,13 @@ def _build_cells(graph: Graph) -> str:
     return text.getvalue()
 
 
-def _prediction(graph: Graph, tables: HostTables) -> list[str]:
+def prediction_statements(graph: Graph, tensors: dict[str, int]) -> list[str]:
     """Return the C++ statements that give `found` what `predictions.predict` starts from."""
     if predictions.model_kind(graph) is None:
         return []
 
     def read(name: str) -> str:
-        return f"network.read({tables.tensors[name]})"
+        return f"network.read({tensors[name]})"
 
     def output(terminal: object) -> str:
         return f"network.output({graph.output_terminals.index(terminal)})"

@@ -13,7 +13,7 @@ from dse.compiler.statistics import Frame
 from dse.predict.results import Result
 
 _NAMES = ("start", "status", "fingerprint", "entry", "steps", "saturations", "cycles")
-_CORE = Core(
+CORE = Core(
     TOP,
     Registers(
         **{name: REGISTERS[name] for name in _NAMES},
@@ -24,12 +24,13 @@ _CORE = Core(
     reset="aresetn",
     interrupt="irq",
     sources="verilog",
+    model="board/model.bin",
 )
 
 
 def rtl_board_files(result: Result, samples: Sequence[Frame]) -> dict[str, str]:
     preparer = samples.preparer if isinstance(samples, Frames) else None
-    return board_files(result, _CORE, preparer) | {
+    return board_files(result, CORE, preparer) | {
         name: render(name, "dse.backends.rtl", install=INSTALL["verilator"])
         for name in ("board/simulated.mk", "board/simulated_core.h")
     }

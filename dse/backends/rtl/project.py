@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dse.backends.board.model import MODEL_NAME, model_file
-from dse.backends.rtl.board import rtl_board_files
+from dse.backends.board.model import model_file
+from dse.backends.rtl.board import CORE, rtl_board_files
 from dse.backends.rtl.tools import INSTALL
 from dse.backends.rtl.vectors import board_text, frame_vectors
 from dse.backends.rtl.verilog import verilog_files
@@ -68,7 +68,7 @@ def model_files(
         "program.json": json.dumps(_manifest(program, golden, image_name), indent=1),
         image_name: program.constants,
         **rtl_board_files(result, samples),
-        MODEL_NAME: model_file(program, golden),
+        CORE.model: model_file(program, golden),
         "bench/board.txt": board_text(design, result.platform, stall_chance),
         "bench/frames.txt": actions,
         "bench/tensors.bin": tensors,

@@ -39,7 +39,9 @@ include simulated.mk
 {% if zynq %}
 .PHONY: linux overlay
 VIVADO ?= vivado
-BUFFER_BYTES ?= $(shell od -An -tu4 -j36 -N4 model.bin | { read maps; echo $$(( (maps + $$(wc -c < model.bin)) / 4096 * 4096 + 4096 )); })
+MODEL := {{ model_path }}
+# The maps, whose size is at byte 36 of that file, and its image, which is less than all of it.
+BUFFER_BYTES ?= $$(( ($$(od -An -tu4 -j36 -N4 $(MODEL)) + $$(wc -c < $(MODEL))) / 4096 * 4096 + 4096 ))
 export BOARD_PART
 
 linux: build/demo
@@ -55,10 +57,9 @@ bitstream:
 overlay: build/linux.dtbo
 	cd build && echo 'all: { dse.bit }' > dse.bif && bootgen -w -arch {{ zynq.architecture }} -image dse.bif -process_bitstream bin
 
-# The buffer holds the maps, whose size is at byte 36 of model.bin, and less than all of that file.
-build/linux.dtbo: linux.dtso model.bin
+build/linux.dtbo: linux.dtso $(MODEL)
 	@mkdir -p build
-	sed 's/BUFFER_BYTES/$(BUFFER_BYTES)/' $< | dtc -@ -I dts -O dtb -o $@
+	sed "s/<BUFFER_BYTES>/<$(BUFFER_BYTES)>/" $< | dtc -@ -I dts -O dtb -o $@
 {% else %}
 bitstream:
 	@echo "dse writes a block design only for the HP ports of Zynq-7000 and Zynq UltraScale+."; exit 2

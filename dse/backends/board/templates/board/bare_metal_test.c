@@ -1,10 +1,11 @@
 /* The self-test without an operating system. It prints to the UART. */
 #include <stdio.h>
 
+#include "design.h"
 #include "driver.h"
 
 /* The assembler looks for the file along the include path. */
-__asm__(".pushsection .rodata\nmodel_start:\n.incbin \"model.bin\"\nmodel_end:\n.popsection");
+__asm__(".pushsection .rodata\nmodel_start:\n.incbin \"" DSE_MODEL_PATH "\"\nmodel_end:\n.popsection");
 extern const uint8_t model_start[], model_end[];
 
 int main(void) {

@@ -94,7 +94,8 @@ wire clock/clk_out1 ps/{{ zynq.port_clock.format(n=n) }}
 {% endfor %}
 
 assign_bd_address -offset {{ "0x%08X" % zynq.control_address }} -range {{ "0x%X" % control_bytes }} \
-    -target_address_space [get_bd_addr_spaces ps/Data] [get_bd_addr_segs core/s_axi_control/*]
+    -target_address_space [get_bd_addr_spaces ps/Data] \
+    [get_bd_addr_segs -of_objects [get_bd_intf_pins core/s_axi_control]]
 assign_bd_address
 validate_bd_design
 save_bd_design

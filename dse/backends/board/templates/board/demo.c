@@ -1,4 +1,4 @@
-/* Takes a picture to boxes or classes, or tests the board. Run it beside model.bin.
+/* Takes a picture to boxes or classes, or tests the board. Run it in this folder.
  *
  *     demo PICTURE.ppm [DRAWN.ppm]
  *     demo --self-test [TIMING.csv]
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "design.h"
 #include "driver.h"
 
 #define SELF_TEST_FRAMES 5
@@ -44,11 +45,11 @@ static void *read_bytes(FILE *file, const char *path, size_t bytes) {
 
 static dse_network *open_network(void) {
     dse_network *network;
-    FILE *file = opened("model.bin", "rb");
+    FILE *file = opened(DSE_MODEL_PATH, "rb");
     fseek(file, 0, SEEK_END);
     const size_t bytes = ftell(file);
     rewind(file);
-    void *model = read_bytes(file, "model.bin", bytes);
+    void *model = read_bytes(file, DSE_MODEL_PATH, bytes);
     check(dse_open(&network, dse_board_open(), model, bytes));
     free(model);
     return network;

@@ -2,6 +2,7 @@
 #ifndef DSE_DESIGN_H
 #define DSE_DESIGN_H
 
+#define DSE_MODEL_PATH "{{ model_path }}"
 #define DSE_CLOCK_MHZ {{ design.clock_mhz | float }}
 #define DSE_LANES {{ design.lanes }}
 #define DSE_VALUE {{ "float" if design.is_float else "int%d_t" % design.bits }}

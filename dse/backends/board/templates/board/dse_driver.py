@@ -142,7 +142,7 @@ class Network:
     You may change `limits.timeout_s` and `limits.saturations`.
     """
 
-    def __init__(self, board=None, model=FOLDER / "model.bin"):
+    def __init__(self, board=None, model=FOLDER / DESIGN["model"]):
         self._handle = c.c_void_p()
         self._c = library = _library("libdse.so", "library")
         library.dse_error.restype = c.c_char_p
