@@ -115,6 +115,7 @@ def harness(tmp_path_factory, small_model, darknet, spots):
     onnx.save(spots.detector(), folder / "spots.onnx")
     head = "[Gaussian_yolo] mask=0,1 anchors=3,4,8,5 classes=2 num=2"
     gaussian = darknet((3, 8, 6), "[convolutional] filters=22 size=1 activation=linear", head)
+    gaussian.with_suffix(".weights").write_bytes(np.array([0, 2] + [0] * 91, "<i4").tobytes())
     graphs = {
         **{x: dse.load_model(DARKNET / f"{x}.cfg") for x in ("pj_yolo", "pj_region")},
         "new_coords": dse.load_model(DARKNET / "dk_yolo_new_coords.cfg"),

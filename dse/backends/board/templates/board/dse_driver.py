@@ -39,6 +39,8 @@ class SaturatedError(DriverError):
 
 
 _ERRORS = {5: TimedOutError, 6: BusFaultError, 7: SaturatedError}
+# A core that hung may yet write to its buffer, which must therefore never be freed.
+_HUNG = set()
 _MAINTAIN = c.CFUNCTYPE(c.c_int, c.c_size_t, c.c_size_t)
 
 
@@ -116,7 +118,7 @@ def pynq_board(bitstream=FOLDER / "build/dse.bit"):
         "flush": guarded(lambda at, size: buffers[-1][at : at + size].flush(), 1),
         "invalidate": guarded(lambda at, size: buffers[-1][at : at + size].invalidate(), 1),
         # After a failure the time is up, which ends any wait.
-        "seconds": lambda: math.inf if board.failure else time.perf_counter(),
+        "seconds": guarded(lambda: math.inf if board.failure else time.perf_counter(), math.inf),
     }
     for name, kind in Board._fields_[1:]:
         setattr(board, name, kind(functions[name]))
@@ -206,6 +208,8 @@ class Network:
         self._check(function(self._handle, *arguments))
 
     def _check(self, status):
+        if _ERRORS.get(status) is TimedOutError:
+            _HUNG.add(self)
         failure, self._board.failure = self._board.failure, None
         if failure and not (status and isinstance(failure, Exception)):
             raise failure

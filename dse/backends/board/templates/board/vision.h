@@ -32,11 +32,11 @@ struct Plane {
             for (int x = start; x < std::min(size.width, int(centre + reach + 0.5)); x++)
                 shares.push_back(unary::relu(1 - std::abs(x - centre + 0.5) / reach));
             const double total = reduce::sum(shares)[0];
-            std::vector<int32_t> weights;
-            for (double share : shares) weights.push_back(int32_t(0.5 + share / total * (1 << fraction_bits)));
+            std::vector<int> weights;
+            for (double share : shares) weights.push_back(int(0.5 + share / total * (1 << fraction_bits)));
             for (int row = 0; row < size.height; row++) {
                 const uint8_t *source = &pixels[size_t(row) * size.width + start];
-                const int32_t sum = std::inner_product(weights.begin(), weights.end(), source, 1 << (fraction_bits - 1));
+                const int sum = std::inner_product(weights.begin(), weights.end(), source, 1 << (fraction_bits - 1));
                 turned.pixels[size_t(column) * size.height + row] = uint8_t(std::min(sum >> fraction_bits, 255));
             }
         }
