@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dse.accuracy.hls_modules import Module, read_modules, slow_modules
@@ -71,6 +71,7 @@ def _lost_bursts(bursts: Sequence[Burst], log: str) -> Iterator[str]:
         by_port[burst.direction, burst.bundle].append(burst)
     for (direction, bundle), wanted in by_port.items():
         names = {bundle, *(burst.argument for burst in wanted)}
+        names |= {f"{name}_r" for name in names}  # As the tools rename a keyword of Verilog.
         loops = [x["loop"] for x in inferred if x["direction"] == direction and x["port"] in names]
         unseen = [burst.loop for burst in wanted if burst.loop not in loops]
         unplaced = sum(loop not in (burst.loop for burst in wanted) for loop in loops)
@@ -82,17 +83,21 @@ def _lost_bursts(bursts: Sequence[Burst], log: str) -> Iterator[str]:
 
 def _cloned_arrays(expected: Expectations, modules: Sequence[Module]) -> Iterator[str]:
     """An array is cloned with the function that holds it, or to give it more ports."""
+    # The tools number an array's banks, so arrays that differ only in a number count together.
+    declared_bits: Counter[str] = Counter()
+    for name, size in expected.array_bits.items():
+        declared_bits[name.rstrip("_0123456789")] += size
     bits: Counter[str] = Counter()
     holders: dict[str, dict[str, None]] = defaultdict(dict)
     replicated = set()
     for module in modules:
         for memory in module.memories:
-            if array := _array_of(memory.name, expected):
+            if array := _array_of(memory.name, declared_bits):
                 bits[array] += round(memory.bits) * _instances(module.name, modules)
                 holders[array][str(module)] = None
                 if "1WNR" in memory.core:
                     replicated.add(array)
-    for array, declared in expected.array_bits.items():
+    for array, declared in declared_bits.items():
         place = f"Array '{array}' in {', '.join(holders[array])} is cloned"
         if bits[array] > _MOST_PADDING * declared:
             yield f"{place}: its memories hold {bits[array]:,} bits, not {declared:,}."
@@ -113,11 +118,11 @@ def _instances(name: str, modules: Sequence[Module]) -> int:
     return sum(p.children.count(name) * _instances(p.name, modules) for p in parents) or 1
 
 
-def _array_of(memory: str, expected: Expectations) -> str | None:
+def _array_of(memory: str, arrays: Iterable[str]) -> str | None:
     stem = memory.removesuffix("_U")
     names = [
         name
-        for name in expected.array_bits
+        for name in arrays
         if name in stem or (len(stem) >= _CUT_NAME_LENGTH and name.startswith(stem))
     ]
     return max(names, key=len, default=None)

@@ -111,7 +111,9 @@ class Project:
     def __init__(self, folder, tool, monkeypatch):
         self.folder, self.tool = folder, tool
         self.expected = json.loads((folder / "synthesis.json").read_text())
-        self.array, self.bits = next(iter(self.expected["array_bits"].items()))
+        arrays = self.expected["array_bits"]
+        self.array = next(iter(arrays)).split("_")[0]
+        self.bits = sum(bits for name, bits in arrays.items() if name.startswith(self.array))
         (folder / "build").mkdir(exist_ok=True)
         (folder / "tool").write_text('test -f "$1" && cat log && cp -R prepared/. .')
         monkeypatch.chdir(folder)
