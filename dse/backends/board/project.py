@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import posixpath
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +23,8 @@ from dse.backends.text import render
 from dse.compiler import pictures, predictions
 from dse.compiler.operations import lower
 from dse.compiler.program.registers import fingerprint
+from dse.compiler.samples import Frames
+from dse.compiler.statistics import Frame
 from dse.engines.core.hardware import CoreHardware
 from dse.files.errors import InputError
 from dse.graph import Graph
@@ -30,23 +33,22 @@ from dse.predict.results import Result
 _PACKAGE = "dse.backends.board"
 _PORTABLE = (
     *("Makefile", "board.h", "design.h", "driver.h", "driver.cpp", "network.h", "tables.h"),
-    *("vision.h", "demo.c", "simulated.cpp", "dse_driver.py", "demo.py"),
+    *("vision.h", "preparer.h", "demo.c", "simulated.cpp", "dse_driver.py", "demo.py"),
 )
 _FOR_ZYNQ = ("bitstream.tcl", "linux.c", "linux.dtso", "bare_metal.c", "bare_metal_test.c")
 # A core that takes a second more than this many times its predicted time has hung.
 _PATIENCE = 10
 
 
-def board_files(
-    result: Result, core: Core, preparer: pictures.Preparer | None = None
-) -> dict[str, str]:
-    """Return all but the model's file. The demos prepare a picture as `preparer` does."""
+def board_files(result: Result, core: Core) -> dict[str, str]:
+    """Return all but the model's file. A picture is prepared as the model's kind suggests."""
     design, platform, graph = result.design, result.platform, result.graph
     assert isinstance(design, CoreHardware)
     tables, zynq = HostTables(lower(design.prepare(graph), design.lanes), design), zynq_of(platform)
     ports = masters_by_port(design.masters, design.ports, platform) if zynq else {}
+    preparer = None
     with suppress(InputError):  # Not every model reads a picture.
-        preparer = preparer or pictures.preparer(graph)
+        preparer = pictures.preparer(graph)
     values: dict[str, Any] = {
         "result": result,
         "design": design,
@@ -79,6 +81,14 @@ def board_files(
     }
     files["board/design.json"] = json.dumps(for_python) + "\n"
     return files | {f"board/{name}": text for name, text in host_layer_files().items()}
+
+
+def preparer_file(samples: Sequence[Frame]) -> dict[str, str]:
+    """Return what makes the drivers prepare a picture as these samples were, if they were."""
+    if not (isinstance(samples, Frames) and samples.preparer):
+        return {}
+    name = "board/preparer.h"
+    return {name: render(name, _PACKAGE, preparer=samples.preparer, braces=braces)}
 
 
 def _build_cells(graph: Graph) -> str:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from dse.backends.board.hardware import Core, Registers
-from dse.backends.board.project import board_files
+from dse.backends.board.project import board_files, preparer_file
 from dse.backends.rtl.gateware.core import TOP
 from dse.backends.rtl.tools import INSTALL
 from dse.backends.text import render
 from dse.compiler.program.registers import REGISTERS, Status
-from dse.compiler.samples import Frames
 from dse.compiler.statistics import Frame
 from dse.predict.results import Result
 
@@ -29,8 +28,8 @@ CORE = Core(
 
 
 def rtl_board_files(result: Result, samples: Sequence[Frame]) -> dict[str, str]:
-    preparer = samples.preparer if isinstance(samples, Frames) else None
-    return board_files(result, CORE, preparer) | {
+    simulated = {
         name: render(name, "dse.backends.rtl", install=INSTALL["verilator"])
         for name in ("board/simulated.mk", "board/simulated_core.h")
     }
+    return board_files(result, CORE) | preparer_file(samples) | simulated

@@ -15,13 +15,9 @@ struct dse_network : Network {
 
 namespace {
 
-{% if preparer %}
 const std::vector<Preparer> PREPARERS = {
-    {{ "{" ~ braces(preparer.shape) }}, Preparer::{{ preparer.resize | upper }}, Preparer::{{ preparer.colors | upper }}, {{ preparer.scale }}, {{ braces(preparer.mean) }}, {{ braces(preparer.std) }}, {{ preparer.bar_grey }}, {{ preparer.rounds | lower ~ "}" }},
+#include "preparer.h"
 };
-{% else %}
-const std::vector<Preparer> PREPARERS;
-{% endif %}
 // The cells of the timing table that name the model and the design.
 const char BUILD_CELLS[] = {{ build_cells | c_string }};
 

@@ -12,7 +12,7 @@ extern "C" {
 typedef enum {
     DSE_OK,
     DSE_MISUSE,         /* an unknown name, a wrong size, or calls out of order */
-    DSE_BAD_MODEL,      /* model.bin is damaged, for another project, or unfit for real use */
+    DSE_BAD_MODEL,      /* the model's file is damaged, for another project, or unfit for real use */
     DSE_BOARD_FAILED,   /* no memory, or its cache could not be maintained */
     DSE_WRONG_HARDWARE, /* the bitstream is another design's */
     DSE_TIMED_OUT,      /* the core may still be writing: reload the bitstream */
@@ -38,7 +38,7 @@ const dse_tensor *dse_output(size_t index);
 
 typedef struct dse_network dse_network;
 
-/* `model` is the content of model.bin, which may be freed afterwards. */
+/* `model` is the content of design.h's DSE_MODEL_PATH, which may be freed afterwards. */
 dse_status dse_open(dse_network **network, const dse_board *board, const void *model, size_t bytes);
 void dse_close(dse_network *network);
 

@@ -25,16 +25,16 @@ inline void require(bool holds, dse_status status, const std::string &message) {
     if (!holds) throw Failure{status, message};
 }
 
-// The content of model.bin: a row of arrays, each behind its length in bytes, and then a CRC-32.
+// The model's file: a row of arrays, each behind its length in bytes, and then a CRC-32.
 class Records {
 public:
     Records(const void *data, size_t bytes) : at(static_cast<const uint8_t *>(data)), end(at + bytes) {
         const std::string magic = "dse model 1\n";
         require(bytes >= magic.size() + 4 && !std::memcmp(at, magic.data(), magic.size()), DSE_BAD_MODEL,
-                "this is not a project's model.bin. The test bench's image must not go on a board.");
+                "this is not a project's " DSE_MODEL_PATH ". The test bench's image must not go on a board.");
         uint32_t stored;
         std::memcpy(&stored, end -= 4, 4);
-        require(crc32() == stored, DSE_BAD_MODEL, "model.bin is damaged or cut short. Copy it again.");
+        require(crc32() == stored, DSE_BAD_MODEL, DSE_MODEL_PATH " is damaged or cut short. Copy it again.");
         at += magic.size();
     }
 
@@ -56,7 +56,7 @@ private:
     const uint8_t *at, *end;
 
     const uint8_t *take(uint64_t count) {
-        require(count <= uint64_t(end - at), DSE_BAD_MODEL, "model.bin does not fit this driver. Emit both again.");
+        require(count <= uint64_t(end - at), DSE_BAD_MODEL, DSE_MODEL_PATH " does not fit this driver. Emit both again.");
         return (at += count) - count;
     }
 
@@ -85,10 +85,10 @@ public:
     Network(const dse_board &board, Records records) : board(board), places(TENSORS.size()) {
         const std::vector<uint32_t> header = records.next<uint32_t>();
         require(header.at(0) == TABLES_FINGERPRINT, DSE_BAD_MODEL,
-                "model.bin is for another model or design. Build the driver that came with it.");
+                DSE_MODEL_PATH " is for another model or design. Build the driver that came with it.");
         origin = Origin(header.at(1));
         require(origin != NO_SAMPLES, DSE_BAD_MODEL,
-                "model.bin was made without samples, so it would give wrong answers. Emit again with --samples.");
+                DSE_MODEL_PATH " was made without samples, so it would give wrong answers. Emit again with --samples.");
         const std::vector<uint32_t> sizes = records.next<uint32_t>();
         const auto image = records.bytes();
         limits.saturations = sizes.at(1);

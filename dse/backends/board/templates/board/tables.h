@@ -8,7 +8,7 @@
 
 {% set graph = tables.lowered.graph %}
 {% macro indices(names) %}{{ braces(tables.indices(names)) }}{% endmacro %}
-// Ties model.bin to these tables.
+// Ties the model's file to these tables.
 const uint32_t TABLES_FINGERPRINT = {{ tables.fingerprint }}u;
 
 struct Tensor {
