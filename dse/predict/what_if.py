@@ -1,11 +1,12 @@
 """What each graph pass saves and what each upgrade would gain, by costing the changed design."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from operator import sub
 from typing import NamedTuple
 
 from dse.engines.design_files import load_design
-from dse.files.errors import DseError
+from dse.files.errors import DseError, InfeasibleError
 from dse.hardware import Platform, load_platform
 from dse.predict.evaluate import evaluate
 from dse.predict.results import Result
@@ -38,7 +39,9 @@ def pass_savings(result: Result) -> dict[str, Saving]:
     for name in design.passes:
         others = tuple(other for other in design.passes if other != name)
         if design.replace(passes=others).prepare(graph) != prepared:
-            savings[name] = Saving(*map(sub, costs(others), with_all))
+            # Built hardware, or a board with no processor, may need the pass to run at all.
+            with suppress(InfeasibleError):
+                savings[name] = Saving(*map(sub, costs(others), with_all))
     return savings
 
 

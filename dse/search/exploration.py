@@ -129,14 +129,21 @@ class Question:
     def held_keys(self) -> dict[str, Any]:
         """Return the design keys that the search holds fixed, once they are checked."""
         chip, engines = self.platform.chip, self._asked_engines().values()
+        highest_mhz = min(each.highest_clock_mhz(chip) for each in engines)
         defaults = {
             "precision": self.graph.precision or Precision.INT16,
-            "clock_mhz": min(chip.clock_mhz, *(each.highest_clock_mhz(chip) for each in engines)),
+            "clock_mhz": min(chip.clock_mhz, highest_mhz),
             "background_mb_s": self.goal.reserve.mb_s,
         }
         # The flow has chosen the engines, and not all of them have it as a key.
         pinned = {key: value for key, value in self.pinned.items() if key != "flow"}
-        return pinned_keys(defaults | pinned, *engines)
+        held = pinned_keys(defaults | pinned, *engines)
+        if held["clock_mhz"] > highest_mhz:
+            raise InfeasibleError(
+                f"The core's logic supports {highest_mhz:g} MHz on {self.platform.name}. "
+                "Lower clock_mhz."
+            )
+        return held
 
     def _asked_engines(self) -> dict[str, type[Design]]:
         asked = self.engine or self.pinned.get("engine")

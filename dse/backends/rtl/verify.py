@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dse.backends.rtl.project import project_files
 from dse.backends.rtl.simulation import LayerRun, Simulation, build_bench, run_bench
 from dse.backends.rtl.synthesis import Synthesis, synthesize
-from dse.backends.rtl.tools import require
+from dse.backends.rtl.tools import require, require_nextpnr
 from dse.compiler.samples import FrameSource, read_frames
 from dse.engines.core.engine import TiledCore, twin
 from dse.engines.core.size import fabric_of, fabric_resources
@@ -56,7 +56,11 @@ class Verification:
     @property
     def layers(self) -> list[tuple[LayerResult, LayerRun]]:
         """The core's layers in the first frame, as far as the simulation went."""
-        predicted = (layer for layer in self.result.layers if layer.runs_on == "fabric")
+        costs = {cost.layer.name: cost for cost in self.result.layers}
+        tasks = (
+            costs[task.layer.name] for task in self.result.design.prepare(self.result.graph).tasks
+        )
+        predicted = (cost for cost in tasks if cost.runs_on == "fabric")
         return list(zip(predicted, self.simulation.layers, strict=False))
 
     @property
@@ -137,6 +141,8 @@ def verify(
     if frames < 1:
         raise InputError(f"frames cannot be {frames}. Give 1 or more.")
     require("verilator", "make", *["yosys"] * synth)
+    if synth and fabric_of(board.chip) == "ecp5":
+        require_nextpnr()
     given = () if samples is None else read_frames(samples, graph, preparation)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory(prefix="dse-")))

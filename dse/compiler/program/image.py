@@ -103,6 +103,7 @@ class _Image:
         return address
 
     def steps(self, operation: Operation, cut: Tiling) -> NDArray[np.void]:
+        assert cut.fits, "a mapping is chosen among those that the buffers hold"
         numbers = self.golden.numbers[operation]
         weights = b"" if cut.job.scales else packed_weights(operation, numbers, cut).tobytes()
         addresses = Addresses(

@@ -1,6 +1,8 @@
 """The RTL core's two engines, put together."""
 
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -103,7 +105,7 @@ class TiledCore(CoreHardware):
         return tiling(self, job, {**fixed, **mapping})
 
     def holds(self, task: Task, mapping: LayerMapping) -> Condition:
-        return self.cut(self._job(task), mapping).fits
+        return reduce(and_, (self.cut(call, mapping).fits for call in self._job(task).calls))
 
     def describe(self, task: Task, mapping: LayerMapping) -> str:
         job = self._job(task)

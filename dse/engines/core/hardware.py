@@ -60,6 +60,14 @@ class CoreHardware(TiledHardware):
             raise ValueError(f"the RTL core has no pass '{min(extra)}'. Leave it out")
         return names
 
+    @field_validator("units")
+    @classmethod
+    def _check_units(cls, units: tuple[Unit, ...] | None) -> tuple[Unit, ...] | None:
+        for unit in units or ():
+            if unit.startswith("residual_") and "residual" not in (units or ()):
+                raise ValueError(f"{unit} follows the unit 'residual'. Add that too")
+        return units
+
     @model_validator(mode="after")
     def _check_banks(self) -> Self:
         if self.tm > MOST_OUTPUT_BANKS * gcd(self.tn, self.tm, max(1, self.port_bits // self.bits)):

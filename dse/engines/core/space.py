@@ -3,9 +3,7 @@
 from math import gcd
 from typing import Any
 
-from dse.engines.core.size import supported_clock_mhz
 from dse.engines.design import Space
-from dse.files.errors import InfeasibleError
 from dse.graph import Graph, Precision
 from dse.hardware import Platform
 
@@ -20,10 +18,6 @@ def core_spaces(graph: Graph, platform: Platform, pinned: dict[str, Any]) -> lis
     """Return a space for each word width, since the array's sides are multiples of a word."""
     if pinned["precision"] is Precision.FP32:
         return []
-    if pinned["clock_mhz"] > (highest := supported_clock_mhz(platform.chip)):
-        raise InfeasibleError(
-            f"The RTL core's logic supports {highest:g} MHz on {platform.name}. Lower clock_mhz."
-        )
     bits, ports = pinned["precision"].bits, len(platform.memory.ports)
     widest = pinned.get("port_bits", platform.memory.port_bits) // bits
     widest = gcd(max(1, widest), pinned.get("tn", 0), pinned.get("tm", 0))
