@@ -9,6 +9,14 @@ from dse.predict.error_range import stored_accuracy
 from dse.report.page import Table, cell_text
 
 LABELS = {
+    "core_cycles_ideal": "dse's core: a network's cycles with ideal memory, against Verilator",
+    "core_cycles_board": "dse's core: a network's cycles with a board's memory, against Verilator",
+    "core_dsp": "dse's core: DSP, against Yosys",
+    "core_ram_blocks": "dse's core: BRAM, against Yosys",
+    "core_lut": "dse's core: LUT, against Yosys",
+    "core_ff": "dse's core: FF, against Yosys",
+    "core_lut_left_out": "dse's core: LUT, with the design left out of the fit",
+    "core_ff_left_out": "dse's core: FF, with the design left out of the fit",
     "rtl_cycles": "Cycles of one layer, against RTL",
     "layer_ms": "Time of one layer, on a board",
     "latency_ms": "Latency",

@@ -1,8 +1,8 @@
 """Measure the RTL core with Verilator, Yosys and nextpnr, and fit its size model.
 
-    python experiments/core/measure.py [cycles] [sizes] [ecp5] [fit] [--jobs N]
+    python experiments/core/measure.py [cycles] [sizes] [ecp5] [networks] [fit] [--jobs N]
 
-With no names it does all four, in about an hour of one core. A measurement is kept in
+With no names it does them all, in about an hour of one core. A measurement is kept in
 build/core/ under a digest of all that it read, so a second run repeats only what changed.
 """
 
@@ -16,7 +16,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, get_args
 
-from dse.backends.rtl.project import core_files, model_files
+import dse
+from dse.accuracy.validation.core import refit
+from dse.backends.rtl.project import core_files, model_files, project_files
 from dse.backends.rtl.simulation import build_bench, run_bench
 from dse.backends.rtl.synthesis import route_ecp5, synthesize_ecp5, synthesize_xilinx
 from dse.engines.core.engine import TiledCore, WinogradCore
@@ -126,9 +128,28 @@ def size_row(keys: Row) -> Row:
 def ecp5_row(keys: Row) -> Row:
     def measure(folder: Path) -> Row:
         counts = synthesize_ecp5(folder).counts()
-        return counts | {"routed_mhz": round(route_ecp5(folder, ECP5_PART, 75), 2)}
+        is_routed = keys in ECP5_BUILDS[:ECP5_ROUTED]
+        return counts | {
+            "routed_mhz": round(route_ecp5(folder, ECP5_PART, 75), 2) if is_routed else ""
+        }
 
     return {"design": json.dumps(keys), **kept(verilog(keys), ECP5_PART, measure=measure)}
+
+
+def network_row(question: tuple[str, str, Row]) -> Row:
+    """A whole network, as `dse verify` runs it."""
+    name, board, keys = question
+    path = HERE / "networks" / f"{name}.net"
+    result = dse.simulate(path if path.exists() else name, board, design_of(keys))
+
+    def measure(folder: Path) -> Row:
+        build_bench(folder, result.cycles)
+        run = run_bench(folder)
+        assert run.matches, f"{name} on {keys}: {run.verdict}"
+        return {"board_cycles": run.counters["cycles"]}
+
+    found = kept(project_files(result), measure=measure)
+    return {"network": name, "platform": board, "design": json.dumps(keys), **found}
 
 
 def verilog(keys: Row) -> dict[str, str]:
@@ -140,24 +161,36 @@ _DEEP = {"input_depth": 2048, "weight_depth": 256, "tr": 32, "ports": 4, "units"
 LARGE_BUILDS = [
     _DEEP | {"engine": "winograd", "tile": 4, "tn": 12, "tm": 16},
     _DEEP
-    | {"engine": "tiled", "tn": 16, "tm": 16, "weight_depth": 32, "units": list(get_args(Unit))},
-    _DEEP
     | {"engine": "winograd", "tile": 2, "precision": "int8", "tn": 16, "tm": 32}
     | {"port_bits": 128, "ports": 6, "units": ["residual"]},
 ]
 _SMALL = {"engine": "tiled", "ports": 1, "port_bits": 32, "input_depth": 512, "units": []}
+# Routing takes minutes, so only the first few are routed.
+ECP5_ROUTED = 2
 ECP5_BUILDS = [
     _SMALL | {"precision": "int8", "tn": 4, "tm": 4},
+    _SMALL | {"engine": "winograd", "tile": 2, "tn": 4, "tm": 4, "units": ["residual"]},
     _SMALL | {"precision": "int8", "tn": 8, "tm": 12, "units": ["residual", "table"]},
     _SMALL | {"tn": 4, "tm": 6, "weight_depth": 32, "units": ["table", "scale"]},
-    _SMALL | {"engine": "winograd", "tile": 2, "tn": 4, "tm": 4, "units": ["residual"]},
     _SMALL | {"engine": "winograd", "tile": 2, "precision": "int8", "tn": 8, "tm": 8},
     _SMALL | {"engine": "winograd", "tile": 4, "tn": 2, "tm": 2, "exact_requantizer": True},
+]
+_ZEDBOARD = {"engine": "winograd", "tile": 4, "tn": 12, "tm": 16, "clock_mhz": 150}
+_ZEDBOARD |= {"input_depth": 2048, "weight_depth": 256, "tr": 32, "ports": 4}
+WHOLE_NETWORKS = [
+    ("yolov4-tiny-coal", "zedboard", _ZEDBOARD),
+    (
+        "resnet18",
+        "kv260",
+        _ZEDBOARD | {"precision": "int8", "tile": 2, "tn": 16, "port_bits": 128, "clock_mhz": 300},
+    ),
+    ("unet-mobilenetv3-large-ssdlite", "zc706", _ZEDBOARD),
 ]
 TABLES: dict[str, tuple[Callable[[Any], Row], list[Any]]] = {
     "cycles": (cycles_row, list(range(50))),
     "sizes": (size_row, [*map(random_build, range(105, 125)), *LARGE_BUILDS]),
     "ecp5": (ecp5_row, ECP5_BUILDS),
+    "networks": (network_row, WHOLE_NETWORKS),
 }
 
 
@@ -173,6 +206,8 @@ def main() -> None:
                 print(*row.values(), flush=True)
                 rows.append(row)
             write_atomically(HERE / f"{name}.csv", to_csv(rows).encode())
+    if "fit" in arguments.names:
+        refit()
 
 
 if __name__ == "__main__":

@@ -18,6 +18,12 @@ from dse.report.accuracy import accuracy_manual
 # The mean and the worst error that may not be passed. Each is the goal where that is met, and
 # otherwise just above what is reached; docs/accuracy.md says why.
 LIMITS = {
+    "core_cycles_ideal": (0.01, 0.03),
+    "core_cycles_board": (0.03, 0.08),
+    "core_dsp": (0, 0),
+    "core_ram_blocks": (0, 0),
+    **dict.fromkeys(("core_lut", "core_lut_left_out"), (0.06, 0.15)),
+    **dict.fromkeys(("core_ff", "core_ff_left_out"), (0.06, 0.15)),
     "rtl_cycles": (0.01, 0.03),
     "layer_ms": (0.10, 0.90),
     "latency_ms": (0.05, 0.14),  # goal for the worst: 0.10

@@ -147,6 +147,8 @@ class Validation:
     rtl: tuple[Comparison, ...]
     # By the title of their family.
     comparisons: dict[str, list[Comparison]]
+    # dse's own RTL core beside its builds, by the name of the score.
+    core: dict[str, list[Comparison]]
 
     def __getitem__(self, build_id: str) -> ValidatedBuild:
         return {row.build.id: row for row in self.rows}[build_id]
@@ -156,6 +158,7 @@ class Validation:
         """The error of each kind of figure. A fitted build counts with its group left out."""
         layers = (layer for row in self.rows for layer in row.layers)
         return {
+            **{name: _score(each.error for each in found) for name, found in self.core.items()},
             "rtl_cycles": _score(layer.error for layer in self.rtl),
             "layer_ms": _score(layer.error for layer in layers),
             **{name: figure_score(self.rows, name) for name in SCORED},
@@ -172,6 +175,7 @@ class Validation:
                 for comparison in comparisons
             ],
             "rtl": [asdict(comparison) for comparison in self.rtl],
+            "core": {name: list(map(asdict, found)) for name, found in self.core.items()},
         }
 
 

@@ -12,6 +12,7 @@ import tomlkit
 
 from dse.accuracy.fitting import Fit, FreeConstant, Metric, Sample, fit
 from dse.accuracy.validation.comparisons import rtl_comparisons
+from dse.accuracy.validation.core import core_comparisons
 from dse.accuracy.validation.measurements import families
 from dse.accuracy.validation.scores import (
     SCORED,
@@ -102,7 +103,8 @@ def validate(*, refit: bool = False) -> Validation:
     if refit:
         _refit()
     compared = {f.title: list(resolve_name(f.comparisons)()) for f in families() if f.comparisons}
-    return Validation(build_rows(stored_accuracy().left_out), tuple(rtl_comparisons()), compared)
+    rows = build_rows(stored_accuracy().left_out)
+    return Validation(rows, tuple(rtl_comparisons()), compared, core_comparisons())
 
 
 def _refit() -> None:

@@ -15,7 +15,7 @@ from dse.engines.winograd.form import Form
 from dse.engines.winograd.transforms import Matrix
 
 
-class Term(NamedTuple):
+class DelayedTerm(NamedTuple):
     """The value that came `tap` positions ago, times plus or minus 2^shift."""
 
     tap: int
@@ -24,19 +24,19 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Filter:
+class AxisTransform:
     """One axis of a transform. Row u comes out `lag` positions after value u went in."""
 
     lag: int
     # What each adder input takes for each row. The last row passes values on, for direct layers.
-    rows: tuple[tuple[Term | None, ...], ...]
+    rows: tuple[tuple[DelayedTerm | None, ...], ...]
 
     @property
     def inputs(self) -> int:
         return len(self.rows[0])
 
     @property
-    def columns(self) -> list[tuple[Term | None, ...]]:
+    def columns(self) -> list[tuple[DelayedTerm | None, ...]]:
         return list(zip(*self.rows, strict=True))
 
     @property
@@ -59,12 +59,12 @@ class Filter:
 
 
 @cache
-def input_filter(form: Form) -> Filter:
+def input_filter(form: Form) -> AxisTransform:
     return _filter(form.input_matrix(form.kernel), 1)
 
 
 @cache
-def output_filter(form: Form) -> Filter:
+def output_filter(form: Form) -> AxisTransform:
     return _filter(form.output_matrix(form.kernel), form.scale)
 
 
@@ -81,28 +81,28 @@ def scale_shift(form: Form) -> int:
     return (form.scale**2 & -(form.scale**2)).bit_length() - 1
 
 
-def _filter(matrix: Matrix, gain: int) -> Filter:
+def _filter(matrix: Matrix, gain: int) -> AxisTransform:
     lag = int(max(np.flatnonzero(row).max() - index for index, row in enumerate(matrix)))
-    sums = [
+    row_terms = [
         [term for at, value in enumerate(row) for term in _terms(index + lag - at, int(value))]
         for index, row in enumerate(matrix)
     ]
-    sums.append(_terms(lag, gain))
-    inputs = max(map(len, sums))
-    rows: list[tuple[Term | None, ...]] = []
-    for terms in sums:
+    row_terms.append(_terms(lag, gain))
+    inputs = max(map(len, row_terms))
+    rows: list[tuple[DelayedTerm | None, ...]] = []
+    for terms in row_terms:
         # Every adder adds to its first input or takes from it, so the very first is never negative.
         orders = permutations([*terms, *[None] * (inputs - len(terms))])
         allowed = (order for order in orders if not (order[0] and order[0].is_negative))
-        rows.append(min(allowed, key=lambda order: _choices(Filter(lag, (*rows, order)))))
-    return Filter(lag, tuple(rows))
+        rows.append(min(allowed, key=lambda order: _choices(AxisTransform(lag, (*rows, order)))))
+    return AxisTransform(lag, tuple(rows))
 
 
-def _choices(axis: Filter) -> int:
+def _choices(axis: AxisTransform) -> int:
     """Squares favour multiplexers of equal size, which each fit one LUT."""
     return sum(len(sources) ** 2 for sources in axis.sources)
 
 
-def _terms(tap: int, value: int) -> list[Term]:
+def _terms(tap: int, value: int) -> list[DelayedTerm]:
     ones = (shift for shift in range(abs(value).bit_length()) if abs(value) >> shift & 1)
-    return [Term(tap, shift, value < 0) for shift in ones]
+    return [DelayedTerm(tap, shift, value < 0) for shift in ones]

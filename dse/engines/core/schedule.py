@@ -183,9 +183,9 @@ def _transfer(
     words: Number,
     setup_cycles: int,
     pace: Number = 1,
-) -> Transfer:
+) -> Node:
     ports = design.weight_ports if master == _WEIGHT_PORT else 1
-    return Transfer(
+    words_alone = Transfer(
         unit,
         direction,
         words,
@@ -193,11 +193,12 @@ def _transfer(
         blocks=ports,
         port=master % design.ports,
         ports=ports,
-        setup_cycles=setup_cycles,
         cycles_per_word=pace,
         burst_words=BURST_WORDS,
         outstanding=1024,
     )
+    # These cycles pass with the port idle, so they count even when the port is the limit.
+    return Serial(Wait(setup_cycles, unit), words_alone)
 
 
 def _repeats(*counted: tuple[Number, Node]) -> Node:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from dse.engines.core.filters import Filter, input_filter, inverse_factors, output_filter
+from dse.engines.core.filters import AxisTransform, input_filter, inverse_factors, output_filter
 from dse.engines.core.hardware import DEEPEST_LUT_RAM, RESIDUAL_FIFO_WORDS, CoreHardware
 from dse.engines.core.memories import BLOCK_BITS, limbs
 from dse.engines.memories import ram_blocks
@@ -34,7 +34,7 @@ _LUT_NS = {"dsp48e1": (0.575, 0.5, 0.425), "dsp48e2": (0.35, 0.3, 0.3)}
 _MOST_MHZ = {"dsp48e1": 200, "dsp48e2": 300}
 
 
-class Fit(Settings):
+class LogicFactors(Settings):
     """What a counted bit of each part costs, and the worst errors on designs left out."""
 
     lut: dict[str, float]
@@ -43,15 +43,15 @@ class Fit(Settings):
 
 
 class Measured(Settings):
-    xc7: Fit
-    ecp5: Fit
+    xc7: LogicFactors
+    ecp5: LogicFactors
     # The longest path of any measured design, and a clock that every routed one exceeded.
     logic_ns: float
     ecp5_clock_mhz: float
     # Of a whole network, with a board's memory.
     worst_cycles: float
 
-    def fit(self, fabric: Fabric) -> Fit:
+    def fit(self, fabric: Fabric) -> LogicFactors:
         return self.ecp5 if fabric == "ecp5" else self.xc7
 
 
@@ -77,7 +77,8 @@ def fabric_of(chip: Chip) -> Fabric:
 def supported_clock_mhz(chip: Chip, logic_ns: float | None = None) -> float:
     """Return the clock that a logic delay on 7-series cells supports; by default the core's."""
     if chip.vendor == "lattice":
-        return measured().ecp5_clock_mhz
+        is_as_routed = re.match(r"LFE5UM5G-\d+F-8", chip.part, re.IGNORECASE)
+        return measured().ecp5_clock_mhz if is_as_routed else chip.proven_clock_mhz
     if chip.dsp_type not in _LUT_NS:
         return chip.proven_clock_mhz
     # A low-voltage part, or one of unknown grade, is taken as the slowest.
@@ -102,11 +103,14 @@ def core_resources(design: CoreHardware, chip: Chip) -> Resources:
     return Resources(dsp, blocks, 0, logic.lut, logic.ff)
 
 
-def fabric_resources(design: CoreHardware, fabric: Fabric, fit: Fit | None = None) -> Resources:
+def fabric_resources(
+    design: CoreHardware, fabric: Fabric, fit: LogicFactors | None = None
+) -> Resources:
     fit = fit or measured().fit(fabric)
     halves = total(count * _half_blocks(depth, bits) for count, depth, bits in _rams(design))
+    # An ECP5's multiplier is 18 x 18, and Yosys leaves a single bit beyond that to logic.
     dsp = total(
-        count * (ceil_div(first - 1, 17) * ceil_div(second - 1, 17) if fabric == "ecp5" else 1)
+        count * (ceil_div(first - 1, 18) * ceil_div(second - 1, 18) if fabric == "ecp5" else 1)
         for count, first, second in _multipliers(design)
     )
     lut, ff = _priced(lut_parts(design, fabric), fit.lut), _priced(ff_parts(design, fabric), fit.ff)
@@ -224,7 +228,7 @@ def _transforms(design: CoreHardware, kind: str) -> Number:
     if not (form := design.form):
         return 0
 
-    def per_bit(axis: Filter) -> float:
+    def per_bit(axis: AxisTransform) -> float:
         choices = sum(1 + (len(sources) > 4) for sources in axis.sources)
         return 2 * ((choices if kind == "lut" else axis.inputs) + axis.inputs - 1)
 
@@ -243,7 +247,8 @@ def _delays(design: CoreHardware, kind: str, fabric: Fabric) -> Any:
         taps = taps + design.tm * output_filter(form).taps * design.chain_bits
         short, long, spacing = short + taps, taps, form.side
     if fabric == "ecp5":
-        chains = design.multipliers * design.chain_bits
+        # Its chains of adders are logic too, and so is a product's nineteenth bit.
+        chains = design.multipliers * (design.chain_bits + (bits == 19) * 2 * design.weight_bits)
         return chains if kind == "lut" else short + long * spacing + rows * (rows - 1) / 2 * bits
     if kind == "lut":
         return long + (maximum(0, rows - 3) + maximum(0, rows - 33)) * bits

@@ -1,4 +1,4 @@
-"""AXI4 masters: runs of words cut into bursts, and the channels that carry them."""
+"""AXI4 masters: spans of adjacent words cut into bursts, and the channels that carry them."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ def _address_channel(prefix: str) -> dict[str, Any]:
 class Bursts:
     """Drives an address channel, with a burst every second cycle.
 
-    The caller drives a run's `valid`, `address` and `words`, and may lower `is_allowed`. `base` is
+    The caller drives a span's `valid`, `address` and `words`, and may lower `is_allowed`. `base` is
     where the memory image starts, on a page.
     """
 
@@ -63,9 +63,9 @@ class Bursts:
             return Signal(bits, name=f"{prefix}_{name}", reset_less=True)
 
         size = (len(bus.rdata) // 8).bit_length() - 1
-        self.valid, self.ready = Signal(name=f"{prefix}_run"), Signal(name=f"{prefix}_takes_run")
-        self.address = Signal(32, name=f"{prefix}_run_address")
-        self.words = Signal(count_bits, name=f"{prefix}_run_words")
+        self.valid, self.ready = Signal(name=f"{prefix}_span"), Signal(name=f"{prefix}_takes_span")
+        self.address = Signal(32, name=f"{prefix}_span_address")
+        self.words = Signal(count_bits, name=f"{prefix}_span_words")
         self.is_allowed = Signal(name=f"{prefix}_is_allowed", init=1)
         # A burst of `length + 1` words goes out.
         self.issues, self.length = Signal(name=f"{prefix}_issues"), state("length", _BURST_BITS)
@@ -104,8 +104,8 @@ class Bursts:
         self.is_busy = measures | offers
 
 
-def block_runs(m: Module, name: str, block: Any, start: Value, taken: Value) -> tuple[Nest, Value]:
-    """Return the loops over a block's runs, and the address of each."""
+def block_spans(m: Module, name: str, block: Any, start: Value, taken: Value) -> tuple[Nest, Value]:
+    """Return the loops over a block's spans, and the address of each."""
     advance = Signal(name=f"{name}_advance")
     nest = Nest(m, name, block.last, start, advance)
     m.d.comb += advance.eq(taken | ~nest.valid)
@@ -113,7 +113,7 @@ def block_runs(m: Module, name: str, block: Any, start: Value, taken: Value) -> 
 
 
 def request_block(m: Module, bursts: Bursts, block: Any, start: Value) -> Nest:
-    nest, address = block_runs(m, "runs", block, start, bursts.ready)
+    nest, address = block_spans(m, "spans", block, start, bursts.ready)
     m.d.comb += [
         bursts.valid.eq(nest.valid),
         bursts.address.eq(address),

@@ -100,7 +100,7 @@ class Column(wiring.Component):
         return m
 
 
-class Compute(wiring.Component):
+class ComputeUnit(wiring.Component):
     """The store reads the half of the accumulators that is not in use, two cycles after it asks."""
 
     def __init__(self, design: CoreHardware) -> None:
@@ -112,7 +112,7 @@ class Compute(wiring.Component):
                 "weights": In(weight_write(design)).array(design.weight_ports),
                 "store_half": In(1),
                 "store_address": In(design.sum_address_bits),
-                "store_sums": Out(design.tm * design.sum_bits),
+                "store_accumulators": Out(design.tm * design.sum_bits),
             }
         )
 
@@ -231,9 +231,9 @@ class Compute(wiring.Component):
             write = flag(m, f"writes{half}", writes & is_mine), write_address
             address = Mux(is_mine, read_address, self.store_address)
             totals = Cat(column.total for column in columns)
-            halves.append(ram(m, library, f"sums{half}", (*write, totals), address))
+            halves.append(ram(m, library, f"accumulators{half}", (*write, totals), address))
         earlier = register(m, "earlier", Mux(is_new, 0, Mux(step.half, *halves[::-1])))
         stored = register(m, "stored", Mux(self.store_half, *halves[::-1]))
-        m.d.comb += self.store_sums.eq(stored)
+        m.d.comb += self.store_accumulators.eq(stored)
         for column, value in zip(columns, lanes_of(earlier, design.sum_bits), strict=True):
             m.d.comb += [column.earlier.eq(value), column.restarts.eq(restarts)]

@@ -42,7 +42,7 @@ def lite_signature() -> wiring.Signature:
     )
 
 
-class Control(wiring.Component):
+class ControlRegisters(wiring.Component):
     def __init__(self, fingerprint: int) -> None:
         self.fingerprint = fingerprint
         super().__init__(

@@ -8,11 +8,11 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.axi import master_signature
-from dse.backends.rtl.gateware.compute import Compute
-from dse.backends.rtl.gateware.control import Control, lite_signature
-from dse.backends.rtl.gateware.load import Fetcher, InputLoader, WeightLoader
+from dse.backends.rtl.gateware.compute import ComputeUnit
+from dse.backends.rtl.gateware.control import ControlRegisters, lite_signature
+from dse.backends.rtl.gateware.load import Fetcher, InputReader, WeightReader
 from dse.backends.rtl.gateware.parts import Library, descriptor_signature, forward, instantiate
-from dse.backends.rtl.gateware.store import Store
+from dse.backends.rtl.gateware.store import StoreUnit
 from dse.compiler.program.descriptors import flattened, step_dtype, step_layout
 from dse.compiler.program.registers import fingerprint
 from dse.engines.core.hardware import CoreHardware
@@ -82,7 +82,7 @@ class Sequencer(wiring.Component):
         return m
 
 
-class Core(wiring.Component):
+class AcceleratorCore(wiring.Component):
     """`step` pulses as each step starts, for a test bench or a logic analyser."""
 
     def __init__(self, design: CoreHardware) -> None:
@@ -100,14 +100,14 @@ class Core(wiring.Component):
         def add(name: str, component: wiring.Component, kind: str = "") -> Any:
             return instantiate(m, library, name, f"dse_{kind or name}", component)
 
-        control = add("control", Control(fingerprint(design)))
+        control = add("control", ControlRegisters(fingerprint(design)))
         sequencer = add("sequencer", Sequencer(design))
-        fetcher, loader = add("fetcher", Fetcher(design)), add("input_loader", InputLoader(design))
+        fetcher, loader = add("fetcher", Fetcher(design)), add("input_loader", InputReader(design))
         weights = [
-            add(f"weight_loader{port}", WeightLoader(design), "weight_loader")
+            add(f"weight_loader{port}", WeightReader(design), "weight_loader")
             for port in range(design.weight_ports)
         ]
-        compute, store = add("compute", Compute(design)), add("store", Store(design))
+        compute, store = add("compute", ComputeUnit(design)), add("store", StoreUnit(design))
         step, masters = sequencer.step, [fetcher, loader, *weights, store]
 
         units = {"constants": [fetcher], "input": [loader], "weights": weights}
@@ -140,7 +140,7 @@ class Core(wiring.Component):
             fetcher.takes_residual.eq(store.takes_residual),
             store.has_residual.eq(fetcher.has_residual),
             store.residual.eq(fetcher.residual),
-            store.sums.eq(compute.store_sums),
+            store.accumulators.eq(compute.store_accumulators),
             compute.store_address.eq(store.sum_address),
             compute.store_half.eq(step.store.half),
             control.busy.eq(sequencer.busy),

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.axi import (
     Bursts,
-    block_runs,
+    block_spans,
     master_signature,
     receive,
     request_block,
@@ -74,7 +74,7 @@ def _stay_busy(m: Module, busy: Signal, start: Value, done: Value) -> None:
     m.d.sync += busy.eq(start | busy & ~done)
 
 
-class InputLoader(wiring.Component):
+class InputReader(wiring.Component):
     def __init__(self, design: CoreHardware) -> None:
         self.design = design
         ports = unit_ports(design, "input") | reader_ports(design)
@@ -111,8 +111,8 @@ class InputLoader(wiring.Component):
         return m
 
 
-class WeightLoader(wiring.Component):
-    """Fills its share of the array's rows, from the run at `address`."""
+class WeightReader(wiring.Component):
+    """Fills its share of the array's rows, from the words at `address`."""
 
     def __init__(self, design: CoreHardware) -> None:
         self.design = design
@@ -239,7 +239,7 @@ class Fetcher(wiring.Component):
     ) -> None:
         store = self.store
         start = self.start & store.is_on & store.has_residual
-        nest, address = block_runs(m, "residual", store.block, start, bursts.ready & has_turn)
+        nest, address = block_spans(m, "residual", store.block, start, bursts.ready & has_turn)
         with m.If(has_turn):
             m.d.comb += [bursts.valid.eq(nest.valid), bursts.words.eq(store.block.words)]
             m.d.comb += bursts.address.eq(address + store.residual_address)

@@ -145,7 +145,7 @@ def ram(
     return ports.read_data
 
 
-class Fifo(wiring.Component):
+class CreditFifo(wiring.Component):
     """Its writer keeps count of the room, so it has no ready signal to wait for."""
 
     def __init__(self, depth: int, bits: int) -> None:
@@ -169,6 +169,8 @@ class Fifo(wiring.Component):
 
 def fifo(m: Module, library: Library, name: str, depth: int, push: Value, data: Value) -> Any:
     """Add a FIFO, and return the stream that leaves it."""
-    ports = instantiate(m, library, name, f"dse_fifo_{depth}x{len(data)}", Fifo(depth, len(data)))
+    ports = instantiate(
+        m, library, name, f"dse_fifo_{depth}x{len(data)}", CreditFifo(depth, len(data))
+    )
     m.d.comb += [ports.push.eq(push), ports.data.eq(data)]
     return ports.out

@@ -25,7 +25,7 @@ from dse.engines.core.hardware import CoreHardware
 _READ_CYCLES = 4
 
 
-class Store(wiring.Component):
+class StoreUnit(wiring.Component):
     """It drives only the write channels of `bus`."""
 
     def __init__(self, design: CoreHardware) -> None:
@@ -38,7 +38,7 @@ class Store(wiring.Component):
                 "error": Out(1),
                 "constants": In(constant_write(design)),
                 "sum_address": Out(design.sum_address_bits),
-                "sums": In(design.tm * design.sum_bits),
+                "accumulators": In(design.tm * design.sum_bits),
                 "has_residual": In(1),
                 "residual": In(design.word_bits),
                 "takes_residual": Out(1),
@@ -56,7 +56,7 @@ class Store(wiring.Component):
         m.d.comb += advance.eq(~nest.valid | has_room & (self.has_residual | ~needs_residual))
         moves = nest.valid & advance
         m.d.comb += self.takes_residual.eq(moves & needs_residual)
-        values, saturates = self._lanes(m, library, *self._read_sums(m, nest, start, moves))
+        values, saturates = self._lanes(m, library, *self._read_accumulators(m, nest, start, moves))
 
         depth = _READ_CYCLES + design.lane_cycles
         is_valid = moves
@@ -73,17 +73,19 @@ class Store(wiring.Component):
         m.d.sync += has_room.eq(promised <= design.write_fifo_words - 3)
 
         bursts = Bursts(m, self.bus, "aw", self.base, len(step.block.words))
-        runs = request_block(m, bursts, step.block, start)
+        spans = request_block(m, bursts, step.block, start)
         is_unanswered = send(m, library, self.bus, bursts, words)
-        has_runs = Signal()
+        has_spans = Signal()
         m.d.sync += [
-            has_runs.eq(start | has_runs & ~runs.is_done),
-            self.busy.eq(start | has_runs | bursts.is_busy | is_unanswered),
+            has_spans.eq(start | has_spans & ~spans.is_done),
+            self.busy.eq(start | has_spans | bursts.is_busy | is_unanswered),
             self.error.eq(self.bus.bvalid & self.bus.bresp[1]),
         ]
         return m
 
-    def _read_sums(self, m: Module, nest: Nest, start: Value, moves: Value) -> tuple[Value, Value]:
+    def _read_accumulators(
+        self, m: Module, nest: Nest, start: Value, moves: Value
+    ) -> tuple[Value, Value]:
         """Return a word's accumulators, and where their plane's numbers are."""
         design, step = self.design, self.descriptor
         ends_plane = moves & nest.ends["row"]
@@ -95,12 +97,14 @@ class Store(wiring.Component):
             m.d.sync += offset.eq(Mux(start, 0, offset + step.slice_words))
         address = register(m, "address", nest.walk("pixel", step.sum) + offset, len(offset))
         m.d.comb += self.sum_address.eq(address)
-        banks = lanes_of(self.sums, design.lanes * design.sum_bits)
-        sums = choose(m, "accumulators", delayed(m, "bank", bank, _READ_CYCLES - 1), banks)
-        return sums, Cat(delayed(m, "plane", plane, _READ_CYCLES - PLANE_LEAD_CYCLES), step.half)
+        banks = lanes_of(self.accumulators, design.lanes * design.sum_bits)
+        accumulators = choose(m, "accumulators", delayed(m, "bank", bank, _READ_CYCLES - 1), banks)
+        return accumulators, Cat(
+            delayed(m, "plane", plane, _READ_CYCLES - PLANE_LEAD_CYCLES), step.half
+        )
 
     def _lanes(
-        self, m: Module, library: Library, sums: Value, plane: Value
+        self, m: Module, library: Library, accumulators: Value, plane: Value
     ) -> tuple[list[Value], Value]:
         design, step, constants = self.design, self.descriptor, self.constants
         residuals = delayed(m, "residual", self.residual, _READ_CYCLES)
@@ -114,7 +118,7 @@ class Store(wiring.Component):
             m.d.comb += [
                 lane.constant.eq(constants.word.word_select(index, design.bits)),
                 lane.plane.eq(plane),
-                lane.accumulator.eq(sums.word_select(index, design.sum_bits)),
+                lane.accumulator.eq(accumulators.word_select(index, design.sum_bits)),
                 lane.has_residual.eq(step.has_residual),
                 lane.residual.eq(residuals.word_select(index, design.bits)),
             ]

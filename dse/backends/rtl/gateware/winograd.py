@@ -7,7 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Value, signed
 
 from dse.backends.rtl.gateware.parts import choose, delayed, flag, register
 from dse.engines.core.filters import (
-    Filter,
+    AxisTransform,
     input_filter,
     inverse_factors,
     output_filter,
@@ -20,7 +20,9 @@ DIRECT = 7
 POSITION_BITS = 3
 
 
-def positions_for(m: Module, name: str, axis: Filter, form: Form, x: Value, y: Value) -> Value:
+def positions_for(
+    m: Module, name: str, axis: AxisTransform, form: Form, x: Value, y: Value
+) -> Value:
     """Return what a transform needs to know, given the position of the value that enters it."""
     across = delayed(m, f"{name}_x", x, axis.lag - 1)
     down = delayed(m, f"{name}_y", y, axis.cycles(1) + axis.lag * form.side - 1)
@@ -46,14 +48,19 @@ def transform_outputs(m: Module, form: Form, value: Value, positions: Value, bit
 
 
 def _both_axes(
-    m: Module, axis: Filter, form: Form, value: Value, positions: Value, bits: tuple[int, ...]
+    m: Module,
+    axis: AxisTransform,
+    form: Form,
+    value: Value,
+    positions: Value,
+    bits: tuple[int, ...],
 ) -> Value:
     value = _filter(m, "across", axis, 1, value, positions[:POSITION_BITS], bits[0])
     return _filter(m, "down", axis, form.side, value, positions[POSITION_BITS:], bits[1])
 
 
 def _filter(
-    m: Module, name: str, axis: Filter, spacing: int, value: Value, row: Value, bits: int
+    m: Module, name: str, axis: AxisTransform, spacing: int, value: Value, row: Value, bits: int
 ) -> Value:
     """`row` comes a cycle early, so that it is decoded into registers."""
     taps = [value]
@@ -77,7 +84,7 @@ def _filter(
         term = register(m, f"{name}_term{index}", Mux(is_unused, 0, choices[0]), signed(width))
         terms.append((term, [bool(x and x.is_negative) for x in column]))
     for level in range(1, axis.adder_cycles):
-        sums = []
+        totals = []
         for index, (first, signs) in enumerate(terms[::2]):
             total = first
             for second, others in terms[2 * index + 1 :][:1]:
@@ -87,6 +94,6 @@ def _filter(
                 flipped = (second.as_unsigned() ^ minus.replicate(len(second))).as_signed()
                 total = (Cat(1, first).as_signed() + Cat(minus, flipped).as_signed()) >> 1
                 total = total[: min(bits, max(len(first), len(second)) + 1)].as_signed()
-            sums.append((register(m, f"{name}_sum{level}_{index}", total), signs))
-        terms = sums
+            totals.append((register(m, f"{name}_sum{level}_{index}", total), signs))
+        terms = totals
     return terms[0][0]
