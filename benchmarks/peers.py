@@ -13,7 +13,7 @@ import numpy as np
 from measure import DSE, measure, use_one_core
 
 import dse
-from dse.engines.tiled import TiledDesign
+from dse.engines.hls.engine import TiledDesign
 
 ZIGZAG = "zigzag-dse==3.10.0"
 BASELINE = Path(__file__).parents[2] / "shared/peers/zigzag_baseline.py"

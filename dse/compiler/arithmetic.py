@@ -69,13 +69,6 @@ class Residual(NamedTuple):
     shift: int = 0
 
 
-class Gating(NamedTuple):
-    """input = round((map - map_zero) * (gate - operand_zero) / 2^shift) + source_zero."""
-
-    map_zero: int = 0
-    shift: int = 0
-
-
 @dataclass(frozen=True, eq=False)
 class OperationNumbers:
     """All that an operation needs besides its shapes. In floats, nothing is scaled."""
@@ -88,12 +81,11 @@ class OperationNumbers:
     multipliers: Array
     negative_multipliers: Array
     activations: tuple[Activation, Activation]
-    # The array takes (input - source_zero), after any gate.
+    # The array takes (input - source_zero).
     source_zero: int = 0
-    # Of a vector that scales or gates. One that scales has the least integer for its zero, or 0.
+    # Of a vector that scales: the least integer, or 0.
     operand_zero: int = 0
     residual: Residual = Residual()  # noqa: RUF009
-    gating: Gating = Gating()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -101,11 +93,6 @@ class Integers:
     """The arithmetic of int8 and int16. Arrays are int64."""
 
     widths: Widths
-
-    def gate(self, x: Array, gates: Array, numbers: OperationNumbers) -> Array:
-        map_zero, shift = numbers.gating
-        product = (x.astype(np.int64) - map_zero) * (gates.astype(np.int64) - numbers.operand_zero)
-        return saturate(round_shift(product, shift) + numbers.source_zero, self.widths.value)
 
     def requantize(self, accumulators: Array, numbers: OperationNumbers) -> Array:
         """Return the first stage's results, from C x H x W accumulators."""
@@ -154,9 +141,6 @@ class Integers:
 
 class Floats:
     """The arithmetic of fp32. Arrays are float64, since only what reaches memory is rounded."""
-
-    def gate(self, x: Array, gates: Array, numbers: OperationNumbers) -> Array:
-        return np.asarray(x * gates)
 
     def requantize(self, accumulators: Array, numbers: OperationNumbers) -> Array:
         biased = accumulators + numbers.biases.reshape(-1, 1, 1)

@@ -307,7 +307,7 @@ def _answers(graph: Graph, wanted: Sequence[Frame], found: Sequence[Frame]) -> A
 def _layer_errors(golden: GoldenModel, sample: int) -> dict[str, tuple[float, float]]:
     frame = golden.floats.samples[sample]
     stored = golden.run(frame)
-    steps = {name: step for step in golden.lowered.steps for name in step.targets}
+    steps = {step.target: step for step in golden.lowered.steps}
     errors: dict[str, float] = {}
     by_layer = {}
     for name, wanted in golden.floats.trace(frame):

@@ -156,7 +156,7 @@ def _trace_channels(
     lowered: Lowered, model: FloatModel, bits: int, given: Collection[str]
 ) -> dict[str, _Channels]:
     """Follow each channel back, through the layers that only move it, to the step that made it."""
-    writers = {name: step for step in lowered.steps for name in step.targets}
+    writers = {step.target: step for step in lowered.steps}
     feeding = lowered.graph.upstream_of(*WEIGHTED)
     channels: dict[str, _Channels] = {}
     for layer in lowered.graph.layers:
@@ -196,7 +196,7 @@ def _host_part(layer: Layer, model: FloatModel, bits: int) -> _Part:
 
 
 def _written_part(operation: Operation, model: FloatModel, bits: int, is_hidden: bool) -> _Part:
-    name, stage = operation.targets[0], operation.stages[operation.job.has_residual]
+    name, stage = operation.target, operation.stages[operation.job.has_residual]
     seen, pixels = model.statistics[name], model.graph[name].output_shape.pixels
     low, high = seen.low[operation.channels], seen.high[operation.channels]
     if stage.tabled:

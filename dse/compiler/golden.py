@@ -1,6 +1,6 @@
 """What a design computes, bit for bit. It works on whole layers, and knows nothing of tiles."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class GoldenModel:
         """Return every stored tensor."""
         stored = {name: self._store(name, values) for name, values in frame.items()}
         for step in self.lowered.steps:
-            stored |= zip(step.targets, self._run_step(step, stored), strict=True)
+            stored[step.target] = self._run_step(step, stored)
         return stored
 
     def fetch(self, name: str, stored: dict[str, Array]) -> Array:
@@ -82,20 +82,18 @@ class GoldenModel:
         with np.errstate(over="ignore"):
             return real.astype(np.float32)
 
-    def _run_step(self, step: Step, stored: dict[str, Array]) -> Iterator[Array]:
+    def _run_step(self, step: Step, stored: dict[str, Array]) -> Array:
         if not step.operations:
             inputs = [self.real(name, stored) for name in step.layer.inputs]
             real = run_layer(step.layer, inputs, self.floats.parameters[step.layer.name])
-            return iter([self._store(step.layer.name, real)])
-        made = zip(*(self._operate(each, stored) for each in step.operations), strict=True)
+            return self._store(step.layer.name, real)
+        parts = [self._operate(each, stored) for each in step.operations]
         kind = f"{'i' if self.formats else 'f'}{self.precision.bytes}"
-        return (np.concatenate(parts).astype(kind) for parts in made)
+        return np.concatenate(parts).astype(kind)
 
-    def _operate(self, operation: Operation, stored: dict[str, Array]) -> list[Array]:
+    def _operate(self, operation: Operation, stored: dict[str, Array]) -> Array:
         numbers, arithmetic = self.numbers[operation], self.arithmetic
         x, *others = (self.fetch(name, stored) for name in operation.reads)
-        if operation.gate:
-            x = arithmetic.gate(x, others[-1], numbers)
         x = x.astype(self._exact_type(operation, numbers)) - numbers.source_zero
         if operation.job.scales:
             x = x * (others[0].astype(float) - numbers.operand_zero)
@@ -104,8 +102,9 @@ class GoldenModel:
         x = arithmetic.requantize(x, numbers)
         if operation.job.has_residual:
             x = arithmetic.add(x, others[0], numbers)
-        movers = (layer for layer in operation.layers[1:] if layer.op in _MOVERS)
-        return [x, *(run_layer(layer, [x], {}) for layer in movers)][-len(operation.targets) :]
+        for layer in operation.layers[1:]:
+            x = run_layer(layer, [x], {}) if layer.op in _MOVERS else x
+        return x
 
     def _exact_type(self, operation: Operation, numbers: OperationNumbers) -> type[np.floating]:
         """float32 multiplies twice as fast, and is exact while every sum stays below 2^24."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
 from dse.engines.tiled.activations import StoreStage, score_activations, store_stages
 from dse.engines.tiled.job import Job, job_for
@@ -15,19 +14,6 @@ from dse.graph.memory import find_buffers
 JOINS = (Op.CONCAT, Op.DETECT)
 
 
-class Gate(NamedTuple):
-    """The names of a multiplication, and of the map and the vector that it reads."""
-
-    product: str
-    map: str
-    vector: str
-
-    @classmethod
-    def of(cls, layer: Layer) -> "Gate":
-        is_map_first = layer.input_shape == layer.output_shape
-        return cls(layer.name, *layer.inputs[:: 1 if is_map_first else -1])
-
-
 @dataclass(frozen=True, eq=False)
 class Operation:
     """One pass of the accelerator over memory. It names tensors by their layers."""
@@ -36,14 +22,11 @@ class Operation:
     # The task's layer, and those fused after it.
     layers: tuple[Layer, ...]
     source: str
-    # The map, its 2 x 2 max pool, or both. The two have one format.
-    targets: tuple[str, ...]
+    target: str
     # The residual, or the vector that scales.
     operand: str | None = None
     # The channels of the target that it writes. A join takes one operation for each input.
     channels: slice = field(default_factory=lambda: slice(None))
-    # What the loader does to `source`.
-    gate: Gate | None = None
 
     @property
     def head(self) -> Layer:
@@ -55,8 +38,7 @@ class Operation:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        vector = self.gate.vector if self.gate else None
-        return tuple(name for name in (self.source, self.operand, vector) if name)
+        return tuple(name for name in (self.source, self.operand) if name)
 
 
 @dataclass(frozen=True)
@@ -67,8 +49,8 @@ class Step:
     operations: tuple[Operation, ...] = ()
 
     @property
-    def targets(self) -> tuple[str, ...]:
-        return self.operations[0].targets if self.operations else (self.layer.name,)
+    def target(self) -> str:
+        return self.operations[0].target if self.operations else self.layer.name
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -93,7 +75,7 @@ class Lowered:
 
         An input that the file rounds is among them, since the driver rounds it.
         """
-        touched = {name for each in self.operations for name in (*each.reads, *each.targets)}
+        touched = {name for each in self.operations for name in (*each.reads, each.target)}
         touched |= {name for name in known_levels(self.graph) if self.graph[name].op is Op.INPUT}
         buffers = (buffer.first_channels for buffer in find_buffers(self.graph))
         return {name for names in buffers if not touched.isdisjoint(names) for name in names}
@@ -113,11 +95,11 @@ def lower(graph: Graph, lanes: int) -> Lowered:
 
 
 def _operations(task: Task, job: Job) -> tuple[Operation, ...]:
-    head, layers = task.layer, (task.layer, *task.fused)
+    head, layers = task.layer, task.layers
     if head.op in JOINS:
         ends = [0, *accumulate(shape.channels for shape in head.input_shapes)]
         *copies, last = (
-            Operation(call, layers, source, task.written, channels=slice(start, end))
+            Operation(call, layers, source, layers[-1].name, channels=slice(start, end))
             for call, source, start, end in zip(
                 job.calls, head.inputs, ends, ends[1:], strict=False
             )
@@ -126,6 +108,5 @@ def _operations(task: Task, job: Job) -> tuple[Operation, ...]:
     inner = {layer.name for layer in layers}
     source, operand, *_ = *(name for x in layers for name in x.inputs if name not in inner), None
     if head.is_gate:
-        _, source, operand = Gate.of(head)
-    gate = Gate.of(*task.on_read) if task.on_read else None
-    return (Operation(job, layers, gate.map if gate else source, task.written, operand, gate=gate),)
+        source, operand = head.inputs[:: 1 if head.input_shape == head.output_shape else -1]
+    return (Operation(job, layers, source, layers[-1].name, operand),)

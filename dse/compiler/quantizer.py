@@ -10,7 +10,6 @@ from dse.compiler.arithmetic import (
     SLOPE_BITS,
     Activation,
     Format,
-    Gating,
     OperationNumbers,
     Residual,
     saturate,
@@ -56,13 +55,13 @@ class Quantizer:
 
     def _numbers(self, operation: Operation) -> OperationNumbers:
         first, second = operation.stages
-        target = self.formats[operation.targets[0]].of_channels(operation.channels)
+        target = self.formats[operation.target].of_channels(operation.channels)
         residual, after = Residual(), Activation(*integer_range(self.bits))
         if operation.job.has_residual:
             total, after = self._stage(second, target)
             target, residual = self._addition(operation, total)
         requantized, before = self._stage(first, target)
-        source, gating = self._source(operation)
+        source = self.formats[operation.source]
         weights, biases, units = self._weights(operation, source)
         biases = self._whole_biases(biases / units)
         units = units / 2**self.widths.bias_fraction
@@ -75,7 +74,6 @@ class Quantizer:
             np.rint(fractions * slope * top).clip(max=top - 1).astype(np.int64)
             for slope in (1, first.slope)
         )
-        vector = operation.gate.vector if operation.gate else operation.operand
         return OperationNumbers(
             weights,
             saturate(biases, self.widths.bias),
@@ -84,9 +82,8 @@ class Quantizer:
             negative,
             (before, after),
             source.zero,
-            self.formats[vector].zero if vector else 0,
+            self.formats[operation.operand].zero if operation.operand else 0,
             residual,
-            gating,
         )
 
     def _whole_biases(self, biases: Array) -> Array:
@@ -158,23 +155,6 @@ class Quantizer:
         span = min(ends[0][0] - ends[1][1], 0), max(ends[0][1] - ends[1][0], 0)
         return range_format(span, channels, self.widths.addend)
 
-    def _source(self, operation: Operation) -> tuple[Format, Gating]:
-        """Return the format of what the array reads."""
-        source = self.formats[operation.source]
-        if not (gate := operation.gate):
-            return source, Gating()
-        self.calibrated.append(gate.product)
-        units = source.scale * self.formats[gate.vector].scale
-        seen, (least, most) = self.model.statistics[gate.product], integer_range(self.bits)
-        room = 1 if self.bits == 8 else 4
-        low, high = (
-            room * min((seen.low / units).min(), 0),
-            room * max((seen.high / units).max(), 0),
-        )
-        shift = math.ceil(math.log2(max(1, (high - low) / (most - least))))
-        zero = round(least - low / ((high - low) or 1) * (most - least))
-        return Format(units * 2**shift, zero, least, most), Gating(source.zero, shift)
-
     def _weights(self, operation: Operation, source: Format) -> tuple[Array, Array, Array]:
         """Return the weights, the biases, and the real value of one in each accumulator."""
         head, job = operation.head, operation.job
@@ -207,7 +187,7 @@ class Quantizer:
 
     def _input_means(self, operation: Operation) -> Array:
         """Rounded weights shift each output's mean, which its bias takes back. Noise would lie."""
-        name = operation.gate.product if operation.gate else operation.source
+        name = operation.source
         is_telling = self.model.has_real_samples and operation.head.weights > 0
         return self.model.statistics[name].mean * is_telling
 

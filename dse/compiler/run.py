@@ -25,10 +25,10 @@ from dse.compiler.samples import MAX_FRAME_VALUES, Frames, FrameSource, read_fra
 from dse.compiler.statistics import Frame, lacks_parameters
 from dse.engines import Design
 from dse.engines.design_files import load_design
+from dse.engines.hls.engine import TiledDesign
 from dse.engines.stream.engine import StreamDesign
 from dse.engines.stream.fidelity import faithful_filter, run_filter
 from dse.engines.stream.filter import Filter
-from dse.engines.tiled.engine import TiledDesign
 from dse.engines.tiled.hardware import TiledHardware
 from dse.files.errors import InfeasibleError, InputError
 from dse.files.output import write_file

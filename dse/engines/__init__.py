@@ -5,8 +5,8 @@ from pkgutil import resolve_name
 from dse.engines.design import Design, LayerMapping, Space
 
 ENGINES = {
-    "tiled": "dse.engines.tiled:TiledDesign",
-    "winograd": "dse.engines.winograd:WinogradDesign",
+    "tiled": "dse.engines.hls.engine:TiledDesign",
+    "winograd": "dse.engines.hls.engine:WinogradDesign",
     "cai": "dse.engines.published.cai:CaiDesign",
     "stream": "dse.engines.stream.engine:StreamDesign",
     "kpu": "dse.engines.kpu:KpuDesign",

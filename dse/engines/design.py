@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from pydantic import field_validator
 
@@ -50,6 +50,11 @@ class Design(Settings, ABC):
     In a search the numbers are NumPy arrays that broadcast, one entry a design, so methods use
     the arithmetic of `dse.schedule` and branch only on the keys of `Space.structure`.
     """
+
+    # Whether a search leaves room on the chip for the error in its size.
+    keeps_headroom: ClassVar[bool] = False
+    # Numbers that change the shape of the schedule, and so are never arrays.
+    structure_keys: ClassVar[tuple[str, ...]] = ()
 
     engine: str
     title: str = ""

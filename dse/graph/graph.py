@@ -40,24 +40,16 @@ class Task:
     fused: tuple[Layer, ...] = ()
     # The names of those among them that are outputs of the graph.
     outputs: tuple[str, ...] = ()
-    # Layers that come before `layer`, and are done to its input as that is read.
-    on_read: tuple[Layer, ...] = ()
     # Values that the caller supplies to it or takes from it: the frame, and the results.
     io_values: int = 0
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        return (*self.on_read, self.layer, *self.fused)
+        return (self.layer, *self.fused)
 
     @property
     def output_shape(self) -> Shape:
         return self.layers[-1].output_shape
-
-    @property
-    def written(self) -> tuple[str, ...]:
-        """The names of the layers whose outputs reach memory."""
-        kept = (layer.inputs[0] for layer in self.fused if layer.keeps_input)
-        return (*kept, self.layers[-1].name)
 
     def find(self, *ops: Op) -> Layer | None:
         """Return the first fused layer with one of these operators."""
@@ -146,15 +138,13 @@ class Graph:
         tasks: list[Task] = []
         # Layers that each have an input of their own are a list to cost, with no frame.
         has_frame = len(self.layers) - sum(map(len, chains.values())) < max(2, len(chains))
-        for head, chain in chains.items():
-            at = [layer.name for layer in chain].index(head)
+        for chain in chains.values():
             outputs = tuple(layer.name for layer in chain if layer.name in ends)
             io_values = sum(self[name].output_shape.size for name in outputs)
             io_values += (
                 0 if tasks else sum(x.output_shape.size for x in self.layers if not x.inputs)
             )
-            after, before = tuple(chain[at + 1 :]), tuple(chain[:at])
-            tasks.append(Task(chain[at], after, outputs, before, io_values * has_frame))
+            tasks.append(Task(chain[0], tuple(chain[1:]), outputs, io_values * has_frame))
         return tuple(tasks)
 
     @cached_property

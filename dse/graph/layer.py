@@ -109,8 +109,6 @@ class Layer:
     parameters: Callable[[], Parameters] | None = field(default=None, compare=False, repr=False)
     # Set by passes: the layer whose pass over memory also does this one's work.
     fused_into: str = ""
-    # Set by passes: a fused layer whose input has other readers, so is written to memory too.
-    keeps_input: bool = False
     # Set by passes: a choice of addresses does the work, and no value moves.
     in_place: bool = False
     # Set by passes: a RESIZE that reads each value once and writes it a whole number of times.

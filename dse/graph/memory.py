@@ -148,7 +148,7 @@ def _uses(graph: Graph) -> list[tuple[str, int]]:
     for index, task in enumerate(graph.tasks):
         inner = {layer.name for layer in task.layers}
         read = [name for layer in task.layers for name in layer.inputs if name not in inner]
-        uses += [(name, index) for name in (*read, *task.written)]
+        uses += [(name, index) for name in (*read, task.layers[-1].name)]
     return uses + [(name, len(graph.tasks) - 1) for name in graph.outputs]
 
 

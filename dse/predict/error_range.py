@@ -9,6 +9,7 @@ from dse.engines import Design
 from dse.files.bundled import data_folder
 from dse.files.settings import Settings, read_toml, validate
 from dse.hardware import Chip, Platform
+from dse.hardware.resources import Resources
 
 # How far Yosys was from Vivado on one public accelerator (github.com/ucaszyzy/project).
 _YOSYS_BESIDE_VIVADO = {"lut": 0.03, "ff": 0.08}
@@ -57,6 +58,13 @@ class Accuracy(Settings):
             outside.append("this board (only its family)")
         reasons = " or ".join(outside)
         return [f"Errors may be larger: no timed build has {reasons}."] * bool(outside)
+
+
+def surely_within(chip: Chip) -> Resources:
+    """Return the largest predicted size whose whole error range lies inside the chip."""
+    counts = Resources.of(chip).counts()
+    tops = stored_accuracy().ranges(dict.fromkeys(counts, 1))
+    return Resources(*(n // tops[name].high if name in tops else n for name, n in counts.items()))
 
 
 def core_ranges(

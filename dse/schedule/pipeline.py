@@ -16,13 +16,13 @@ Items: TypeAlias = tuple[Number, Sequence[Node]]
 def pipelined(items: Sequence[Items], step_cycles: int = 0) -> Node:
     """Return the schedule with doubled buffers, where each step adds `step_cycles` of control."""
     steps = ping_pong_steps(items)
-    busy = repeats(*((count, together(step)) for step, count in steps.items()))
+    busy = _repeats(*((count, _together(step)) for step, count in steps.items()))
     return Serial(busy, Wait(step_cycles * total(steps.values()))) if step_cycles else busy
 
 
 def in_turn(items: Sequence[Items]) -> Node:
     """Return the schedule with single buffers, where each stage waits for the one before."""
-    return repeats(*((count, Serial(*stages)) for count, stages in items))
+    return _repeats(*((count, Serial(*stages)) for count, stages in items))
 
 
 def ping_pong_steps(items: Sequence[Items]) -> dict[tuple[Node, ...], Number]:
@@ -50,13 +50,13 @@ def ping_pong_steps(items: Sequence[Items]) -> dict[tuple[Node, ...], Number]:
     return steps
 
 
-def together(stages: Sequence[Node]) -> Node:
+def _together(stages: Sequence[Node]) -> Node:
     """Overlap the stages that have work."""
     busy = [stage for stage in stages if stage is not NOTHING]
     return busy[0] if len(busy) == 1 else Overlap(*busy)
 
 
-def repeats(*counted: tuple[Number, Node]) -> Node:
+def _repeats(*counted: tuple[Number, Node]) -> Node:
     """Repeat each node in turn. One that never runs is left out, so a search need not cost it."""
     return Serial(*(Repeat(count, node) for count, node in counted if _is_any(count)))
 

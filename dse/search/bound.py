@@ -119,7 +119,7 @@ def _within_budget(
     if all(overflows):
         return [], min(overflows, default=[])
     sizes = [(t, t.resources()) for t, over in zip(tables, overflows, strict=True) if not over]
-    budget = goal.budget(tables[0].platform.chip)
+    budget = goal.budget(tables[0].platform.chip, tables[0].template)
     blocks = [
         BoundedTable(table, used, goal) for table, used in sizes if np.any(used.within(budget))
     ]

@@ -6,10 +6,12 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import Field
 
+from dse.engines import Design
 from dse.files.settings import Settings
 from dse.hardware import Chip
 from dse.hardware.platform import Amount, Count, Shell
 from dse.hardware.resources import Resources
+from dse.predict.error_range import surely_within
 from dse.predict.results import Result
 from dse.schedule import Condition, Number, Numbers
 
@@ -67,15 +69,22 @@ class Goal(Settings):
         fps = f" for {self.min_fps:g} fps" if self.min_fps else ""
         return fps + (f" within {self.max_watts:g} W" if self.max_watts else "")
 
-    def budget(self, chip: Chip) -> Resources:
-        def limit(count: int, percent: float, most: int | None) -> int:
-            return min(math.floor(count * percent / 100), count if most is None else most)
+    def budget(self, chip: Chip, design: Design | None = None) -> Resources:
+        """Under the usual limits, a design that keeps headroom fits at its worst error."""
+        safe = surely_within(chip) if design and design.keeps_headroom else Resources.of(chip)
+
+        def limit(name: str, count: int, safe_count: Number) -> Number:
+            percent, most = getattr(self, f"{name}_percent"), getattr(self, f"max_{name}")
+            if most is None:
+                is_usual = percent == Goal.model_fields[f"{name}_percent"].default
+                most = safe_count if is_usual else count
+            return min(math.floor(count * percent / 100), int(most))
 
         allowed = replace(
-            Resources.of(chip),
-            dsp=limit(chip.dsp, self.dsp_percent, self.max_dsp),
-            ram_blocks=limit(chip.ram_blocks, self.bram_percent, self.max_bram),
-            lut=limit(chip.lut, self.lut_percent, self.max_lut),
+            safe,
+            dsp=limit("dsp", chip.dsp, safe.dsp),
+            ram_blocks=limit("bram", chip.ram_blocks, safe.ram_blocks),
+            lut=limit("lut", chip.lut, safe.lut),
         )
         left = allowed - Resources.of(self.reserve)
         return Resources(*(max(0, count) for count in left.counts().values()))

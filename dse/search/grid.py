@@ -37,6 +37,12 @@ def latency_grid(
         raise InputError(f"A grid takes arrays of numbers that broadcast: {error}") from error
     if negative := [key for key, value in values.items() if np.any(np.array(value, float) < 0)]:
         raise InputError(f"{negative[0]} cannot be negative.")
+    if key := min(values.keys() & design.structure_keys, default=None):
+        counts, found = np.asarray(values.pop(key)), np.full(shape, np.nan)
+        for count in np.unique(counts[counts >= 1]):
+            each = latency_grid(graph, board, design.replace(**{key: int(count)}), **values)
+            found = np.where(counts == count, each, found)
+        return found
     # Axes stay apart, so that what depends on one key is worked out once for each of its values.
     designs = design.replace(
         **{key: np.array(v, float, ndmin=len(shape))[..., None] for key, v in values.items()}

@@ -80,7 +80,7 @@ class BoundedTable:
 
     def __init__(self, table: DesignTable, used: Resources, goal: Goal) -> None:
         platform = table.platform
-        fits = np.asarray(used.within(goal.budget(platform.chip)))
+        fits = np.asarray(used.within(goal.budget(platform.chip, table.template)))
         is_kept = np.asarray(fits.any(axis=1))
         self.table, self._goal, self._fits = table.only(is_kept), goal, fits[is_kept]
         used = Resources(*(np.asarray(counts)[is_kept] for counts in used.counts().values()))

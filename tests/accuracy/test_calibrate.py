@@ -81,9 +81,9 @@ def test_known_constants_are_recovered_from_noisy_builds_and_no_others_move():
     truth = {
         "memory.read_latency_ns": 700,
         "host.call_us": 150,
-        "logic.control_dsp": round(ZEDBOARD.logic.control_dsp) + 9,
-        "logic.control_lut": ZEDBOARD.logic.control_lut + 6000,
-        "logic.ff_per_lut": ZEDBOARD.logic.ff_per_lut * 1.5,
+        "hls.dsp_ratio": 1.25,
+        "hls.lut_ratio": 1.3,
+        "hls.ff_ratio": 1.5,
         "power.board_idle_w": 3.1,
     }
     found = dse.calibrate(synthetic(15, truth), "zedboard", out="mine.toml")
@@ -182,7 +182,7 @@ def test_the_file_is_complete_marks_what_was_fitted_and_never_replaces_an_edit(t
     text = run(out="mine.toml").toml
     assert set(tomllib.loads(text)["memory"]) == set(type(ZEDBOARD.memory).model_fields)
     lines = {line.split(" = ")[0]: line for line in text.splitlines()}
-    assert "# fitted to 1 build; was" in lines["control_dsp"]
+    assert "# fitted to 1 build; was" in lines["dsp_ratio"]
     assert lines["max_burst_beats"].endswith("# AXI3")
     write("mine.toml", text + "# mine\n")
     with pytest.raises(dse.InputError, match="edited"):

@@ -71,6 +71,7 @@ BURST_LINES = {
     "on port '{argument}.word' (a.cpp:1:2). These data requests",
 }
 STREAM = {"engine": "stream", "precision": "int8", "clock_mhz": 100}
+NETWORK = {"tn": 8, "tm": 8, "clock_mhz": 100}
 
 
 def table(header, rows):
@@ -91,11 +92,14 @@ def report(tool, name, loops=(), children=(), memories=(), **figures):
     )
 
 
-@pytest.fixture(scope="module", params=["stream-vitis", "stream-vitis 2020", "stream-vivado"])
-def emitted(request, tmp_path_factory):
+@pytest.fixture(
+    scope="module",
+    params=["stream-vitis 2020", "stream-vivado", "network-vitis", "network-vivado"],
+)
+def emitted(request, tmp_path_factory, small_model):
     kernel, tool = request.param.split("-")
     folder = tmp_path_factory.mktemp("a project's")
-    model, design = {"stream": ("sobel", STREAM)}[kernel]
+    model, design = ("sobel", STREAM) if kernel == "stream" else (small_model, NETWORK)
     dse.emit(model, "zedboard", design, folder, tool=tool.split()[0])
     return folder, tool
 

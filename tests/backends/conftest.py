@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dse.engines.tiled import TiledDesign
+from dse.engines.hls.engine import TiledDesign
 from dse.graph import Op, Shape, Window
 from dse.graph.builder import GraphBuilder
 

@@ -76,9 +76,9 @@ def test_a_quantised_file_keeps_its_numbers_with_no_samples(
     bits = np.abs(next(iter(found.values())) - wanted) / least_bit
     assert bits.max() < 1.01
     assert bits.mean() < 0.02
-    dse.emit(model, "zedboard", design, tmp_path / "hls")
-    text = csim(tmp_path / "hls")
-    assert "ok     host" not in text
+    result = dse.emit(model, "zedboard", design, tmp_path / "hls").result
+    assert "host" not in {cost.runs_on for cost in result.layers}
+    csim(tmp_path / "hls")
     assert (tmp_path / "hls/build/weights.bin").exists()
 
 
@@ -95,21 +95,6 @@ def test_a_fixed_tile_of_one_column_holds_a_pool(tmp_path, csim):
     keys = {"tn": 4, "tm": 4, "clock_mhz": 100, "tiles": "fixed", "tr": 4, "tc": 1}
     dse.emit(tmp_path / "m.net", "zedboard", keys, tmp_path / "hls")
     csim(tmp_path / "hls", "-fsanitize=undefined -fno-sanitize-recover")
-
-
-def test_the_driver_takes_and_gives_the_files_axis_order(tmp_path, build, csim):
-    y = build(
-        "Transpose", build.conv(build("Transpose", "x", perm=[0, 3, 1, 2]), 3, 5), perm=[0, 2, 3, 1]
-    )
-    dse.emit(
-        build.save(tmp_path / "m.onnx", (4, 6, 3), y),
-        "zedboard",
-        {"tn": 4, "tm": 4, "clock_mhz": 100},
-        tmp_path / "hls",
-    )
-    assert "ok     host" not in csim(tmp_path / "hls")
-    table = tmp_path / "hls/host/network.h"
-    assert f'{{"{y}", 1, {{1, 4, 6, 5}}, {{0, 3, 1, 2}}' in table.read_text()
 
 
 def test_readers_with_a_quantiser_each_share_one(tmp_path, build, onnxruntime, quantize_static):

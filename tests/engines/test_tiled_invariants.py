@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dse
-from dse.engines.tiled import TiledDesign
+from dse.engines.hls.engine import TiledDesign
 from dse.predict.mapping import floor_cost
 
 DESIGNS = st.builds(
@@ -18,7 +18,6 @@ DESIGNS = st.builds(
     tr=st.integers(1, 40),
     tc=st.integers(1, 40),
     input_depth=st.sampled_from([64, 2048]),
-    ping_pong=st.sampled_from(["all", "inputs", "none"]),
     ports=st.integers(1, 4),
     port_bits=st.sampled_from([32, 64]),
     precision=st.sampled_from(["int8", "int16", "fp32"]),
@@ -67,9 +66,9 @@ def test_formula_equals_simulation_on_ideal_memory(darknet, layer, design):
     event, formula = (
         dse.simulate(model, "rtl-bench", design, method=m) for m in ("event", "formula")
     )
-    # A store that overlaps a load may contend with it, as it reads its channels' constants.
-    slack = 0.05 * formula.cycles if design.ping_pong == "all" else 0
-    assert 0 <= event.cycles - formula.cycles <= slack
+    assert event.cycles >= formula.cycles
+    # With a port for each master, nothing contends.
+    assert design.ports < 3 or event.cycles <= 1.05 * formula.cycles
 
 
 @given(layer=convolutions(), design=DESIGNS)
@@ -106,6 +105,14 @@ def test_a_grid_gives_each_design_s_own_latency(small_model):
         alone = dse.simulate(small_model, "zedboard", design, method="formula", changes=changes)
         assert latency_ms == pytest.approx(alone.latency_ms, rel=1e-3)
     assert np.isnan(grid[2]).all()  # Six channels are not a whole number of 64-bit words.
+
+
+def test_a_grid_may_vary_the_ports(small_model):
+    design = TiledDesign(tn=8, tm=8, clock_mhz=100)
+    grid = dse.latency_grid(small_model, "zedboard", design, tm=[8, 16], ports=[1, 4])
+    for latency_ms, changes in zip(grid, ({"ports": 1}, {"tm": 16, "ports": 4}), strict=True):
+        alone = dse.simulate(small_model, "zedboard", design, method="formula", changes=changes)
+        assert latency_ms == pytest.approx(alone.latency_ms, rel=1e-3)
 
 
 def test_a_frame_pays_to_cross_to_a_card_and_back(darknet):

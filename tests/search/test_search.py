@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import dse
 from dse import Goal
-from dse.engines.tiled import TiledDesign
+from dse.engines.hls.engine import TiledDesign
 from dse.search.bound import search
 
 
@@ -17,24 +17,29 @@ class SmallSpace(TiledDesign):
 
     @classmethod
     def spaces(cls, graph, platform, pinned):
-        return [dse.Space({"ping_pong": ["all", "inputs"]}, HARDWARE, BUFFERS)]
+        return [dse.Space({"ports": [1, 3]}, HARDWARE, BUFFERS)]
 
 
-HARDWARE = {"tn": [4, 8, 16], "tm": [4, 8, 24], "ports": [1, 2]}
+HARDWARE = {"tn": [4, 8, 16], "tm": [4, 8, 24]}
 BUFFERS = {"tr": [2, 16], "input_depth": [128, 2048]}
 
 
 @pytest.fixture(scope="module")
 def every_design(small_model):
     graph, board = dse.load_model(small_model), dse.load_platform("pynq-z2")
-    axes = {"ping_pong": ["all", "inputs"]} | HARDWARE | BUFFERS
+    axes = {"ports": [1, 3]} | HARDWARE | BUFFERS
     designs = (
         SmallSpace(clock_mhz=125, **dict(zip(axes, values, strict=True)))
         for values in product(*axes.values())
     )
     results = (dse.simulate(graph, board, design) for design in designs if design.is_buildable())
-    limits = dse.Resources(dsp=220, ram_blocks=126, lut=42560, ff=106400)
-    return [result for result in results if result.resources.within(limits)]
+    chip = {"dsp": 220, "bram36": 140, "lut": 53200, "ff": 106400}
+    return [
+        result
+        for result in results
+        if result.resources.lut <= 0.8 * chip["lut"]
+        if all(result.error_range[name].high <= count for name, count in chip.items())
+    ]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from dse.accuracy.calibration.selection import (
 from dse.accuracy.calibration.table import BuildLoader, read_table
 from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, Topic, Unknown, topics
 from dse.accuracy.reports import read_report, recognise
+from dse.engines.hls.engine import TiledDesign
 from dse.files.errors import InputError
 from dse.files.output import write_file
 from dse.graph import Shape
@@ -124,7 +125,8 @@ class Calibrator:
             for name in sorted(counted_figures(self.evidence))
             if (ratio := getattr(original.hls, f"{name}_ratio")) != 1
         )
-        known = list(filter(self._used, topics(original)))
+        has_kernel = any(isinstance(build.design, TiledDesign) for build in self.builds)
+        known = list(filter(self._used, topics(self.board, has_kernel)))
         sizes = [topic for topic in known if topic.figures[0] in LABELS]
         for topic in sizes:
             self._fit(topic)

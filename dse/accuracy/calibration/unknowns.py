@@ -57,8 +57,11 @@ class Topic:
     unknowns: Sequence[Unknown]
 
 
-def topics(board: Platform) -> list[Topic]:
-    """Return the topics in the order in which they are fitted: power needs size and time."""
+def topics(board: Platform, has_kernel: bool = False) -> list[Topic]:
+    """Return the topics in the order in which they are fitted: power needs size and time.
+
+    dse's own kernel takes its size from its RTL twin, so with `has_kernel` the ratios are fitted.
+    """
 
     def value(key: str) -> float:
         return float(attrgetter(key)(board))
@@ -99,10 +102,13 @@ def topics(board: Platform) -> list[Topic]:
         # From below stacked memory to above DDR3.
         within("power.dram_pj_per_byte", 20, 2000),
     ]
+    dsps, ffs = [within("logic.control_dsp", 0, 200, builds=1)], [near("logic.ff_per_lut", 1)]
+    if has_kernel:
+        dsps, luts, ffs = ([near(f"hls.{name}_ratio", 1)] for name in ("dsp", "lut", "ff"))
     return [
-        Topic(("dsp",), 0.001, [within("logic.control_dsp", 0, 200, builds=1)]),
+        Topic(("dsp",), 0.001, dsps),
         Topic(("lut",), 0.02, luts),
-        Topic(("ff",), 0.02, [near("logic.ff_per_lut", builds=1)]),
+        Topic(("ff",), 0.02, ffs),
         Topic(("latency_ms", "cycles"), 0.02, time),
         Topic(("static_w",), 0.005, [near("power.static_w", builds=1)]),
         Topic(("processor_w",), 0.005, [near("power.processor_w", builds=1)]),

@@ -45,7 +45,7 @@ class HostTables:
         """The index of each tensor that the host reads or writes."""
         graph = self.lowered.graph
         used = {x.layer for x in (*graph.input_terminals, *graph.output_terminals)}
-        used |= {name for step in self.parts if step for name in (*step.reads, *step.targets)}
+        used |= {name for step in self.parts if step for name in (*step.reads, step.target)}
         for layer in reversed(graph.layers):
             used |= set(self.viewed(layer)) if layer.name in used else set()
         names = (layer.name for layer in graph.layers if layer.name in used)

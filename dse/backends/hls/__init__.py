@@ -14,8 +14,8 @@ Tool: TypeAlias = Literal["vitis", "vivado"]
 
 # By engine: a function of (result, tool) that returns the sources, or None if it cannot write them.
 EMITTERS: dict[str, str] = {
-    "tiled": "dse.backends.hls.tiled.sources:project_files",
-    "winograd": "dse.backends.hls.tiled.sources:project_files",
+    "tiled": "dse.backends.hls.project:project_files",
+    "winograd": "dse.backends.hls.project:project_files",
     "stream": "dse.backends.hls.stream.project:project_files",
 }
 _SIZES_ALONE = "dse.backends.hls.sizes:project_files"

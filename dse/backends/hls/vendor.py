@@ -6,30 +6,17 @@ from pathlib import Path
 
 from dse.backends.hls import Tool
 
-_VIVADO_MEMORIES = {"bram": "RAM_{}_BRAM", "lutram": "RAM_{}_LUTRAM", "uram": "XPM_MEMORY uram"}
+_VIVADO_MEMORIES = {"bram": "RAM_S2P_BRAM", "lutram": "RAM_S2P_LUTRAM", "uram": "XPM_MEMORY uram"}
 
 
 @dataclass(frozen=True)
 class Pragmas:
     tool: Tool
 
-    def bind_storage(self, variable: str, storage: str, ports: str = "S2P") -> str:
+    def bind_storage(self, variable: str, storage: str) -> str:
         if self.tool == "vivado":
-            core = _VIVADO_MEMORIES[storage].format(ports)
-            return f"#pragma HLS RESOURCE variable={variable} core={core}"
-        return (
-            f"#pragma HLS BIND_STORAGE variable={variable} type=RAM_{ports} impl={storage.upper()}"
-        )
-
-    def bind_dsp(self, variable: str) -> str:
-        if self.tool == "vivado":
-            return f"#pragma HLS RESOURCE variable={variable} core=DSP48"
-        return f"#pragma HLS BIND_OP variable={variable} op=mul impl=dsp"
-
-    def bind_luts(self, variable: str) -> str:
-        if self.tool == "vivado":
-            return f"#pragma HLS RESOURCE variable={variable} core=Mul_LUT"
-        return f"#pragma HLS BIND_OP variable={variable} op=mul impl=fabric"
+            return f"#pragma HLS RESOURCE variable={variable} core={_VIVADO_MEMORIES[storage]}"
+        return f"#pragma HLS BIND_STORAGE variable={variable} type=RAM_S2P impl={storage.upper()}"
 
     def allocation(self, kind: str, instances: str, limit: int) -> str:
         words = [kind, f"instances={instances} limit={limit}"]

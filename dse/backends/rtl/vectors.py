@@ -55,11 +55,11 @@ def frame_vectors(
         write(frame, stored)
         for part in program.frame:
             if not isinstance(part, Run):
-                write(part.targets, stored)
+                write([part.target], stored)
                 continue
             done = 0
             for step, count in part.tasks:
-                (name,), done = step.targets, done + count
+                name, done = step.target, done + count
                 shape, (offset, _) = golden.graph[name].output_shape, kept(stored[name])
                 place = done, program.addresses[name], offset, shape.channels, shape.pixels
                 actions.append(("check", *place, plain(step.layer.name)))

@@ -20,7 +20,7 @@ from dse.schedule import Number
 
 
 class Field(NamedTuple):
-    """An integer of a NumPy type, of which the hardware reads the low `bits`."""
+    """A number of a NumPy type, of which the hardware reads the low `bits`."""
 
     dtype: str
     bits: int
@@ -30,6 +30,10 @@ class Field(NamedTuple):
     @property
     def is_signed(self) -> bool:
         return self.dtype.startswith("i")
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.startswith("f")
 
 
 Layout: TypeAlias = dict[str, "Field | Layout"]
@@ -64,7 +68,14 @@ def step_layout(design: CoreHardware) -> Layout:
         "constants": _constants(design),
         "compute": _compute(design),
         "store": _store(design),
+        # Of each pipelined loop. HLS needs them, since its exit test cannot wait for a whole nest.
+        "trips": dict.fromkeys(("compute", "store"), Field("u4", 31)),
     }
+
+
+def compute_loops(design: CoreHardware) -> tuple[str, ...]:
+    """A float adder takes several cycles, so the loops that sum are then the outermost."""
+    return COMPUTE_LOOPS[3:] + COMPUTE_LOOPS[:3] if design.is_float else COMPUTE_LOOPS
 
 
 def step_dtype(layout: Layout) -> np.dtype[Any]:
@@ -122,7 +133,7 @@ def _weights(design: CoreHardware) -> Layout:
         "address": {f"port{port}": _ADDRESS for port in range(MOST_WEIGHT_PORTS)},
         "words": Field("u4", bits_for(words + 1)),
         "buffer_address": Field("u2", design.weight_address_bits),
-        "zero": Field("i2", design.bits),
+        "zero": Field("i2", min(16, design.bits)),
     }
 
 
@@ -152,7 +163,7 @@ def _compute(design: CoreHardware) -> Layout:
         "is_max": _FLAG,
         "is_transformed": _FLAG,
         "half": _FLAG,
-        "zero": Field("i2", design.bits),
+        "zero": Field("i2", min(16, design.bits)),
         "last": dict(zip(COMPUTE_LOOPS, lasts, strict=True)),
         "input": _walk(COMPUTE_LOOPS, inputs),
         "weight": _walk(COMPUTE_LOOPS, weights),
@@ -193,6 +204,9 @@ def _store(design: CoreHardware) -> Layout:
 
 
 def _activation(design: CoreHardware, bits: int) -> Layout:
+    if design.is_float:
+        reals = dict.fromkeys(("slope", "low", "high", "table_gain"), Field("f4", 32))
+        return {**reals, "has_table": _FLAG}
     value = Field("i4", bits)
     return {
         "rounding": Field("u1", 3 if design.exact_requantizer else 2),

@@ -108,7 +108,7 @@ class _Image:
         weights = b"" if cut.job.scales else packed_weights(operation, numbers, cut).tobytes()
         addresses = Addresses(
             source=self._address(operation.source, operation.head.first_channel),
-            target=self._address(operation.targets[0], operation.channels.start or 0),
+            target=self._address(operation.target, operation.channels.start or 0),
             operand=self._address(operation.operand) if operation.operand else 0,
             weights=self.add(weights),
             channels=self.add(packed_channels(numbers, cut)),

@@ -65,6 +65,8 @@ def packed_weights(operation: Operation, numbers: OperationNumbers, cut: Tiling)
 def packed_channels(numbers: OperationNumbers, cut: Tiling) -> bytes:
     """Return each plane's record: bias, shift and both multipliers, a lane for each channel."""
     design, widths, biases = cut.design, cut.design.widths, numbers.biases
+    if design.is_float:
+        return to_planes(biases[:, None], design)
     if cut.job.mode is Mode.MAX:
         biases = biases + (input_zero(numbers, cut) - numbers.source_zero << widths.bias_fraction)
     columns = (
@@ -86,7 +88,8 @@ def packed_tables(numbers: OperationNumbers, design: CoreHardware) -> bytes:
 
 def input_zero(numbers: OperationNumbers, cut: Tiling) -> int:
     """A max pool takes the least integer off its inputs, so that padding, a zero, never wins."""
-    return -(1 << cut.design.bits - 1) if cut.job.mode is Mode.MAX else numbers.source_zero
+    is_max = cut.job.mode is Mode.MAX and not cut.design.is_float
+    return -(1 << cut.design.bits - 1) if is_max else numbers.source_zero
 
 
 def _kernels(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> Integers:
@@ -149,4 +152,4 @@ def _padded(values: Integers, axis: int, multiple: int) -> Integers:
 
 
 def _value_type(design: CoreHardware) -> str:
-    return f"<i{design.precision.bytes}"
+    return f"<{'f' if design.is_float else 'i'}{design.precision.bytes}"

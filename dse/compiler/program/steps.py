@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from math import prod
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from dse.compiler.program.descriptors import (
     COMPUTE_LOOPS,
     STORE_LOOPS,
     Rounding,
+    compute_loops,
     step_dtype,
     step_layout,
 )
@@ -158,6 +160,7 @@ class StepWriter:
                 strict=True,
             )
         )
+        counts = {loop: counts[loop] for loop in compute_loops(self.design)}
         down, across = (1, 1) if self.job.is_global else self.job.window.dilation
         y, x = {"tap_y": down, "row": rows.stride}, {"tap_x": across, "column": columns.stride}
         pitch = int(columns.loaded)
@@ -191,6 +194,8 @@ class StepWriter:
             "columns": columns.loaded,
         }
         self._put("compute", slice(1, -1), fields)
+        sweeps = cut.summed_taps if self.design.is_float else 1
+        self._put("trips.compute", slice(1, -1), cut.trips // sweeps)
 
     def _load_constants(self) -> None:
         """Tables come in the first step, and a tile's numbers as the array starts on it."""
@@ -213,7 +218,7 @@ class StepWriter:
 
     def _store(self) -> None:
         cut, job, numbers = self.cut, self.job, self.numbers
-        pool, pitch, firsts = max(job.pools), int(cut.columns.sums), slice(None, None, self.length)
+        pool, pitch, firsts = job.pool, int(cut.columns.sums), slice(None, None, self.length)
         rows, columns = stored_patch(cut)
         counts = dict(
             zip(STORE_LOOPS, (pool, pool, columns, rows, cut.outputs.planes), strict=True)
@@ -233,7 +238,7 @@ class StepWriter:
             "sum": _walk((self.y.skipped * pitch + self.x.skipped)[firsts], strides, counts),
             "slice_words": cut.rows.sums * pitch,
             "last_bank": cut.outputs.banks - 1,
-            "block": self._block(self.addresses.target, job.stored(pool), corner, size),
+            "block": self._block(self.addresses.target, job.stored, corner, size),
             "first": self._activation(0),
             "has_residual": job.has_residual,
             "residual_address": (self.addresses.operand - self.addresses.target) * job.has_residual,
@@ -241,10 +246,20 @@ class StepWriter:
             | {"slope": 1 << SLOPE_BITS if slope is None else slope},
             "second": self._activation(1) if job.has_residual else {},
         }
-        self._put("store", slice(self.length + 1, None, self.length), fields)
+        stores = slice(self.length + 1, None, self.length)
+        self._put("store", stores, fields)
+        self._put("trips.store", stores, prod(counts.values()))
 
     def _activation(self, index: int) -> dict[str, Any]:
         activation, stage = self.numbers.activations[index], self.operation.stages[index]
+        if self.design.is_float:
+            return {
+                "slope": 1 if activation.slope is None else activation.slope,
+                "low": activation.low,
+                "high": activation.high,
+                "table_gain": activation.table_gain,
+                "has_table": activation.points.size > 0,
+            }
         # A clamp in front of a table or an addition cuts off only what could not matter.
         is_final = not stage.tabled and index == self.job.has_residual
         counts_low, counts_high = (is_final and abs(end) > _UNBOUNDED for end in clamp_range(stage))
@@ -280,6 +295,9 @@ class StepWriter:
                 self._put(f"{name}.{member}", steps, inner)
             return
         field: Any = reduce(getitem, name.split("."), self.layout)  # type: ignore[arg-type]
+        if field.is_float:
+            self.steps[name][steps] = value
+            return
         numbers = np.asarray(value).astype(np.int64)
         least = -(1 << field.bits - 1) * field.is_signed
         if field.wraps:

@@ -16,7 +16,7 @@ from dse.engines.core.hardware import (
     Unit,
     bits_for,
 )
-from dse.engines.core.schedule import floor_schedule, job_schedule
+from dse.engines.core.schedule import Steps, floor_schedule, job_schedule
 from dse.engines.core.size import core_resources, interconnect, supported_clock_mhz
 from dse.engines.core.space import core_spaces
 from dse.engines.core.tiling import Tiling, candidates, fixed_tile, tiling
@@ -28,14 +28,14 @@ from dse.engines.winograd.error import MAX_ERROR, error_note, measured_error
 from dse.engines.winograd.form import Form
 from dse.files.errors import InfeasibleError, InputError
 from dse.files.settings import validate
-from dse.graph import Graph, Task
+from dse.graph import Graph, Precision, Task
 from dse.hardware import Chip, Platform
 from dse.hardware.resources import Resources
 from dse.schedule import Condition, Node, Number, Serial, Work, ceil_div, largest, where
 
 _SHARED_KEYS = (
     *("tn", "tm", "tr", "tc", "tiles", "precision", "clock_mhz", "background_mb_s"),
-    "exact_requantizer",
+    *("port_bits", "exact_requantizer"),
 )
 _DEPTH_KEYS = ("input_depth", "weight_depth")
 
@@ -67,18 +67,31 @@ class TiledCore(CoreHardware):
 
     def _needs(self, graph: Graph) -> dict[str, Any]:
         jobs = self.jobs(graph)
-        tile = (self.tr, self.tc) if self.tiles == "fixed" else (1, 1)
-        least = [tiling(self, job, fixed_tile(job, *tile)).needs for job in jobs]
+        least = [tiling(self, job, fixed_tile(job, 1, 1)).needs for job in jobs]
+        # A pool's square lies whole in a fixed tile.
+        pools = [job.pool for job in jobs if self._has_fixed_tile(job)]
+        tc = largest([self.tc, *pools])
+        tr = largest([self.tr, *pools, *(ceil_div(need[2], tc) for need in least)])
+        fixed = filter(self._has_fixed_tile, jobs)
+        least += [tiling(self, job, fixed_tile(job, tr, tc)).needs for job in fixed]
         units = {unit for job in jobs for unit in _units(job)} | set(self.units or ())
-        terms = max((_terms(job, self.lanes) for job in jobs), default=1)
-        sum_bits = 2 * self.bits + bits_for(terms)
+        sum_bits = max(map(self.needed_sum_bits, jobs), default=0)
         return {
             "units": tuple(unit for unit in get_args(Unit) if unit in units),
             **({"accumulator_bits": sum_bits} if sum_bits > self.sum_bits else {}),
             "input_depth": largest([self.input_depth, *(need[0] for need in least)]),
             "weight_depth": largest([self.weight_depth, *(need[1] for need in least)]),
-            "tr": largest([self.tr, *(ceil_div(need[2], self.tc) for need in least)]),
+            "tr": tr,
+            "tc": tc,
         }
+
+    def _has_fixed_tile(self, job: Job) -> bool:
+        """An upscale's phases would overhang a fixed tile's accumulators, so it picks its own."""
+        return self.tiles == "fixed" and not job.spreads
+
+    def needed_sum_bits(self, job: Job) -> int:
+        """Return a width of accumulator that no weights or inputs of this job can overflow."""
+        return self.bits if self.is_float else 2 * self.bits + bits_for(_terms(job, self.lanes))
 
     def lacks(self, graph: Graph) -> list[str]:
         """Return a phrase for each thing that a prepared graph needs and built hardware lacks."""
@@ -94,11 +107,9 @@ class TiledCore(CoreHardware):
         if not (job := job_for(task, self.lanes)):
             return {}
         tile = self.form.tile if self.form and self.may_transform(job) else 1
-        return (
-            candidates(job, tile)
-            if self.tiles == "best"
-            else {"winograd": np.arange(1.0 + (tile > 1))}
-        )
+        if self._has_fixed_tile(job):
+            return {"winograd": np.arange(1.0 + (tile > 1))}
+        return candidates(job, tile)
 
     def cut(self, job: Job, mapping: LayerMapping) -> Tiling:
         fixed = {} if "rows" in mapping else fixed_tile(job, self.tr, self.tc)
@@ -117,12 +128,15 @@ class TiledCore(CoreHardware):
         if not (job := job_for(task, self.lanes)):
             return self._host_work(task, platform)
         cuts = [self.cut(call, mapping) for call in job.calls]
-        schedule = Serial(*(job_schedule(cut, self.timing(platform)) for cut in cuts))
+        schedule = Serial(*(self.schedule(cut, platform) for cut in cuts))
         saving: Number = 1
         if self.form:
             saving = where(cuts[0].is_transformed, self.form.saving(job.window), 1)
         work = self._fabric_work(task, platform, schedule)
         return replace(work, multiplies=direct_multiplies(task, job) / saving)
+
+    def schedule(self, cut: Tiling, platform: Platform) -> Node:
+        return job_schedule(Steps(cut, self.timing(platform)))
 
     def floor(self, task: Task, platform: Platform) -> Work:
         if not (job := job_for(task, self.lanes)):
@@ -138,7 +152,9 @@ class TiledCore(CoreHardware):
 
     @classmethod
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
-        return core_spaces(graph, platform, pinned)
+        is_float = pinned["precision"] is Precision.FP32
+        has_floats = cls.model_fields["flow"].default == "hls"
+        return [] if is_float and not has_floats else core_spaces(graph, platform, pinned)
 
     def is_buildable(self) -> Condition:
         """The array's sides are whole words, and its rows are shared equally among the ports."""
@@ -184,15 +200,16 @@ class WinogradCore(TiledCore):
     @classmethod
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
         """The tiled core's spaces with each accurate form, if some layer can use one."""
-        if not (spaces := super().spaces(graph, platform, pinned)):
+        if pinned["precision"] is Precision.FP32:
             return []
+        spaces = super().spaces(graph, platform, pinned)
         keys = {key: pinned[key] for key in ("precision", "max_error") if key in pinned}
         asked = validate(cls, keys | {"tn": 1, "tm": 1, "clock_mhz": 1}, "--set")
         tiles = [
             tile
             for tile in (2, 4)
             if measured_error(Form(tile, 3), asked.precision) <= asked.max_error
-            if pinned.get("tile", tile) == tile
+            if min(pinned.get("tile", tile), 4) == tile
         ]
         if not tiles or not any(map(asked.may_transform, asked.jobs(graph))):
             return []
@@ -201,7 +218,7 @@ class WinogradCore(TiledCore):
 
 def twin(design: Design) -> TiledCore:
     """Return the RTL core with an HLS design's array, buffers, precision and clock."""
-    if isinstance(design, TiledCore):
+    if isinstance(design, TiledCore) and design.is_rtl:
         return design
     if design.engine not in ("tiled", "winograd"):
         raise InputError(
@@ -211,9 +228,7 @@ def twin(design: Design) -> TiledCore:
     keys = dict(design)
     table = {key: keys[key] for key in _SHARED_KEYS if key in keys}
     table |= {key: min(keys[key], DEEPEST_BUFFER) for key in _DEPTH_KEYS if key in keys}
-    # The HLS kernel spreads each transfer over its ports, where the core gives each a job.
-    table["ports"] = min(max(3, keys.get("ports", 0)), 2 + MOST_WEIGHT_PORTS)
-    table["port_bits"] = max(64, keys.get("port_bits", 0))
+    table["ports"] = min(keys.get("ports", 3), 2 + MOST_WEIGHT_PORTS)
     table["passes"] = [x for x in design.passes if x in TiledCore.model_fields["passes"].default]
     if design.engine == "tiled":
         return validate(TiledCore, table, "the design's RTL twin")

@@ -1,7 +1,7 @@
 """The keys of an RTL design, and the widths and pipeline depths that follow from them."""
 
 from math import gcd
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from dse.engines.tiled.job import Job, Mode
 from dse.engines.winograd.error import WEIGHT_BITS, transformed_fullness
 from dse.engines.winograd.form import Form
 from dse.graph import Precision
-from dse.graph.passes import PASSES
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 # The parts that are built only if a model needs them.
@@ -34,8 +33,9 @@ DEEPEST_LUT_RAM = 128
 class CoreHardware(TiledHardware):
     """Every buffer is doubled, and the depths are those of one half."""
 
+    structure_keys: ClassVar[tuple[str, ...]] = ("ports",)
+
     flow: Literal["rtl"] = "rtl"
-    passes: tuple[str, ...] = (*PASSES, "crop")
     input_depth: int = Field(default=1024, ge=1, le=DEEPEST_BUFFER)
     weight_depth: int = Field(default=256, ge=1, le=DEEPEST_BUFFER)
     input_in_uram: Literal[False] = False
@@ -52,13 +52,6 @@ class CoreHardware(TiledHardware):
         if precision is Precision.FP32:
             raise ValueError("the RTL core computes in fixed point. Use int16 or int8")
         return precision
-
-    @field_validator("passes")
-    @classmethod
-    def _check_no_mover_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if extra := set(names) - set(cls.model_fields["passes"].default):
-            raise ValueError(f"the RTL core has no pass '{min(extra)}'. Leave it out")
-        return names
 
     @field_validator("units")
     @classmethod
@@ -100,7 +93,7 @@ class CoreHardware(TiledHardware):
     @property
     def weight_ports(self) -> int:
         """Each loads the weights of an equal share of the array's rows."""
-        most = max(1, self.ports - 2)
+        most = min(max(1, self.ports - 2), MOST_WEIGHT_PORTS)
         if np.ndim(self.tn):
             return most
         return max(ports for ports in range(1, most + 1) if self.tn % ports == 0)
@@ -131,13 +124,15 @@ class CoreHardware(TiledHardware):
     @property
     def weight_bits(self) -> int:
         """A vector that scales gains a bit as it loses its zero point."""
+        if self.is_float:
+            return self.bits
         growth = bits_for(self.form.weight_gain) if self.form else 0
         return int(max(min(self.bits + growth, WEIGHT_BITS), self.bits + self.has("scale")))
 
     @property
     def transformed_words(self) -> int:
         """Words of memory for one word's worth of transformed weights."""
-        return WEIGHT_BITS // self.bits
+        return max(1, WEIGHT_BITS // self.bits)
 
     @property
     def column_bits(self) -> Any:
@@ -152,7 +147,7 @@ class CoreHardware(TiledHardware):
 
     @property
     def sum_bits(self) -> int:
-        return self.accumulator_bits or 2 * self.bits + 16
+        return self.bits if self.is_float else self.accumulator_bits or 2 * self.bits + 16
 
     @property
     def tile_planes(self) -> Any:
@@ -162,6 +157,8 @@ class CoreHardware(TiledHardware):
     @property
     def channel_words(self) -> int:
         """Words that hold a plane's biases, shifts and multipliers."""
+        if self.is_float:
+            return 1
         widths = self.widths
         return int(ceil_div(widths.bias + 8 + 2 * widths.multiplier, self.bits))
 

@@ -34,7 +34,7 @@ _INPUT_CYCLES, _WEIGHT_CYCLES, _FETCH_CYCLES, _COMPUTE_CYCLES, _STORE_CYCLES = 1
 # From a residual's arrival to the store's taking it, less the store's own start.
 _RESIDUAL_CYCLES = 5
 _CYCLES_PER_BURST = 2
-_INPUT_PORT, _OUTPUT_PORT, _WEIGHT_PORT = range(3)
+INPUT_PORT, OUTPUT_PORT, WEIGHT_PORT = range(3)
 
 
 class Steps:
@@ -44,26 +44,27 @@ class Steps:
         self.cut, self.design, self.timing = cut, cut.design, timing
         design, job, rows, columns = cut.design, cut.job, cut.rows, cut.columns
         runs = block_runs(job.source, cut.inputs.planes, rows.loaded, columns.loaded)
-        self.inputs = self._runs("input", "read", _INPUT_PORT, *runs, _INPUT_CYCLES)
-        self.weights = _transfer(
-            design, "weights", "read", _WEIGHT_PORT, cut.weight_words, _WEIGHT_CYCLES
+        self.inputs = self._runs("input", "read", INPUT_PORT, *runs, _INPUT_CYCLES)
+        self.weights: Node = _transfer(
+            design, "weights", "read", WEIGHT_PORT, cut.weight_words, _WEIGHT_CYCLES
         )
-        trips = cut.passes * (rows.positions * rows.taps * columns.positions * columns.taps)
-        self.compute = Loop("compute", trips, depth=design.compute_cycles + _COMPUTE_CYCLES)
+        self.compute: Node = Loop(
+            "compute", cut.trips, depth=design.compute_cycles + _COMPUTE_CYCLES
+        )
         self.channel_words = cut.outputs.planes * design.channel_words
 
     def fetch(self, constant_words: Number = 0) -> Node:
         words = self.design.step_words + constant_words
-        return _transfer(self.design, "program", "read", _OUTPUT_PORT, words, _FETCH_CYCLES)
+        return _transfer(self.design, "program", "read", OUTPUT_PORT, words, _FETCH_CYCLES)
 
     def store(self, constant_words: Number) -> Node:
         """The store, with the fetch that shares its port. A residual queues behind that."""
         design, cut, job = self.design, self.cut, self.cut.job
-        pool, before = max(job.pools), design.step_words + constant_words
-        runs, words = block_runs(job.stored(pool), cut.outputs.planes, *stored_patch(cut))
+        pool, before = job.pool, design.step_words + constant_words
+        runs, words = block_runs(job.stored, cut.outputs.planes, *stored_patch(cut))
         drain = design.lane_cycles + _STORE_CYCLES
         if not job.has_residual:
-            write = self._runs("store", "write", _OUTPUT_PORT, runs, words, drain, pool**2)
+            write = self._runs("store", "write", OUTPUT_PORT, runs, words, drain, pool**2)
             return Overlap(write, self.fetch(constant_words))
         latency = self.timing.latency_cycles["read"]
         pace = largest(
@@ -72,7 +73,7 @@ class Steps:
                 (latency + 2 * BURST_WORDS) / (RESIDUAL_FIFO_WORDS - BURST_WORDS),
             ]
         )
-        write = self._runs("store", "write", _OUTPUT_PORT, runs, words, drain, pace)
+        write = self._runs("store", "write", OUTPUT_PORT, runs, words, drain, pace)
         wait = Wait(latency + before + _RESIDUAL_CYCLES, "store")
         return Overlap(Serial(wait, write), self.fetch(constant_words + runs * words))
 
@@ -97,8 +98,8 @@ class Steps:
         return largest([1, _CYCLES_PER_BURST * bursts, held / in_flight])
 
 
-def job_schedule(cut: Tiling, timing: Timing) -> Node:
-    parts, design = Steps(cut, timing), cut.design
+def job_schedule(parts: Steps) -> Node:
+    cut, design = parts.cut, parts.design
     tiles, length = cut.tiles, cut.steps_per_tile
     both, kept = Overlap(parts.inputs, parts.weights), where(cut.keeps_inputs, 1, 0)
     rest = _repeats((1 - kept, parts.inputs), (kept, parts.weights))
@@ -153,8 +154,8 @@ def floor_schedule(design: CoreHardware, job: Job) -> Node:
     pixels = 1 if job.spreads else min(source.pixels, job.swept.pixels)
     stages = (
         Loop("compute", passes * taps),
-        _transfer(design, "input", "read", _INPUT_PORT, source.channels * pixels, 0),
-        _transfer(design, "weights", "read", _WEIGHT_PORT, weights, 0),
+        _transfer(design, "input", "read", INPUT_PORT, source.channels * pixels, 0),
+        _transfer(design, "weights", "read", WEIGHT_PORT, weights, 0),
         Loop("store", target.size),
     )
     return Repeat(job.groups, Overlap(*stages))
@@ -171,7 +172,7 @@ def block_runs(
 
 def stored_patch(cut: Tiling) -> tuple[Number, Number]:
     """Return the rows and columns that the store writes for a tile."""
-    pool = max(cut.job.pools)
+    pool = cut.job.pool
     return (1, 1) if cut.job.is_global else (cut.rows.piece // pool, cut.columns.piece // pool)
 
 
@@ -184,7 +185,7 @@ def _transfer(
     setup_cycles: int,
     pace: Number = 1,
 ) -> Node:
-    ports = design.weight_ports if master == _WEIGHT_PORT else 1
+    ports = design.weight_ports if master == WEIGHT_PORT else 1
     words_alone = Transfer(
         unit,
         direction,

@@ -4,7 +4,7 @@ from math import gcd
 from typing import Any
 
 from dse.engines.design import Space
-from dse.graph import Graph, Precision
+from dse.graph import Graph
 from dse.hardware import Platform
 
 # Sides of the array, in words.
@@ -16,8 +16,6 @@ _WORD_WIDTHS = 4
 
 def core_spaces(graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
     """Return a space for each word width, since the array's sides are multiples of a word."""
-    if pinned["precision"] is Precision.FP32:
-        return []
     bits, ports = pinned["precision"].bits, len(platform.memory.ports)
     widest = pinned.get("port_bits", platform.memory.port_bits) // bits
     widest = gcd(max(1, widest), pinned.get("tn", 0), pinned.get("tm", 0))

@@ -92,6 +92,16 @@ class Tiling:
         phases = self.rows.phases * self.columns.phases
         return self.outputs.slices * phases * self.summed_slices
 
+    @cached_property
+    def trips(self) -> Number:
+        rows, columns = self.rows, self.columns
+        return self.passes * (rows.positions * rows.taps * columns.positions * columns.taps)
+
+    @property
+    def summed_taps(self) -> Number:
+        """The trips of one step that add to the same accumulator, in a direct layer."""
+        return self.summed_slices * self.rows.taps * self.columns.taps
+
     @property
     def has_one_weight(self) -> bool:
         """Whether all taps share it."""
@@ -185,7 +195,7 @@ def _axis(job: Job, axis: int, piece: Number, tile: Number) -> Axis:
 
 def fixed_tile(job: Job, rows: Number, columns: Number) -> dict[str, Number]:
     """Return the direct mapping with tiles of this size, or the nearest that the map allows."""
-    pool = max(job.pools)
+    pool = job.pool
     height, width = (
         pool * maximum(1, minimum(side, size) // pool)
         for side, size in zip((rows, columns), job.swept[1:], strict=True)
@@ -215,7 +225,7 @@ def candidates(job: Job, tile: int) -> Candidates:
 def _shapes(job: Job, tile: int) -> set[tuple[int, int]]:
     """For each size of tile: the widest, whose runs are long, and one with less halo."""
     units = job.window.stride if job.spreads else (tile, tile)
-    down, across = (int(np.lcm(unit, max(job.pools))) for unit in units)
+    down, across = (int(np.lcm(unit, job.pool)) for unit in units)
     _, height, width = job.swept
     shapes = set()
     for pixels in _PIXELS:

@@ -12,7 +12,6 @@ from dse.engines.host import host_work
 from dse.engines.logic import AxiMaster
 from dse.engines.memories import Buffer
 from dse.engines.tiled.hardware import Size
-from dse.engines.tiled.schedule import DEPTH_CYCLES
 from dse.engines.winograd.form import Form, Part
 from dse.engines.winograd.transforms import Matrix, transform
 from dse.graph import Graph, Layer, Op, Precision, Task, Window
@@ -41,6 +40,8 @@ _POOLS = (Op.MAX_POOL, Op.AVG_POOL)
 _WEIGHTLESS_ON_FABRIC = (*_POOLS, Op.ADD, Op.MULTIPLY, Op.ACTIVATION, Op.BATCH_NORM)
 
 _MASTER = AxiMaster(outstanding=16)
+# Assumed: the depth of an engine's pipeline.
+_DEPTH_CYCLES = 12
 
 # Assumed: memories are made of banks that fill one 36 Kb block, less its parity bits.
 _BANK_DEPTH, _BANK_BITS, _BANK_KIB = 1024, 32, 4
@@ -139,7 +140,7 @@ def _task_schedule(design: CaiDesign, task: Task) -> Node:
         ceil_div(write_bytes, 1024 * design.output_kib * sets),
     )
     engines = (
-        Loop("compute", ceil_div(cycles, sets * bands), depth=DEPTH_CYCLES[False])
+        Loop("compute", ceil_div(cycles, sets * bands), depth=_DEPTH_CYCLES)
         for cycles in _engine_cycles(design, task)
     )
     stages = (

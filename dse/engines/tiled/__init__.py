@@ -1,5 +1,1 @@
-"""The tiled engine: a Tn x Tm array of multipliers between ping-pong buffers."""
-
-from dse.engines.tiled.engine import TiledDesign
-
-__all__ = ["TiledDesign"]
+"""What every tiled accelerator shares: its keys, its jobs and its store's arithmetic."""

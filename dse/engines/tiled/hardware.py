@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from dse.engines.design import Design, LayerMapping
+from dse.engines.design import Design
 from dse.engines.tiled.activations import Widths
 from dse.engines.tiled.job import Job
 from dse.graph import Graph, Precision
 from dse.graph.levels import known_levels
-from dse.graph.passes import MOVER_PASSES, PASSES, apply_passes
+from dse.graph.passes import PASSES, apply_passes
 from dse.graph.passes.floats import keep_in_floats
-from dse.schedule import Number, where
+from dse.schedule import Number
 
 Size = Annotated[int, Field(ge=1, le=4096)]
 
@@ -26,7 +26,7 @@ class TiledHardware(Design):
     engine: str = "tiled"
     # The back end that builds it.
     flow: Literal["hls", "rtl"] = "hls"
-    passes: tuple[str, ...] = (*PASSES, *MOVER_PASSES)
+    passes: tuple[str, ...] = (*PASSES, "crop")
     # Input and output channels that the array takes in one cycle.
     tn: Size
     tm: Size
@@ -65,23 +65,9 @@ class TiledHardware(Design):
     def output_banks(self) -> Number:
         return self.tm // self.lanes
 
-    @cached_property
-    def input_ports(self) -> Number:
-        return self._ports_for(self.input_banks)
-
-    @cached_property
-    def output_ports(self) -> Number:
-        """The ports that write outputs, and read the weights of the same columns."""
-        return self._ports_for(self.output_banks)
-
     @property
     def multipliers(self) -> Number:
         return self.tn * self.tm
-
-    @property
-    def loaded_copies(self) -> int:
-        """Of the input and weight buffers, which successive steps fill in turn."""
-        return 1 if self.ping_pong == "none" else 2
 
     @property
     def is_float(self) -> bool:
@@ -101,14 +87,3 @@ class TiledHardware(Design):
     def transformed_fullness(self, job: Job, kernels: NDArray[np.float64]) -> Number:
         """Return the share of its words that each output's weights fill, once transformed."""
         return 0
-
-    def banks_at_work(self, mapping: LayerMapping) -> Number:
-        """Return how many of each port's output banks a layer uses."""
-        return self.output_banks // self.output_ports
-
-    def _ports_for(self, banks: Number) -> Number:
-        """Each port is wired to an equal share of the banks, so their number must divide."""
-        found: Number = 1
-        for ports in range(2, int(np.max(self.ports)) + 1):
-            found = where((banks % ports == 0) & (ports <= self.ports), ports, found)
-        return found

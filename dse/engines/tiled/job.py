@@ -8,7 +8,7 @@ from dse.engines.tiled.activations import ActivationUnit, score_activations, sto
 from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.graph import remembered
 from dse.graph.memory import is_aligned
-from dse.schedule import Number, ceil_div, minimum
+from dse.schedule import Number, ceil_div
 
 # A window with more taps than this would not leave the weight and input buffers a sane size.
 MAX_TAPS = 1024
@@ -33,15 +33,13 @@ class Job:
     spreads: bool = False
     # The window is the whole map, which arrives in pieces.
     is_global: bool = False
-    # The store writes a tile once for each: 1 as it is, 2 as the maxima of its 2 x 2 squares.
-    pools: tuple[int, ...] = (1,)
+    # The store writes the maximum of each square of this side.
+    pool: int = 1
     has_residual: bool = False
     # What the store applies before the residual, and after it.
     activation_units: tuple[ActivationUnit, ...] = (ActivationUnit.CLAMP, ActivationUnit.CLAMP)
     # The weights are a vector that an earlier layer wrote.
     scales: bool = False
-    # The loader multiplies each input channel by such a vector's value.
-    is_gated: bool = False
     # The planes of each input of a concatenation.
     parts: tuple[int, ...] = ()
     # The last part is an SSD head's scores, which alone take the activation.
@@ -60,9 +58,10 @@ class Job:
         """The map that is cut into tiles."""
         return self.source if self.is_global else self.target
 
-    def stored(self, pool: int) -> Shape:
+    @property
+    def stored(self) -> Shape:
         planes, height, width = self.target
-        return Shape(planes, height // pool, width // pool)
+        return Shape(planes, height // self.pool, width // self.pool)
 
     @property
     def weight_taps(self) -> Number:
@@ -79,17 +78,6 @@ class Job:
             return int(ceil_div(rows, stride[0]) * ceil_div(columns, stride[1]))
         return 1 if self.is_global else self.window.taps
 
-    def inputs_under(self, axis: int, outputs: Number) -> Number:
-        """Return the rows (axis 0) or columns (axis 1) of input that a tile loads."""
-        if self.is_global:
-            return outputs
-        size, stride = self.source[1 + axis], self.window.stride[axis]
-        if self.spreads:
-            return minimum(size, ceil_div(outputs + self.window.kernel[axis] - 1, stride))
-        span = self.window.span(axis, outputs)
-        # A window that nearly covers the map takes all of it, so its rows join into one burst.
-        return minimum(size, span + (span + stride > size) * stride)
-
 
 @remembered
 def job_for(task: Task, lanes: int) -> Job | None:
@@ -99,11 +87,10 @@ def job_for(task: Task, lanes: int) -> Job | None:
         return None
     if crop := task.find(Op.REARRANGE):
         job = _cropped(job, crop.output_shape)
-    if pool := task.find(Op.MAX_POOL):
-        job = replace(job, pools=(1, 2) if pool.keeps_input else (2,))
+    if task.find(Op.MAX_POOL):
+        job = replace(job, pool=2)
     return replace(
         job,
-        is_gated=bool(task.on_read),
         has_residual=any(layer.op is Op.ADD for layer in task.layers),
         activation_units=tuple(
             stage.unit for stage in store_stages(task.layers + score_activations(task.layer))

@@ -1,5 +1,1 @@
-"""The Winograd engine: the tiled engine, with transforms before and after its array."""
-
-from dse.engines.winograd.engine import WinogradDesign
-
-__all__ = ["WinogradDesign"]
+"""Winograd's forms: their matrices, and what they cost in accuracy."""

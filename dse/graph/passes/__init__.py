@@ -16,13 +16,8 @@ PASSES: dict[str, Callable[[Graph, int], Graph]] = {
     "concat": movement.concatenate_in_place,
     "upscale": movement.mark_fast_upscales,
 }
-# These follow, but only on an engine that lists them among its default passes.
-MOVER_PASSES = {
-    "crop": fusion.fuse_crops,
-    "shared_pooling": fusion.fuse_shared_pools,
-    "gate": fusion.fuse_gates,
-}
-_ALL = PASSES | MOVER_PASSES
+# This one follows, but only on an engine that lists it among its default passes.
+_ALL = PASSES | {"crop": fusion.fuse_crops}
 
 
 def apply_passes(graph: Graph, names: Collection[str], channel_multiple: int = 1) -> Graph:

@@ -126,28 +126,6 @@ def fuse_crops(graph: Graph, channel_multiple: int = 1) -> Graph:
     return marked(graph, "fused_into", heads)
 
 
-def fuse_shared_pools(graph: Graph, channel_multiple: int = 1) -> Graph:
-    """The store writes a map that has other uses, then its pool, if the pool reads it first."""
-    heads = {
-        pool.name: task.layer.name
-        for task in filter(_ends_plainly, graph.tasks)
-        if not _only_reader(graph, task.layers[-1])
-        for pool in graph.readers[task.layers[-1].name][:1]
-        if role(pool) is Role.HALVING_POOL and _stands_alone(graph, pool)
-    }
-    return marked(marked(graph, "fused_into", heads), "keeps_input", dict.fromkeys(heads, True))
-
-
-def fuse_gates(graph: Graph, channel_multiple: int = 1) -> Graph:
-    """A squeeze-and-excitation gate scales its map as the next convolution loads it."""
-    heads = {
-        gate.name: reader.name
-        for gate in graph.layers
-        if gate.is_gate and (reader := _only_reader(graph, gate)) and reader.op is Op.CONV
-    }
-    return marked(graph, "fused_into", heads)
-
-
 def _stands_alone(graph: Graph, layer: Layer) -> bool:
     """Whether a layer is the accelerator's, and is a task by itself."""
     is_joined = any(after.fused_into == layer.name for after in graph.readers[layer.name])

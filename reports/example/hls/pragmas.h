@@ -1,17 +1,17 @@
-// Winograd F(2x2,3x3), 16 x 12 array, 32 x 32 tiles, 4 x 32-bit ports, for yolov4-tiny on zedboard.
+// Winograd F(4x4,3x3), 16 x 8 array, 32 x 32 tiles, 4 x 64-bit ports, for yolov4-tiny on zedboard.
 // This header stands alone: include it in a kernel of your own.
 #ifndef DSE_PRAGMAS_H
 #define DSE_PRAGMAS_H
 
 #define DSE_TN 16
-#define DSE_TM 12
+#define DSE_TM 8
 #define DSE_TR 32
 #define DSE_TC 32
-#define DSE_INPUT_DEPTH 4096
-#define DSE_WEIGHT_DEPTH 32
+#define DSE_INPUT_DEPTH 1024
+#define DSE_WEIGHT_DEPTH 512
 #define DSE_PORTS 4
-#define DSE_PORT_BITS 32
-#define DSE_TILE 2
+#define DSE_PORT_BITS 64
+#define DSE_TILE 4
 #define DSE_KERNEL 3
 #define DSE_BITS 16
 #define DSE_CLOCK_MHZ 142.857
@@ -35,7 +35,7 @@
 // In the loop over a tile's pixels:
 #define DSE_PIPELINE DSE_PRAGMA(HLS PIPELINE II=1)
 // In the loops over output channels and over input channels:
-#define DSE_UNROLL_TM DSE_PRAGMA(HLS UNROLL factor=12)
+#define DSE_UNROLL_TM DSE_PRAGMA(HLS UNROLL factor=8)
 #define DSE_UNROLL_TN DSE_PRAGMA(HLS UNROLL factor=16)
 // For buffers declared as [TN][rows][columns], [TM][TN][K][K] and [TM][TR][TC]:
 #define DSE_PARTITION_INPUTS(name) DSE_PRAGMA(HLS ARRAY_PARTITION variable=name complete dim=1)
@@ -50,7 +50,7 @@
 
 // Or paste plain lines, with your own names:
 //   #pragma HLS PIPELINE II=1
-//   #pragma HLS UNROLL factor=12
+//   #pragma HLS UNROLL factor=8
 //   #pragma HLS UNROLL factor=16
 //   #pragma HLS ARRAY_PARTITION variable=fm_in_buff complete dim=1
 //   #pragma HLS INTERFACE m_axi port=inputs offset=slave bundle=gmem0

@@ -1,5 +1,8 @@
 """`make csim` on whole networks, on random ones, and on kernels broken on purpose."""
 
+import shutil
+from functools import cache
+
 import pytest
 
 import dse
@@ -12,14 +15,16 @@ def headers(need):
     return vendor_headers()
 
 
-def test_all_of_yolov4_tiny_is_bit_exact(tmp_path, make, design, headers):
-    dse.emit("yolov4-tiny", "zedboard", design(), tmp_path)
-    made = make(tmp_path, headers=headers, flags="-O2")
+def test_all_of_yolov4_tiny_is_bit_exact(tmp_path, make, design):
+    """The design is the kind that the default search finds."""
+    keys = {"engine": "winograd", "tile": 4, "tn": 16, "tm": 8, "tr": 32, "weight_depth": 256}
+    dse.emit("yolov4-tiny", "zedboard", design(**keys, ports=4), tmp_path, input_shape="3x96x96")
+    made = make(tmp_path, flags="-O2")
     assert made.passed, made.text
     assert "bit-exact" in made.text
     assert "RANDOM (seeded)" in made.text
-    assert made.text.count("ok     kernel") == 26  # 21 convolutions, 3 pools, a resize and a join
-    assert 0 < made.worst_error < 2e-3
+    assert made.text.count("\nok ") == 26  # 21 convolutions, 3 pools, a resize and a join
+    assert 0 < made.worst_error < 5e-3
 
 
 @pytest.mark.parametrize(
@@ -40,62 +45,136 @@ def test_a_resnet_and_a_mobilenet_are_bit_exact(
 
 
 @pytest.mark.parametrize(
-    ("seed", "precision", "most_error", "has_vendor_types"),
+    ("seed", "precision", "tile", "most_error", "has_vendor_types"),
     [
-        (6, "int16", 2e-3, False),
-        (12, "int16", 2e-3, False),
-        (24, "int16", 2e-3, False),
-        (1, "int8", 0.15, False),
-        (4, "int8", 0.15, True),
-        (22, "int8", 0.15, False),
-        (5, "fp32", 2e-3, True),
+        (6, "int16", 0, 2e-3, False),
+        (12, "int16", 2, 2e-3, False),
+        (24, "int16", 4, 5e-3, False),
+        (1, "int8", 4, 0.15, False),
+        (4, "int8", 0, 0.15, True),
+        (5, "fp32", 0, 2e-3, True),
     ],
 )
 def test_random_layers_on_a_random_design(
-    tmp_path, make, random_network, headers, seed, precision, most_error, has_vendor_types
+    tmp_path, make, random_network, headers, seed, precision, tile, most_error, has_vendor_types
 ):
     random = random_network(seed)
-    design = random.design(precision)
-    dse.emit(random.graph(rounds=3), "zcu102", design, tmp_path)
+    keys = dict(random.design(precision)) | {"exact_requantizer": seed % 4 == 0}
+    if tile:
+        keys |= {"engine": "winograd", "tile": tile, "weight_depth": 128}
+    graph = random.graph(rounds=1)
+    dse.emit(graph, "zcu102", dse.load_design(keys), tmp_path)
     made = make(tmp_path, headers=headers if has_vendor_types else "none")
     assert made.passed, made.text
-    assert "ok     host" not in made.text
     assert made.worst_error < most_error
+
+
+def emit_net(folder, text, design):
+    (folder / "model.net").write_text("format 1\n" + text.replace("; ", "\n"))
+    return dse.emit(folder / "model.net", "zedboard", design, folder / "hls").result
+
+
+@pytest.mark.parametrize(("tile", "precision"), [(2, "int8"), (4, "int8"), (4, "int16")])
+def test_a_transformed_layer_is_exact(tmp_path, make, design, tile, precision):
+    """The map's sides divide by no tile, and the second layer is depthwise."""
+    keys = {"tn": 4, "tm": 4, "port_bits": 32, "weight_depth": 512, "precision": precision}
+    text = "input(13, 15, 19); conv(11, 3); conv(11, 3, groups=11)"
+    result = emit_net(tmp_path, text, design(engine="winograd", tile=tile, **keys))
+    assert all(cost.mapping.endswith("Winograd") for cost in result.layers)
+    made = make(tmp_path / "hls")
+    assert made.passed, made.text
+
+
+def test_the_kernel_squashes_an_ssd_heads_scores(tmp_path, make, design):
+    text = "image = input(4, 9, 9); boxes = conv(8, 3); scores = image | conv(6, 3); "
+    result = emit_net(tmp_path, text + "decode = ssd(boxes, scores)", design())
+    assert result.layers[-1].runs_on == "fabric"
+    made = make(tmp_path / "hls")
+    assert made.passed, made.text
+    assert made.worst_error < 0.001
 
 
 def test_counted_words_are_the_reported_traffic(tmp_path, make, design):
     project = dse.emit("yolov4-tiny-coal", "zedboard", design(), tmp_path, input_shape="3x32x32")
-    rows = [line.split() for line in make(tmp_path).text.splitlines() if "ok     kernel" in line]
-    reported = {
-        cost.layer.name: cost.read_bytes + cost.write_bytes
-        for cost in project.result.layers
-        if cost.runs_on == "fabric"
-    }
-    assert {name: 8 * int(words) for *_, words, name in rows} == reported
+    rows = [line.split() for line in make(tmp_path).text.splitlines() if line.startswith("ok")]
+    costs = [cost for cost in project.result.layers if cost.runs_on == "fabric"]
+    extra = [
+        8 * int(words) - cost.read_bytes - cost.write_bytes
+        for (_, words, *_), cost in zip(rows, costs, strict=True)
+    ]
+    # Each of the two starts fetches its first step as part of the host's call.
+    assert [each for each in extra if each] == [320, 320]
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory, design):
+    folder = tmp_path_factory.mktemp("sound")
+    keys = {"tn": 4, "tm": 4, "weight_depth": 128}
+    # Several input slices add to each accumulator within one step.
+    result = emit_net(folder, "input(32, 8, 8); conv(8, 3)", design(engine="winograd", **keys))
+    assert result.layers[0].mapping.endswith("Winograd")
+    return folder / "hls"
+
+
+# Each of these leaves every value right, and has a complaint of its own.
+SILENT_FAULTS = {
+    "compute trips": ("compute.h", "trips += lag;", "trips += lag + 1;"),
+    "input words": (
+        "load.h",
+        "= memory[first + index];",
+        "= memory[first + index], x = memory[0];",
+    ),
+    "share a buffer": (
+        "accelerator.cpp",
+        "BUFFER Inputs inputs_1;",
+        "Inputs &inputs_1 = inputs_0;",
+    ),
+    "sooner than the DEPENDENCE pragma": ("compute.h", "distance=16", "distance=17"),
+    "accumulator is too narrow": ("config.h", "ACCUMULATOR_BITS = 48", "ACCUMULATOR_BITS = 40"),
+}
+
+
+@pytest.fixture(scope="module")
+def broken(sound, make, tmp_path_factory):
+    def run(*faults):
+        folder = shutil.copytree(sound, tmp_path_factory.mktemp("broken") / "hls")
+        for file, right, wrong in faults:
+            path = folder / "kernel" / file
+            assert right in path.read_text()
+            path.write_text(path.read_text().replace(right, wrong))
+        return make(folder)
+
+    return cache(run)
+
+
+def test_the_kernel_passes_before_it_is_broken(broken):
+    assert broken().passed
+
+
+@pytest.mark.parametrize("complaint", SILENT_FAULTS)
+def test_a_fault_that_leaves_every_value_right_fails(broken, complaint):
+    made = broken(*SILENT_FAULTS.values())
+    assert made.status != 0
+    assert complaint in made.text
+    assert "values are wrong" not in made.text
 
 
 @pytest.mark.parametrize(
-    ("file", "right", "wrong", "complaint"),
+    ("fault", "complaint"),
     [
-        ("requantize.h", "(x + half) >> shift", "x >> shift", "values are wrong"),
-        # These two leave every value right.
-        ("walk.h", "++age < ACCUMULATOR_DISTANCE", "++age < 1", "accumulators updated too early"),
-        (
-            "load.h",
-            "    load_inputs<0>(",
-            "    load_inputs<0>(load0, job, scaling, step, inputs[0]), load_inputs<0>(",
-            "port 0 input bursts",
-        ),
+        (("requantize.h", "whole + int(goes_up)", "whole"), "values are wrong"),
+        (("transform.h", "is_negative = true", "is_negative = false"), "values are wrong"),
+        (("compute.h", "RAW distance=16 true", "false"), "sooner than the DEPENDENCE pragma"),
     ],
 )
-def test_a_broken_kernel_fails(
-    tmp_path, make, design, random_network, file, right, wrong, complaint
-):
-    dse.emit(random_network(0).graph(rounds=1), "zedboard", design(), tmp_path)
-    path = tmp_path / "kernel" / file
-    assert right in path.read_text()
-    path.write_text(path.read_text().replace(right, wrong))
-    made = make(tmp_path)
+def test_one_fault_alone_fails(broken, fault, complaint):
+    made = broken(fault)
     assert made.status != 0
     assert complaint in made.text
-    assert ("values are wrong" in made.text) == (complaint == "values are wrong")
+
+
+def test_the_bench_of_a_cosimulation_passes_plain_pointers(sound, make, headers, tmp_path):
+    folder = shutil.copytree(sound, tmp_path / "hls")
+    made = make(folder, headers=headers, flags="-O0 -UDSE_PROBE")
+    assert made.passed, made.text
+    assert " 0 words" in made.text

@@ -39,7 +39,7 @@ def test_odd_names_stay_text_and_the_project_can_move(tmp_path, make, design):
     moved = (tmp_path / "first").rename(tmp_path / 'it\'s #2; a "b" `touch hit` & é')
     made = make(moved)
     assert made.passed, made.text
-    assert "`touch hit` [exec touch hit] {{ 1 }} %n é" in made.text
+    assert plain(ODD) in made.text
     assert not [*tmp_path.rglob("hit")]
 
 
@@ -64,7 +64,7 @@ def test_emitting_again_keeps_edits_unless_forced(tmp_path, design):
     assert edited.read_text() != "mine"
 
 
-def test_weights_packed_for_another_table_are_refused(tmp_path, make, design):
+def test_weights_packed_for_another_design_are_refused(tmp_path, make, design):
     dse.emit(small(), "zedboard", design(), tmp_path)
     assert make(tmp_path, "test-data").status == 0
     (tmp_path / "build").rename(tmp_path / "kept")
@@ -73,7 +73,7 @@ def test_weights_packed_for_another_table_are_refused(tmp_path, make, design):
     assert make(tmp_path, "testbench").status == 0
     run = subprocess.run(["build/testbench"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 2
-    assert "weights.bin: made for another table" in run.stderr
+    assert "made for another design" in run.stdout
 
 
 @pytest.mark.parametrize(("tool", "word"), [("vitis", "BIND_STORAGE"), ("vivado", "RESOURCE")])
@@ -92,7 +92,7 @@ def test_the_command_writes_for_the_chosen_tool(tmp_path, design, tool, word):
     )
     readme = (out / "README.md").read_text()
     assert f"{answer['cycles']:,}" in readme
-    assert "| HP2 | `m_axi_load1`, `m_axi_store1` |" in readme
+    assert "| `m_axi_output` | HP2 |\n| `m_axi_weights0` | HP0 |" in readme
     assert "seeded random" in readme
     assert dse.simulate("yolov4-tiny", "zedboard", out / "design.toml").cycles == answer["cycles"]
 

@@ -4,10 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dse
-from dse.graph import Op, Shape
-from dse.graph.builder import GraphBuilder
 from dse.predict.mapping import floor_cost, plan, work_cost
-from dse.schedule import Loop, leaves
 
 
 def steps(design, graph, board):
@@ -24,11 +21,3 @@ def test_no_layer_beats_its_floor(random_network, seed, precision):
         floor, cost = floor_cost(design, step.task, board), work_cost(step.work, design, board)
         assert floor.time_ms <= cost.time_ms
         assert floor.traffic_bytes <= cost.traffic_bytes * (1 + 1e-9)
-
-
-def test_a_global_pool_waits_between_updates_of_its_one_sum(design):
-    build = GraphBuilder()
-    build.global_pool("pool", Op.AVG_POOL, build.add("x", Op.INPUT, [], Shape(4, 7, 7)))
-    (step,) = steps(design(), build.finish("pool"), dse.load_platform("zedboard"))
-    nodes = leaves(step.work.fabric).items()
-    assert sum(count * node.trips for node, count in nodes if isinstance(node, Loop)) == 4 * 49

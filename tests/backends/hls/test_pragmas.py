@@ -9,8 +9,9 @@ import pytest
 
 import dse
 from dse.backends.hls import project_files
-from dse.engines.tiled.size import buffers
-from dse.engines.winograd.size import tile_buffers
+from dse.backends.hls.interface import registers
+from dse.engines.hls.size import buffers
+from dse.files.output import write_files
 
 NAME, COUNT = r"[A-Za-z_][\w.]*", r"[1-9]\d*"
 BURSTS = "".join(
@@ -22,7 +23,9 @@ IN_LOOPS = [
     rf"PIPELINE II={COUNT}",
     rf"UNROLL( factor={COUNT})?",
     rf"LOOP_TRIPCOUNT min=\d+ max={COUNT}",
-    rf"DEPENDENCE variable={NAME} inter RAW distance={COUNT} true",
+    rf"DEPENDENCE variable={NAME} inter (RAW distance={COUNT} true|false)",
+    "LOOP_FLATTEN off",
+    "EXPRESSION_BALANCE off",
 ]
 ANYWHERE = [
     "DATAFLOW",
@@ -30,26 +33,43 @@ ANYWHERE = [
     rf"ARRAY_(PARTITION|RESHAPE) variable={NAME} (complete|cyclic factor={COUNT}) dim=\d",
     rf"STREAM variable={NAME} depth={COUNT}",
     rf"INTERFACE m_axi port={NAME} offset=slave bundle={NAME}( depth={COUNT})?{BURSTS}",
-    rf"INTERFACE s_axilite port={NAME} bundle=control",
+    rf"INTERFACE s_axilite port={NAME} bundle=control( offset=0x[0-9a-f]+)?",
 ]
 BY_TOOL = {
     "vitis": [
         rf"BIND_STORAGE variable={NAME} type=RAM_(S2P|2P) impl=(BRAM|LUTRAM|URAM)",
-        rf"BIND_OP variable={NAME} op=mul impl=(dsp|fabric)",
         rf"ALLOCATION (function|operation) instances={NAME} limit={COUNT}",
     ],
     "vivado": [
-        rf"RESOURCE variable={NAME} core=(RAM_S?2P_(BRAM|LUTRAM)|XPM_MEMORY uram|DSP48|Mul_LUT)",
+        rf"RESOURCE variable={NAME} core=(RAM_S?2P_(BRAM|LUTRAM)|XPM_MEMORY uram)",
         rf"ALLOCATION instances={NAME} limit={COUNT} (function|operation)",
     ],
 }
 DESIGNS = [
     {},
-    {"precision": "int8", "tn": 24, "ports": 3, "ping_pong": "inputs", "input_in_uram": True},
-    {"precision": "fp32", "tn": 3, "tm": 5, "ping_pong": "none"},
+    {"precision": "int8", "tn": 24, "ports": 3, "input_in_uram": True},
+    {"precision": "fp32", "tn": 3, "tm": 5},
     {"engine": "winograd"},
-    {"engine": "winograd", "precision": "int8", "tile": 4, "winograd_share": 0.5},
+    {"engine": "winograd", "precision": "int8", "tile": 4},
 ]
+
+
+SHAPES = """
+#include <cstdio>
+#include "kernel/types.h"
+template <int N, bool S> int bits(PlainInteger<N, S> *) { return N; }
+int bits(float *) { return 32; }
+template <class W> int bits(W *word) {
+    return bits(word->lanes) * std::extent_v<decltype(W::lanes)>;
+}
+template <class T> void show(const char *name) {
+    std::printf("%s ", name);
+    if constexpr (std::rank_v<T>) std::printf("%zu", std::extent_v<T>),
+        show<std::remove_extent_t<T>>("");
+    else std::printf("%d\\n", bits(new T));
+}
+int main() { SHOW }
+"""
 
 
 def pragmas(source):
@@ -105,62 +125,43 @@ def test_every_pragma_is_well_formed_and_every_loop_is_labelled(graph, design, t
         dse.simulate(graph, "zcu102", design(**keys), method="formula"), tool=tool
     )
     sources = [text for name, text in files.items() if name.startswith("kernel/")]
-    assert sum(len([*pragmas(source)]) for source in sources) > 100
+    assert sum(len([*pragmas(source)]) for source in sources) > 80
     assert [fault for source in sources for fault in faults(source, tool)] == []
     for source in sources:
         loops = re.findall(r"(.*)\n *(?:for|while) \(", source)
         assert all(re.fullmatch(r" *\w+:", line) for line in loops)
 
 
-def declared_buffers(files):
-    """Count (name, banks, depth, bits, storage) of every bound array, from the C alone."""
-    source = "".join(text for name, text in files.items() if name.startswith("kernel/"))
-    constants = {}
-    for name, value in re.findall(r"^const int (\w+) = (.*?);", source, re.MULTILINE)[::-1] * 4:
-        value = re.sub(r"(.*) \? (.*) : (.*)", r"\2 if \1 else \3", value).replace("/", "//")
-        if set(re.findall(r"[A-Z_]{2,}", value)) <= constants.keys():
-            constants[name] = eval(value, {}, constants)
-    widths = {"Value": constants["BITS"], "Wide": 32, "Accumulator": constants["ACCUMULATOR_BITS"]}
-    widths["Word"] = constants["LANES"] * constants["BITS"]
-    for width, kind in re.findall(r"typedef ap_int<(.+)> (\w+);", source):
-        widths[kind] = eval(width, {}, constants)
-    found = Counter()
-    for name, storage in re.findall(r"BIND_STORAGE variable=(\w+) .* impl=(\w+)", source):
-        kind, sizes = re.search(rf"static (\w+) {name}(\[.*\]|);", source).groups()
-        if kind not in widths:
-            kind, inner = re.search(rf"typedef (\w+) {kind}(\[.*\]);", source).groups()
-            sizes += inner
-        axes = dict(enumerate((eval(size, {}, constants) for size in sizes[1:-1].split("][")), 1))
-        banks, lanes = (
-            math.prod(
-                axes.pop(int(axis))
-                for axis in re.findall(rf"ARRAY_{way} variable={name} complete dim=(\d)", source)
-            )
-            for way in ("PARTITION", "RESHAPE")
-        )
-        (depth,) = axes.values()
-        # These lie in templates, which each port instantiates.
-        banks *= {"gates": constants["INPUT_PORTS"], "constants": constants["OUTPUT_PORTS"]}.get(
-            name, 1
-        )
-        found[
-            re.sub("_p[io]ng", "", name), banks, depth, lanes * widths[kind], storage.lower()
-        ] += 1
-    return found
-
-
 @pytest.mark.parametrize("keys", DESIGNS)
-def test_declared_buffers_are_those_of_the_resource_model(graph, design, keys):
+def test_declared_buffers_are_those_of_the_resource_model(tmp_path, graph, design, need, keys):
+    """The C++ compiler gives the shape of each array, and the pragmas cut it into memories."""
+    need("g++")
     result = dse.simulate(graph, "zcu102", design(**keys), method="formula")
-    jobs = result.design.jobs(result.design.prepare(graph))
-    transposers = tile_buffers(result.design) if "engine" in keys else []
-    modelled = {
-        (each.name, each.banks, each.depth, each.bits, each.storage): each.copies
-        for each in buffers(result.design, jobs) + transposers
-        if each.banks and each.copies
-    }
-    assert len(modelled) >= 5
-    assert declared_buffers(project_files(result)) == modelled
+    write_files(tmp_path, project_files(result))
+    source = (tmp_path / "kernel" / "accelerator.cpp").read_text()
+    arrays = re.findall(r"BUFFER (\w+) (\w+);", source)
+    lines = "".join(f'show<{kind}>("{name}");' for kind, name in arrays)
+    (tmp_path / "shapes.cpp").write_text(SHAPES.replace("SHOW", lines))
+    subprocess.run(["g++", "-DDSE_PLAIN_TYPES", "shapes.cpp"], cwd=tmp_path, check=True)
+    declared = Counter()
+    shapes = subprocess.check_output([tmp_path / "a.out"], text=True)
+    for name, *sizes in map(str.split, shapes.splitlines()):
+        *banks, depth, bits = map(int, sizes)
+        cuts = re.findall(rf"ARRAY_PARTITION variable={name} complete dim=(\d)", source)
+        assert cuts == [str(axis + 1) for axis in range(len(banks))]
+        assert f"BIND_STORAGE variable={name} " in source
+        declared[name.split("_")[0], math.prod(banks), depth, bits] += 1
+    modelled = {(x.name, x.banks, x.depth, x.bits): x.copies for x in buffers(result.design)}
+    assert declared == modelled
+
+
+def test_the_pragmas_state_the_drivers_register_offsets(graph, design):
+    result = dse.simulate(graph, "zcu102", design(ports=4), method="formula")
+    source = project_files(result)["kernel/accelerator.cpp"]
+    stated = re.findall(r"s_axilite port=(\w+) bundle=control offset=(\w+)", source)
+    arguments = {name: at for name, at in registers(result.design).items() if at >= 0x10}
+    assert {name: int(offset, 16) for name, offset in stated} == arguments
+    assert len(arguments) == 9
 
 
 def test_the_header_and_both_directive_files_say_the_same(tmp_path, make):

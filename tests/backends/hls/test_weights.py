@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import dse
-from dse.backends.hls.tiled.data import DataWriter
+from dse.backends.hls.data import DataWriter
 from dse.graph import Op, Shape
 from dse.graph.builder import GraphBuilder
 
@@ -109,10 +109,6 @@ def test_without_samples_a_board_gets_no_weights(tmp_path, design, make):
     assert tested.passed
     assert "tests the logic only" in tested.text
     assert not (tmp_path / "build" / "weights.bin").exists()
-    # Nor does the driver take the test's weights.
-    bench = tmp_path / "host" / "testbench.cpp"
-    bench.write_text(bench.read_text().replace('weights.bin", true)', 'weights.bin")'))
-    assert "made without samples" in make(tmp_path).text
 
 
 def test_weights_are_read_when_packed_and_not_copied(tmp_path, design):

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.engines.winograd.adders import dividing_steps, signed_digits
 from dse.engines.winograd.error import MAX_ERROR, measured_error, transformed_fullness
 from dse.engines.winograd.form import Form
 from dse.engines.winograd.transforms import transform
@@ -94,16 +93,3 @@ def test_the_limit_adds_a_tenth_to_the_noise_of_int8():
     rounded = [np.rint(x / abs(x).max() * 127) * abs(x).max() / 127 for x in exact]
     error = np.linalg.norm(direct(*rounded) - direct(*exact)) / np.linalg.norm(direct(*exact))
     assert (MAX_ERROR / error) ** 2 < 0.1
-
-
-@given(st.integers(-(10**6), 10**6))
-def test_signed_digits_add_up(value):
-    assert sum(sign << shift for sign, shift in signed_digits(value)) == value
-
-
-@given(st.sampled_from([1, 9, 2025, 1575**2]), st.integers(8, 64), st.integers(0, 2**64))
-def test_shifts_and_adds_divide_a_multiple_exactly(odd, bits, quotient):
-    value = odd * quotient
-    for sign, shift in dividing_steps(odd, bits):
-        value += sign * (value << shift)
-    assert value % 2**bits == quotient % 2**bits

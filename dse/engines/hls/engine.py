@@ -1,0 +1,136 @@
+"""The HLS kernel's two engines. They run the RTL core's program."""
+
+import math
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from dse.engines.core.engine import TiledCore, WinogradCore
+from dse.engines.core.hardware import MOST_OUTPUT_BANKS, MOST_WEIGHT_PORTS
+from dse.engines.core.tiling import Tiling
+from dse.engines.design import Design, is_rtl
+from dse.engines.hls.schedule import kernel_schedule
+from dse.engines.hls.size import kernel_resources
+from dse.engines.tiled.hardware import Size
+from dse.engines.winograd.form import Form
+from dse.files.errors import suggest
+from dse.graph import Graph, Precision
+from dse.hardware import Chip, Platform
+from dse.hardware.resources import Resources
+from dse.schedule import Node
+
+# Designs of format 1 list these by default. Their layers now take a pass of the array each.
+_RETIRED_PASSES = ("shared_pooling", "gate")
+_ADDRESS_FIELD_BITS = 16
+
+
+class TiledDesign(TiledCore):
+    """The kernel with direct convolution alone."""
+
+    keeps_headroom: ClassVar[bool] = True
+
+    flow: Literal["hls"] = "hls"  # type: ignore[assignment]
+    input_depth: int = Field(default=2048, ge=1, le=2**24)
+    weight_depth: Size = 64
+    input_in_uram: bool = False  # type: ignore[assignment]
+    ping_pong: Literal["all", "inputs", "none"] = "all"  # type: ignore[assignment]
+    ports: int = Field(default=2, ge=1, le=64)
+
+    @field_validator("precision")
+    @classmethod
+    def _check_precision(cls, precision: Precision) -> Precision:
+        return precision
+
+    @field_validator("passes")
+    @classmethod
+    def _check_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        names, known = tuple(name.lower() for name in names), cls.model_fields["passes"].default
+        if unknown := set(names) - {*known, *_RETIRED_PASSES}:
+            raise ValueError(suggest(min(unknown), known).removesuffix("."))
+        return names
+
+    @model_validator(mode="after")
+    def _check_banks(self) -> Self:
+        """A design that no program can address is still predicted."""
+        return self
+
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> type[Design]:
+        """A `datapath` table describes someone else's hardware, not the kernel that dse emits."""
+        if "datapath" in table:
+            from dse.engines.published.tiled.engine import PublishedDesign
+
+            return PublishedDesign
+        return TiledCore if is_rtl(table) else cls
+
+    @property
+    def summary(self) -> str:
+        return super().summary.removeprefix("RTL ")
+
+    @property
+    def has_program(self) -> bool:
+        """Whether a step's fields are wide enough for these buffers."""
+        bits = max(self.input_address_bits, self.weight_address_bits, self.sum_address_bits)
+        return bool(bits <= _ADDRESS_FIELD_BITS and self.output_banks <= MOST_OUTPUT_BANKS)
+
+    def notes(self, graph: Graph, platform: Platform) -> list[str]:
+        phrases = [
+            f"{key} = {getattr(self, key)} is built as {built}"
+            for key, built in self.as_built.items()
+            if getattr(self, key) != built
+        ]
+        unbuilt = [f"The kernel has no such choice: {', and '.join(phrases)}."] * bool(phrases)
+        return unbuilt + super().notes(graph, platform)
+
+    @property
+    def as_built(self) -> dict[str, object]:
+        """The values that the kernel takes for these keys, whatever a design gives."""
+        return {"ping_pong": "all", "ports": min(self.ports, 2 + MOST_WEIGHT_PORTS)}
+
+    def prepare(self, graph: Graph) -> Graph:
+        passes = tuple(name for name in self.passes if name not in _RETIRED_PASSES)
+        return TiledCore.prepare(self.replace(passes=passes), graph)
+
+    def sized_for(self, graph: Graph, platform: Platform) -> Self:
+        """The kernel is emitted for one model, so a design always grows to what that needs."""
+        return self.with_requantizer_for(graph).replace(**self._needs(graph))
+
+    def schedule(self, cut: Tiling, platform: Platform) -> Node:
+        return kernel_schedule(cut, self.timing(platform))
+
+    def resources(self, graph: Graph, platform: Platform) -> Resources:
+        return kernel_resources(self, platform)
+
+    @classmethod
+    def highest_clock_mhz(cls, chip: Chip) -> float:
+        """The tool pipelines for the clock that it is given."""
+        return math.inf
+
+
+class WinogradDesign(TiledDesign, WinogradCore):
+    """The kernel on which a 3 x 3 convolution runs by Winograd or directly, as is faster."""
+
+    engine: str = "winograd"
+    tile: Literal[2, 4, 6] = 2  # type: ignore[assignment]
+    kernel: Literal[2, 3, 5] = 3  # type: ignore[assignment]
+    winograd_share: float = Field(default=1, gt=0, le=1)
+
+    @field_validator("precision")
+    @classmethod
+    def _check_precision(cls, precision: Precision) -> Precision:
+        if precision is Precision.FP32:
+            raise ValueError("the Winograd engine computes in fixed point. Use int16 or int8")
+        return precision
+
+    @classmethod
+    def class_for(cls, table: dict[str, Any]) -> type[Design]:
+        return WinogradCore if is_rtl(table) else cls
+
+    @property
+    def form(self) -> Form:
+        return Form(min(self.tile, 4), 3)
+
+    @property
+    def as_built(self) -> dict[str, object]:
+        form = self.form
+        return super().as_built | {"tile": form.tile, "kernel": form.kernel, "winograd_share": 1}

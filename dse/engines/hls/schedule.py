@@ -1,0 +1,108 @@
+"""The core's schedule as the HLS kernel keeps it.
+
+The steps are the same. But a burst waits for the one before, the output's port does its three jobs
+in turn, and a float accumulator takes one tap in each sweep.
+"""
+
+import numpy as np
+
+from dse.engines.core.filters import input_filter, output_filter
+from dse.engines.core.hardware import CoreHardware
+from dse.engines.core.schedule import (
+    INPUT_PORT,
+    OUTPUT_PORT,
+    WEIGHT_PORT,
+    Steps,
+    block_runs,
+    job_schedule,
+    stored_patch,
+)
+from dse.engines.core.tiling import Tiling
+from dse.engines.logic import AxiMaster
+from dse.schedule import Direction, Loop, Node, Number, Overlap, Repeat, Serial, Transfer, Wait
+from dse.schedule.timing import Timing
+
+# A master keeps 512 words in flight, which its shallowest block RAM holds.
+MASTER = AxiMaster(burst_words=32, outstanding=16)
+# Between the store's three processes. It covers the set-up of a burst.
+FIFO_WORDS = 64
+# What Vivado HLS 2018.2 adds to a step, counted in RTL simulation of a published accelerator.
+_STEP_CYCLES = 4
+# Assumed: what the tool adds to the depth of each of the core's pipelines.
+_EXTRA_DEPTH_CYCLES = 8
+# Assumed: twice the stages that HLS reports give at 10 ns, for the faster clocks offered here.
+_FLOAT_MULTIPLY_CYCLES, _FLOAT_ADD_CYCLES = 8, 10
+_FLOAT_STORE_OPERATIONS = {"table": 6, "residual": 3, "residual_table": 6}
+
+
+class KernelSteps(Steps):
+    def __init__(self, cut: Tiling, timing: Timing) -> None:
+        self.cut, self.design, self.timing = cut, cut.design, timing
+        design = cut.design
+        runs = block_runs(cut.job.source, cut.inputs.planes, cut.rows.loaded, cut.columns.loaded)
+        self.inputs = self._bursts("input", "read", INPUT_PORT, *runs)
+        self.weights = self._bursts("weights", "read", WEIGHT_PORT, 1, cut.weight_words)
+        self.compute = _compute(cut)
+        self.channel_words = cut.outputs.planes * design.channel_words
+        self._step = self._bursts("program", "read", OUTPUT_PORT, 1, design.step_words)
+        self._tile = self._store_tile()
+
+    def fetch(self, constant_words: Number = 0) -> Node:
+        if not np.any(constant_words):
+            return self._step
+        return Serial(self._step, self._bursts("constants", "read", OUTPUT_PORT, 1, constant_words))
+
+    def store(self, constant_words: Number) -> Node:
+        return Serial(self.fetch(constant_words), self._tile)
+
+    def _store_tile(self) -> Node:
+        cut, job, design = self.cut, self.cut.job, self.design
+        runs, words = block_runs(job.stored, cut.outputs.planes, *stored_patch(cut))
+        fill = design.lane_cycles + _EXTRA_DEPTH_CYCLES
+        if design.is_float:
+            units = (
+                n for unit, n in _FLOAT_STORE_OPERATIONS.items() if unit in (design.units or ())
+            )
+            fill = _FLOAT_ADD_CYCLES * (3 + sum(units))
+        stages = [
+            Loop("store", runs * words * job.pool**2),
+            self._bursts("store", "write", OUTPUT_PORT, runs, words),
+        ]
+        if not job.has_residual:
+            return Serial(Wait(fill, "store"), Overlap(*stages))
+        residual = self._bursts("store", "read", OUTPUT_PORT, runs, words)
+        first_word = self.timing.latency_cycles["read"] + MASTER.setup_cycles
+        return Serial(Wait(fill + first_word, "store"), Overlap(*stages, residual))
+
+    def _bursts(
+        self, unit: str, direction: Direction, master: int, bursts: Number, words: Number
+    ) -> Transfer:
+        design = self.design
+        ports = design.weight_ports if master == WEIGHT_PORT else 1
+        transfer = MASTER.transfer(unit, direction, words, design.word_bytes, bursts, ports)
+        transfer.port = master % design.ports
+        return transfer
+
+
+def kernel_schedule(cut: Tiling, timing: Timing) -> Node:
+    control = Wait(_STEP_CYCLES * (cut.tiles * cut.steps_per_tile + 2))
+    return Serial(control, job_schedule(KernelSteps(cut, timing)))
+
+
+def _transform_trips(design: CoreHardware) -> int:
+    """Return the trips after a step's last in which values still pass through the transforms."""
+    if not (form := design.form):
+        return 0
+    return (input_filter(form).lag + output_filter(form).lag) * (1 + form.side)
+
+
+def _compute(cut: Tiling) -> Node:
+    design = cut.design
+    if design.is_float:
+        adds = np.ceil(np.log2(design.tn)) + 1
+        depth = _FLOAT_MULTIPLY_CYCLES + adds * _FLOAT_ADD_CYCLES + _EXTRA_DEPTH_CYCLES
+        return Repeat(cut.summed_taps, Loop("compute", cut.trips // cut.summed_taps, depth=depth))
+    lag = _transform_trips(design)
+    return Loop(
+        "compute", cut.trips + lag, depth=design.compute_cycles + (_EXTRA_DEPTH_CYCLES - lag)
+    )
