@@ -46,12 +46,14 @@ def emit(
     if samples is not None:
         if "project.json" not in files and not result.is_rtl:
             raise InputError("this project has no weights to quantise. Leave out --samples.")
+        from dse.backends.board.project import preparer_file
         from dse.compiler.fidelity import judge_design
 
         frames = read_samples(samples, result.graph, preparation)
         if fidelity := judge_design(result.graph, result.design, frames):
             fidelity.check()
         files[SAMPLES_NAME] = frames_archive(frames, result.graph)
+        files |= preparer_file(frames)
     if result.is_rtl:
         from dse.backends.rtl import project
 

@@ -86,9 +86,11 @@ def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -
     else:  # A fixed chip has no fabric to write HLS for.
         flow, sources = "hls", project_files(found.best) if found.best.platform.chip.lut else {}
     if found.fidelity:
+        from dse.backends.board.project import preparer_file
         from dse.compiler.samples import SAMPLES_NAME, frames_archive
 
         sources[SAMPLES_NAME] = frames_archive(found.samples, found.best.graph)
+        sources |= preparer_file(found.samples) if "board/preparer.h" in sources else {}
     return {
         **{name: design_toml(result.design) for name, result in designs.items()},
         "pareto.csv": to_csv(found.pareto_rows()),

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from dse.backends.board.model import model_file
 from dse.backends.hls.interface import pointers
 from dse.backends.rtl.vectors import frame_vectors
 from dse.backends.snapshot import read_snapshot
@@ -56,7 +57,7 @@ class DataWriter:
         program = compile_program(golden, self.design, self.platform)
         files = self._test_files(program) if for_test else {}
         if not fidelity.needs_samples:
-            files[_IMAGE_NAME] = program.constants
+            files[_IMAGE_NAME] = model_file(program, golden)
         for name, data in files.items():
             write_atomically(build / name, data)
         return fidelity

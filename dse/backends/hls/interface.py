@@ -7,6 +7,7 @@ pragmas state every offset, so that they do not depend on the tool's release.
 from enum import IntFlag
 from typing import NamedTuple
 
+from dse.backends.board.hardware import Core, Registers
 from dse.engines.core.hardware import CoreHardware
 
 TOP = "accelerator"
@@ -44,3 +45,23 @@ def registers(design: CoreHardware) -> dict[str, int]:
     names = (*SETTINGS, *COUNTERS, *(pointer.name for pointer in pointers(design)))
     block = {name: 4 * index for index, name in enumerate(_BLOCK_REGISTERS)}
     return block | {name: _ARGUMENT_BYTES * index for index, name in enumerate(names, 1)}
+
+
+def board_core(design: CoreHardware) -> Core:
+    """The control register's start bit stays high until a run ends, so it serves as busy too."""
+    offsets = registers(design)
+    return Core(
+        TOP,
+        Registers(
+            start=offsets["control"],
+            status=offsets["control"],
+            bases=tuple(offsets[pointer.name] for pointer in pointers(design)),
+            **{name: offsets[name] for name in (*SETTINGS, *COUNTERS)},
+        ),
+        clock="ap_clk",
+        reset="ap_rst_n",
+        interrupt="interrupt",
+        sources="build/hls/solution/impl/ip",
+        model="build/weights.bin",
+        is_ip=True,
+    )

@@ -4,8 +4,9 @@ import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from dse.backends.board.project import board_files
 from dse.backends.hls import Tool
-from dse.backends.hls.interface import COUNTERS, SETTINGS, TOP, pointers, registers
+from dse.backends.hls.interface import COUNTERS, SETTINGS, TOP, board_core, pointers, registers
 from dse.backends.hls.sizes import pragma_files
 from dse.backends.hls.synthesis import Burst, synthesis_files
 from dse.backends.hls.vendor import Pragmas
@@ -106,6 +107,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
     return {
         **{name: render(name, _PACKAGE, **values) for name in names},
         **checks,
+        **board_files(result, board_core(design)),
         **pragma_files(result),
         **snapshot_files(result),
         "design.toml": design_toml(design),

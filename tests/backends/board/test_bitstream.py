@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from dse.engines.hls.engine import TiledDesign
+
 pytestmark = pytest.mark.needs("tclsh", "make")
 STAND_IN = Path(__file__).with_name("vivado.tcl")
 
@@ -113,6 +115,26 @@ def test_a_failed_build_leaves_no_bitstream(zedboard, answer, message):
     bitstream(zedboard)
     assert message in bitstream(zedboard, f"ANSWERS='{answer}'", succeeds=False)
     assert not list(zedboard.folder.glob("build/dse.*"))
+
+
+def test_the_hls_kernel_is_its_exported_ip(emit_board, model):
+    project = emit_board(model, "zedboard", TiledDesign(tn=4, tm=4, ports=3, clock_mhz=100))
+    assert "Run make synth" in bitstream(project, succeeds=False)
+    (exported := project.folder / "../build/hls/solution/impl/ip").mkdir(parents=True)
+    (exported / "component.xml").touch()
+    found = BlockDesign(bitstream(project))
+    assert [
+        "create_bd_cell",
+        "-type",
+        "ip",
+        "-vlnv",
+        "xilinx.com:hls:accelerator:1.0",
+        "core",
+    ] in found.calls
+    kernel = (project.folder / "../kernel/accelerator.cpp").read_text()
+    bundles = {f"core/m_axi_{name}" for name in re.findall(r"m_axi .* bundle=(\w+)", kernel)}
+    assert {x for n in (0, 1, 2) for x in found.masters(f"ps/S_AXI_HP{n}")} == bundles
+    assert found.drivers["core/ap_clk"] == "clock/clk_out1"
 
 
 def test_a_board_without_a_preset(emit_board, model):

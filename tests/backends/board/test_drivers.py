@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import dse
+from dse.engines.hls.engine import TiledDesign
 
 # The host's softmax lies between two runs of the core. Its map of 60 bytes a plane is joined to
 # one that the core wrote, so the two share a cache line.
@@ -359,3 +360,25 @@ def test_both_demos_find_the_spots_that_dse_run_finds(
             assert Image.open(demo.folder / name).getpixel(edge) != photo.getpixel(edge)
     assert "not a binary PPM" in demo.shell("build/demo-simulated photo.png", succeeds=False)
     assert "exists" in demo.shell(f"{sys.executable} demo.py photo.png photo.png", succeeds=False)
+
+
+@pytest.mark.needs("g++")
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_the_hls_kernel_behind_its_registers(emit_board, mixed, precision):
+    design = TiledDesign(precision=precision, tn=4, tm=4, tr=4, tc=8, clock_mhz=100)
+    project = emit_board(mixed, design=design, samples=FRAMES)
+    project.shell("make -C .. weights")
+    project.make("simulated")
+    assert "PASS" in project.shell("build/demo-simulated --self-test")
+    driver = project.driver
+    network = driver.Network(board := driver.simulated_board())
+    expected = dse.run(mixed, FRAMES, platform="pynq-z2", design=design).outputs
+    for name, values in network.run(FRAMES[1]).items():
+        np.testing.assert_allclose(values[0], expected[name][1], atol=1e-5 * (precision == "fp32"))
+
+    # The kernel takes the fingerprint as an argument, and refuses another design's.
+    other, changes = driver.Board.from_buffer_copy(board), {}
+    other.write = type(board.write)(lambda at, value: board.write(at, changes.get(at, value)))
+    network, changes[0x10] = driver.Network(other), 1234
+    with pytest.raises(driver.DriverError, match="another design"):
+        network.run(FRAMES[0])
