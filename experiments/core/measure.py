@@ -22,7 +22,7 @@ from dse.backends.rtl.project import core_files, model_files, project_files
 from dse.backends.rtl.simulation import build_bench, run_bench
 from dse.backends.rtl.synthesis import route_ecp5, synthesize_ecp5, synthesize_xilinx
 from dse.engines.core.engine import TiledCore, WinogradCore
-from dse.engines.core.hardware import Unit
+from dse.engines.core.hardware import OptionalUnit
 from dse.files.output import write_atomically
 from dse.files.tables import to_csv
 from dse.predict.evaluate import evaluate
@@ -60,7 +60,7 @@ def random_keys(seed: int) -> Row:
 
 
 def random_build(seed: int) -> Row:
-    draw, units = random.Random(-seed), list(get_args(Unit))
+    draw, units = random.Random(-seed), list(get_args(OptionalUnit))
     chosen = [unit for unit in units if draw.random() < 0.45]
     if "residual" not in chosen:
         chosen = [unit for unit in chosen if not unit.startswith("residual")]

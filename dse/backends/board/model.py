@@ -14,7 +14,7 @@ import numpy as np
 from dse.backends.board.host import host_constants, host_statement
 from dse.compiler.golden import GoldenModel
 from dse.compiler.operations import Lowered, Step
-from dse.compiler.program.image import Program, Run
+from dse.compiler.program.image import Launch, Program
 from dse.compiler.program.registers import fingerprint
 from dse.engines.core.hardware import CoreHardware
 from dse.graph import Layer
@@ -94,7 +94,7 @@ def _arrays(program: Program, golden: GoldenModel) -> Iterator[Array]:
         yield np.array([program.addresses[name], *levels, name in golden.calibrated], "<i8")
         yield np.array(found.scale if found else (), "<f4")
     for part in program.frame:
-        if isinstance(part, Run):
+        if isinstance(part, Launch):
             yield np.array([part.entry], "<u4")
             continue
         constants = host_constants(part.layer, golden.floats.parameters[part.layer.name])

@@ -14,7 +14,7 @@ from dse.backends.snapshot import read_snapshot
 from dse.compiler.fidelity import Fidelity, judge
 from dse.compiler.golden import GoldenModel
 from dse.compiler.operations import Step
-from dse.compiler.program.image import Program, Run, compile_program
+from dse.compiler.program.image import Launch, Program, compile_program
 from dse.compiler.samples import SAMPLES_NAME, read_frames
 from dse.engines.hls.engine import TiledDesign
 from dse.files.errors import DseError, InfeasibleError, InputError
@@ -79,7 +79,7 @@ class DataWriter:
         mapped = {x.task.layer.name: x for x in plan(design, self.golden.graph, self.platform)}
         names = [pointer.name for pointer in pointers(design)]
         keys = ["compute", "store", *(f"{x} {kind}" for x in names for kind in ("bursts", "words"))]
-        for run in (part for part in program.frame if isinstance(part, Run)):
+        for run in (part for part in program.frame if isinstance(part, Launch)):
             for index, (step, _) in enumerate(run.tasks):
                 counts = _counts(mapped[step.layer.name].work.fabric)
                 if not index:  # The first fetch of a run is part of the host's call.

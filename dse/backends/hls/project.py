@@ -14,9 +14,9 @@ from dse.backends.snapshot import snapshot_files
 from dse.backends.text import render, template_names
 from dse.compiler.arithmetic import LINE_BITS, SLOPE_BITS, SUM_BITS
 from dse.compiler.program.descriptors import (
-    Field,
     Layout,
     Rounding,
+    StepField,
     compute_loops,
     flattened,
     step_dtype,
@@ -193,14 +193,17 @@ def _step_values(design: TiledDesign) -> dict[str, Any]:
     }
 
 
-def _declare(member: Field | Layout, path: tuple[str, ...], structs: dict[str, Any]) -> str:
+def _declare(member: StepField | Layout, path: tuple[str, ...], structs: dict[str, Any]) -> str:
     """Return a member's C type, and add any struct that it needs. Equal structs are one."""
-    if isinstance(member, Field):
+    if isinstance(member, StepField):
         if member.is_float or (member.bits == 1 and member.dtype == "u1"):
             return "float" if member.is_float else "bool"
         return f"ap_{'int' if member.is_signed else 'uint'}<{member.bits}>"
     members = {name: _declare(inner, (*path, name), structs) for name, inner in member.items()}
-    name = "".join(map(str.title, path)) + "Unit" * (len(path) == 1 and "is_on" in member) or "Step"
+    name = (
+        "".join(map(str.title, path)) + "OptionalUnit" * (len(path) == 1 and "is_on" in member)
+        or "Step"
+    )
     name = next((known for known in structs if structs[known] == members), name)
     structs[name] = members
     return name

@@ -13,7 +13,7 @@ from dse.backends.rtl.vectors import board_text, frame_vectors
 from dse.backends.rtl.verilog import verilog_files
 from dse.backends.text import render
 from dse.compiler.golden import GoldenModel
-from dse.compiler.program.image import Program, Run, compile_program
+from dse.compiler.program.image import Launch, Program, compile_program
 from dse.compiler.program.registers import COUNTERS, REGISTERS, fingerprint
 from dse.compiler.statistics import Frame
 from dse.engines.core.engine import TiledCore
@@ -98,7 +98,7 @@ def _manifest(program: Program, golden: GoldenModel, image_name: str) -> dict[st
     }
     frame = [
         {"run": [step.layer.name for step, _ in part.tasks], "entry": part.entry}
-        if isinstance(part, Run)
+        if isinstance(part, Launch)
         else {"host": part.layer.name, "op": part.layer.op, "inputs": part.layer.inputs}
         for part in program.frame
     ]

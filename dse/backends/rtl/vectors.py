@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from dse.backends.text import plain
 from dse.compiler.golden import GoldenModel
-from dse.compiler.program.image import Program, Run
+from dse.compiler.program.image import Launch, Program
 from dse.compiler.program.packing import to_planes
 from dse.compiler.program.registers import fingerprint
 from dse.compiler.statistics import Frame
@@ -54,7 +54,7 @@ def frame_vectors(
         stored = golden.run(frame)
         write(frame, stored)
         for part in program.frame:
-            if not isinstance(part, Run):
+            if not isinstance(part, Launch):
                 write([part.target], stored)
                 continue
             done = 0

@@ -19,7 +19,7 @@ from dse.engines.core.hardware import (
 from dse.schedule import Number
 
 
-class Field(NamedTuple):
+class StepField(NamedTuple):
     """A number of a NumPy type, of which the hardware reads the low `bits`."""
 
     dtype: str
@@ -36,7 +36,7 @@ class Field(NamedTuple):
         return self.dtype.startswith("f")
 
 
-Layout: TypeAlias = dict[str, "Field | Layout"]
+Layout: TypeAlias = dict[str, "StepField | Layout"]
 
 
 class Rounding(IntEnum):
@@ -55,9 +55,9 @@ COMPUTE_LOOPS = (
 )
 STORE_LOOPS = ("pool_x", "pool_y", "column", "row", "plane")
 
-_FLAG = Field("u1", 1)
+_FLAG = StepField("u1", 1)
 # In bytes from the start of the memory image.
-_ADDRESS = Field("u4", 32, wraps=True)
+_ADDRESS = StepField("u4", 32, wraps=True)
 
 
 def step_layout(design: CoreHardware) -> Layout:
@@ -69,7 +69,7 @@ def step_layout(design: CoreHardware) -> Layout:
         "compute": _compute(design),
         "store": _store(design),
         # Of each pipelined loop. HLS needs them, since its exit test cannot wait for a whole nest.
-        "trips": dict.fromkeys(("compute", "store"), Field("u4", 31)),
+        "trips": dict.fromkeys(("compute", "store"), StepField("u4", 31)),
     }
 
 
@@ -84,45 +84,45 @@ def step_dtype(layout: Layout) -> np.dtype[Any]:
     return np.dtype([*fields, ("spare", f"V{STEP_BYTES - np.dtype(fields).itemsize}")])
 
 
-def flattened(layout: Layout, *path: str) -> Iterator[tuple[tuple[str, ...], Field]]:
+def flattened(layout: Layout, *path: str) -> Iterator[tuple[tuple[str, ...], StepField]]:
     for name, member in layout.items():
-        if isinstance(member, Field):
+        if isinstance(member, StepField):
             yield (*path, name), member
         else:
             yield from flattened(member, *path, name)
 
 
-def _walk(loops: tuple[str, ...], field: Field) -> Layout:
+def _walk(loops: tuple[str, ...], field: StepField) -> Layout:
     """A value that starts at `start`, and gains a loop's entry whenever that loop moves on."""
     return dict.fromkeys(("start", *loops), field._replace(wraps=True))
 
 
 def _block(most_words: Number, row_bits: int, plane_bits: int) -> Layout:
-    """Runs of adjacent words in memory."""
+    """Spans of adjacent words in memory."""
     return {
-        "words": Field("u4", bits_for(most_words + 1)),
-        "last": {"row": Field("u2", row_bits), "plane": Field("u2", plane_bits)},
+        "words": StepField("u4", bits_for(most_words + 1)),
+        "last": {"row": StepField("u2", row_bits), "plane": StepField("u2", plane_bits)},
         "address": _walk(BLOCK_LOOPS, _ADDRESS),
     }
 
 
 def _input(design: CoreHardware) -> Layout:
     """Planes are dealt to the banks in turn, and each round of them is a slice."""
-    address = Field("u2", design.input_address_bits)
+    address = StepField("u2", design.input_address_bits)
     words = design.input_depth * design.input_banks
-    plane = Field("u2", min(16, bits_for(words)))
+    plane = StepField("u2", min(16, bits_for(words)))
     return {
         "is_on": _FLAG,
         "block": _block(words, address.bits, plane.bits),
         "buffer_address": address,
         "last_pixel": address,
         "last_plane": plane,
-        "last_bank": Field("u2", bits_for(design.input_banks)),
+        "last_bank": StepField("u2", bits_for(design.input_banks)),
     }
 
 
 def _weights(design: CoreHardware) -> Layout:
-    """Each port reads one run. An entry is a weight for each multiplier, row by row."""
+    """Each port reads one span. An entry is a weight for each multiplier, row by row."""
     words = design.weight_depth * design.tn * design.output_banks * design.transformed_words
     return {
         "is_on": _FLAG,
@@ -131,9 +131,9 @@ def _weights(design: CoreHardware) -> Layout:
         # An int8 core's transformed weights come as their low bytes, and then their high bytes.
         "is_wide": _FLAG,
         "address": {f"port{port}": _ADDRESS for port in range(MOST_WEIGHT_PORTS)},
-        "words": Field("u4", bits_for(words + 1)),
-        "buffer_address": Field("u2", design.weight_address_bits),
-        "zero": Field("i2", min(16, design.bits)),
+        "words": StepField("u4", bits_for(words + 1)),
+        "buffer_address": StepField("u2", design.weight_address_bits),
+        "zero": StepField("i2", min(16, design.bits)),
     }
 
 
@@ -143,19 +143,19 @@ def _constants(design: CoreHardware) -> Layout:
         "is_on": _FLAG,
         "are_tables": _FLAG,
         "address": _ADDRESS,
-        "words": Field("u2", 11),
-        "first": Field("u1", bits_for(2 * design.tile_planes)),
+        "words": StepField("u2", 11),
+        "first": StepField("u1", bits_for(2 * design.tile_planes)),
     }
 
 
 def _compute(design: CoreHardware) -> Layout:
-    inputs, weights, sums = (
-        Field("u2", bits)
+    inputs, weights, accumulators = (
+        StepField("u2", bits)
         for bits in (design.input_address_bits, design.weight_address_bits, design.sum_address_bits)
     )
-    tap, coordinate = Field("u2", max(10, inputs.bits)), Field("u2", 16)
-    slices = Field("u2", 6)
-    lasts = (tap, tap, slices, sums, sums, weights, weights, slices)
+    tap, coordinate = StepField("u2", max(10, inputs.bits)), StepField("u2", 16)
+    slices = StepField("u2", 6)
+    lasts = (tap, tap, slices, accumulators, accumulators, weights, weights, slices)
     return {
         "is_on": _FLAG,
         # The accumulators start from zero, not from what the step before left.
@@ -163,31 +163,36 @@ def _compute(design: CoreHardware) -> Layout:
         "is_max": _FLAG,
         "is_transformed": _FLAG,
         "half": _FLAG,
-        "zero": Field("i2", min(16, design.bits)),
+        "zero": StepField("i2", min(16, design.bits)),
         "last": dict(zip(COMPUTE_LOOPS, lasts, strict=True)),
         "input": _walk(COMPUTE_LOOPS, inputs),
         "weight": _walk(COMPUTE_LOOPS, weights),
-        "sum": _walk(COMPUTE_LOOPS, sums),
+        "sum": _walk(COMPUTE_LOOPS, accumulators),
         # An input outside the rows and columns that were loaded is padding.
         "y": _walk(COMPUTE_LOOPS, coordinate),
         "x": _walk(COMPUTE_LOOPS, coordinate),
-        "rows": Field("u2", inputs.bits),
-        "columns": Field("u2", inputs.bits),
+        "rows": StepField("u2", inputs.bits),
+        "columns": StepField("u2", inputs.bits),
     }
 
 
 def _store(design: CoreHardware) -> Layout:
-    sums, plane = Field("u2", design.sum_address_bits), Field("u2", bits_for(design.tile_planes))
-    multiplier = Field("u4", design.widths.multiplier)
+    accumulators, plane = (
+        StepField("u2", design.sum_address_bits),
+        StepField("u2", bits_for(design.tile_planes)),
+    )
+    multiplier = StepField("u4", design.widths.multiplier)
     return {
         "is_on": _FLAG,
         "half": _FLAG,
-        "last": dict(zip(STORE_LOOPS, (_FLAG, _FLAG, sums, sums, plane), strict=True)),
-        "sum": _walk(STORE_LOOPS, sums),
+        "last": dict(
+            zip(STORE_LOOPS, (_FLAG, _FLAG, accumulators, accumulators, plane), strict=True)
+        ),
+        "sum": _walk(STORE_LOOPS, accumulators),
         # The planes come from the banks in turn, and each round of them lies this much further on.
-        "slice_words": sums._replace(wraps=True),
-        "last_bank": Field("u2", bits_for(design.output_banks)),
-        "block": _block(design.tr * design.tc * design.tile_planes, sums.bits, plane.bits),
+        "slice_words": accumulators._replace(wraps=True),
+        "last_bank": StepField("u2", bits_for(design.output_banks)),
+        "block": _block(design.tr * design.tc * design.tile_planes, accumulators.bits, plane.bits),
         "first": _activation(design, design.widths.addend),
         # The residual is a block of the same shape.
         "has_residual": _FLAG,
@@ -195,9 +200,9 @@ def _store(design: CoreHardware) -> Layout:
         "add": {
             "main_multiplier": multiplier,
             "multiplier": multiplier,
-            "offset": Field("i8", 48),
-            "shift": Field("u1", 6),
-            "slope": Field("u4", 17),
+            "offset": StepField("i8", 48),
+            "shift": StepField("u1", 6),
+            "slope": StepField("u4", 17),
         },
         "second": _activation(design, design.bits),
     }
@@ -205,11 +210,11 @@ def _store(design: CoreHardware) -> Layout:
 
 def _activation(design: CoreHardware, bits: int) -> Layout:
     if design.is_float:
-        reals = dict.fromkeys(("slope", "low", "high", "table_gain"), Field("f4", 32))
+        reals = dict.fromkeys(("slope", "low", "high", "table_gain"), StepField("f4", 32))
         return {**reals, "has_table": _FLAG}
-    value = Field("i4", bits)
+    value = StepField("i4", bits)
     return {
-        "rounding": Field("u1", 3 if design.exact_requantizer else 2),
+        "rounding": StepField("u1", 3 if design.exact_requantizer else 2),
         "zero": value,
         "low": value,
         "high": value,

@@ -25,7 +25,7 @@ from dse.predict.mapping import plan
 _ADDRESS_BITS = 32
 
 
-class Run(NamedTuple):
+class Launch(NamedTuple):
     """What one start of the core does, from the step at `entry`."""
 
     entry: int
@@ -36,8 +36,8 @@ class Run(NamedTuple):
 @dataclass(frozen=True)
 class Program:
     design: TiledCore
-    # The core's runs and the host's steps, in the order of a frame.
-    frame: list[Run | Step]
+    # The core's launches and the host's steps, in the order of a frame.
+    frame: list[Launch | Step]
     # Of each tensor that reaches memory.
     addresses: dict[str, int]
     # What is loaded once, at `constants_address`. The maps below it need no first value.
@@ -56,19 +56,19 @@ def compile_program(golden: GoldenModel, design: TiledCore, platform: Platform) 
     image = _Image(golden, design)
     mappings = {step.task.layer.name: step.mapping for step in plan(design, graph, platform)}
     tables: list[NDArray[np.void]] = []
-    frame: list[Run | Step] = []
-    for is_run, steps in groupby(golden.lowered.steps, lambda step: bool(step.operations)):
-        if not is_run:
+    frame: list[Launch | Step] = []
+    for is_launch, steps in groupby(golden.lowered.steps, lambda step: bool(step.operations)):
+        if not is_launch:
             frame += steps
             continue
-        run = Run(sum(map(len, tables)), [])
+        launch = Launch(sum(map(len, tables)), [])
         for step in steps:
             mapping = mappings[step.layer.name]
             written = [image.steps(x, design.cut(x.job, mapping)) for x in step.operations]
-            run.tasks.append((step, sum(map(len, written))))
+            launch.tasks.append((step, sum(map(len, written))))
             tables += written
         tables[-1]["is_last"][-1] = True
-        frame.append(run)
+        frame.append(launch)
 
     program = np.concatenate(tables) if tables else np.zeros(0, np.void)
     step_bytes = design.step_words * design.word_bytes
@@ -82,7 +82,8 @@ def compile_program(golden: GoldenModel, design: TiledCore, platform: Platform) 
             "Take a smaller input or int8."
         )
     frame = [
-        x._replace(entry=start + x.entry * step_bytes) if isinstance(x, Run) else x for x in frame
+        x._replace(entry=start + x.entry * step_bytes) if isinstance(x, Launch) else x
+        for x in frame
     ]
     addresses = {name: image.maps.addresses[name] for name in golden.lowered.shared_tensors}
     return Program(design, frame, addresses, b"".join(image.parts), image.maps.size_bytes, program)

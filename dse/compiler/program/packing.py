@@ -33,7 +33,7 @@ def first_planes(channels: Channels, planes: int) -> Integers:
 
 
 def packed_weights(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> Integers:
-    """Return runs of weights, by group, output piece, input piece and port."""
+    """Return spans of weights, by group, output piece, input piece and port."""
     design, job = cut.design, cut.job
     kernels = _kernels(operation, numbers, cut)
     outputs = _piece_channels(cut.outputs, job.target.channels, design.lanes)

@@ -129,18 +129,18 @@ class StepWriter:
     def _load_weights(self) -> Integers:
         cut, design = self.cut, self.design
         is_on, buffer = self._turns(not cut.keeps_inputs, design.weight_address_bits)
-        run_bytes = int(cut.weight_words) * design.word_bytes
-        run, ports = self.group * int(cut.outputs.pieces) + self.output_piece, design.weight_ports
+        span_bytes = int(cut.weight_words) * design.word_bytes
+        span, ports = self.group * int(cut.outputs.pieces) + self.output_piece, design.weight_ports
         if cut.mixes:
-            run = (run * self.length + self.part) * ports
-        first = self.addresses.weights + run * run_bytes
+            span = (span * self.length + self.part) * ports
+        first = self.addresses.weights + span * span_bytes
         if self.job.scales:
             first = self.addresses.operand + self.output_plane * design.word_bytes
         fields = {
             "is_on": is_on,
             "is_diagonal": not cut.mixes,
             "is_wide": cut.is_transformed and design.transformed_words > 1,
-            "address": {f"port{n}": first + n * run_bytes * cut.mixes for n in range(ports)},
+            "address": {f"port{n}": first + n * span_bytes * cut.mixes for n in range(ports)},
             "words": cut.weight_words,
             "buffer_address": buffer,
             "zero": self.numbers.operand_zero if self.job.scales else 0,
@@ -173,9 +173,9 @@ class StepWriter:
         for loop in COMPUTE_LOOPS:
             if loop not in ("column", "row", *(("tap_x", "tap_y") * cut.has_one_weight)):
                 weight_strides[loop], entries = entries, entries * int(counts[loop])
-        sums = _times(_sum_strides(rows, "row", "y", cut), columns.sums)
-        sums |= _sum_strides(columns, "column", "x", cut) | {
-            "output_slice": rows.sums * columns.sums
+        accumulators = _times(_accumulator_strides(rows, "row", "y", cut), columns.accumulators)
+        accumulators |= _accumulator_strides(columns, "column", "x", cut) | {
+            "output_slice": rows.accumulators * columns.accumulators
         }
         fields = {
             "is_on": True,
@@ -187,7 +187,7 @@ class StepWriter:
             "last": _lasts(counts),
             "input": _walk(inputs + self.y.window * pitch + self.x.window, reads, counts),
             "weight": _walk(weights, weight_strides, counts),
-            "sum": _walk(0, sums, counts),
+            "sum": _walk(0, accumulators, counts),
             "y": _walk(self.y.window, y, counts),
             "x": _walk(self.x.window, x, counts),
             "rows": rows.loaded,
@@ -218,7 +218,11 @@ class StepWriter:
 
     def _store(self) -> None:
         cut, job, numbers = self.cut, self.job, self.numbers
-        pool, pitch, firsts = job.pool, int(cut.columns.sums), slice(None, None, self.length)
+        pool, pitch, firsts = (
+            job.pool,
+            int(cut.columns.accumulators),
+            slice(None, None, self.length),
+        )
         rows, columns = stored_patch(cut)
         counts = dict(
             zip(STORE_LOOPS, (pool, pool, columns, rows, cut.outputs.planes), strict=True)
@@ -236,7 +240,7 @@ class StepWriter:
             "half": self.tile[firsts] % 2,
             "last": _lasts(counts),
             "sum": _walk((self.y.skipped * pitch + self.x.skipped)[firsts], strides, counts),
-            "slice_words": cut.rows.sums * pitch,
+            "slice_words": cut.rows.accumulators * pitch,
             "last_bank": cut.outputs.banks - 1,
             "block": self._block(self.addresses.target, job.stored, corner, size),
             "first": self._activation(0),
@@ -277,7 +281,7 @@ class StepWriter:
     def _block(
         self, address: int, whole: Shape, corner: tuple[Integers, ...], size: tuple[Any, ...]
     ) -> dict[str, Any]:
-        """Whole rows join into one run, and so do whole planes."""
+        """Whole rows join into one span, and so do whole planes."""
         planes, rows, words = map(int, size)
         if words == whole.width:
             rows, words = 1, rows * words
@@ -306,7 +310,7 @@ class StepWriter:
         self.steps[name][steps] = numbers
 
 
-def _sum_strides(axis: Axis, position: str, letter: str, cut: Tiling) -> dict[str, Any]:
+def _accumulator_strides(axis: Axis, position: str, letter: str, cut: Tiling) -> dict[str, Any]:
     """A Winograd tile's outputs come in the place of its first taps."""
     return {position: axis.outputs, f"phase_{letter}": 1, f"tap_{letter}": cut.is_transformed}
 

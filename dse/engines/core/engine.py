@@ -13,7 +13,7 @@ from dse.engines.core.hardware import (
     DEEPEST_BUFFER,
     MOST_WEIGHT_PORTS,
     CoreHardware,
-    Unit,
+    OptionalUnit,
     bits_for,
 )
 from dse.engines.core.schedule import Steps, floor_schedule, job_schedule
@@ -77,7 +77,7 @@ class TiledCore(CoreHardware):
         units = {unit for job in jobs for unit in _units(job)} | set(self.units or ())
         sum_bits = max(map(self.needed_sum_bits, jobs), default=0)
         return {
-            "units": tuple(unit for unit in get_args(Unit) if unit in units),
+            "units": tuple(unit for unit in get_args(OptionalUnit) if unit in units),
             **({"accumulator_bits": sum_bits} if sum_bits > self.sum_bits else {}),
             "input_depth": largest([self.input_depth, *(need[0] for need in least)]),
             "weight_depth": largest([self.weight_depth, *(need[1] for need in least)]),
@@ -235,9 +235,9 @@ def twin(design: Design) -> TiledCore:
     return validate(WinogradCore, table | {"tile": min(keys["tile"], 4)}, "the design's RTL twin")
 
 
-def _units(job: Job) -> list[Unit]:
+def _units(job: Job) -> list[OptionalUnit]:
     first, second = job.activation_units
-    needed: dict[Unit, bool] = {
+    needed: dict[OptionalUnit, bool] = {
         "table": first is ActivationUnit.TABLE,
         "residual": job.has_residual,
         "residual_slope": second is ActivationUnit.LEAKY,

@@ -16,7 +16,7 @@ from dse.graph import Precision
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 # The parts that are built only if a model needs them.
-Unit: TypeAlias = Literal["table", "residual", "residual_slope", "residual_table", "scale"]
+OptionalUnit: TypeAlias = Literal["table", "residual", "residual_slope", "residual_table", "scale"]
 
 # One step of the program.
 STEP_BYTES = 320
@@ -43,7 +43,7 @@ class CoreHardware(TiledHardware):
     # One reads inputs, one writes outputs, and up to four read weights. Fewer are shared.
     ports: int = Field(default=3, ge=1, le=2 + MOST_WEIGHT_PORTS)
     # Without `units`, the hardware is fitted to the model. With them it is taken as built.
-    units: tuple[Unit, ...] | None = None
+    units: tuple[OptionalUnit, ...] | None = None
     accumulator_bits: int | None = Field(default=None, ge=32, le=64)
 
     @field_validator("precision")
@@ -55,7 +55,9 @@ class CoreHardware(TiledHardware):
 
     @field_validator("units")
     @classmethod
-    def _check_units(cls, units: tuple[Unit, ...] | None) -> tuple[Unit, ...] | None:
+    def _check_units(
+        cls, units: tuple[OptionalUnit, ...] | None
+    ) -> tuple[OptionalUnit, ...] | None:
         for unit in units or ():
             if unit.startswith("residual_") and "residual" not in (units or ()):
                 raise ValueError(f"{unit} follows the unit 'residual'. Add that too")
@@ -85,7 +87,7 @@ class CoreHardware(TiledHardware):
             return transformed_fullness(self.form, kernels, job.window)
         return 0
 
-    def has(self, unit: Unit) -> bool:
+    def has(self, unit: OptionalUnit) -> bool:
         return unit in (self.units or ())
 
     # Ports. Masters take the board's ports in the order: input, output, weights.

@@ -43,8 +43,8 @@ class Steps:
     def __init__(self, cut: Tiling, timing: Timing) -> None:
         self.cut, self.design, self.timing = cut, cut.design, timing
         design, job, rows, columns = cut.design, cut.job, cut.rows, cut.columns
-        runs = block_runs(job.source, cut.inputs.planes, rows.loaded, columns.loaded)
-        self.inputs = self._runs("input", "read", INPUT_PORT, *runs, _INPUT_CYCLES)
+        spans = block_spans(job.source, cut.inputs.planes, rows.loaded, columns.loaded)
+        self.inputs = self._spans("input", "read", INPUT_PORT, *spans, _INPUT_CYCLES)
         self.weights: Node = _transfer(
             design, "weights", "read", WEIGHT_PORT, cut.weight_words, _WEIGHT_CYCLES
         )
@@ -61,10 +61,10 @@ class Steps:
         """The store, with the fetch that shares its port. A residual queues behind that."""
         design, cut, job = self.design, self.cut, self.cut.job
         pool, before = job.pool, design.step_words + constant_words
-        runs, words = block_runs(job.stored, cut.outputs.planes, *stored_patch(cut))
+        spans, words = block_spans(job.stored, cut.outputs.planes, *stored_patch(cut))
         drain = design.lane_cycles + _STORE_CYCLES
         if not job.has_residual:
-            write = self._runs("store", "write", OUTPUT_PORT, runs, words, drain, pool**2)
+            write = self._spans("store", "write", OUTPUT_PORT, spans, words, drain, pool**2)
             return Overlap(write, self.fetch(constant_words))
         latency = self.timing.latency_cycles["read"]
         pace = largest(
@@ -73,25 +73,25 @@ class Steps:
                 (latency + 2 * BURST_WORDS) / (RESIDUAL_FIFO_WORDS - BURST_WORDS),
             ]
         )
-        write = self._runs("store", "write", OUTPUT_PORT, runs, words, drain, pace)
+        write = self._spans("store", "write", OUTPUT_PORT, spans, words, drain, pace)
         wait = Wait(latency + before + _RESIDUAL_CYCLES, "store")
-        return Overlap(Serial(wait, write), self.fetch(constant_words + runs * words))
+        return Overlap(Serial(wait, write), self.fetch(constant_words + spans * words))
 
-    def _runs(
+    def _spans(
         self,
         unit: str,
         direction: Direction,
         port: int,
-        runs: Number,
+        spans: Number,
         words: Number,
         setup_cycles: int,
         least_pace: Number = 1,
     ) -> Node:
         pace = largest([least_pace, self._pace(direction, words)])
-        return _transfer(self.design, unit, direction, port, runs * words, setup_cycles, pace)
+        return _transfer(self.design, unit, direction, port, spans * words, setup_cycles, pace)
 
     def _pace(self, direction: Direction, words: Number) -> Number:
-        """Return the cycles a word. Runs follow on without a gap, unless their bursts are short."""
+        """Return the cycles a word. Spans follow without a gap, unless their bursts are short."""
         bursts = (1 + (words - 1) / BURST_WORDS) / words
         held = bursts * (self.timing.latency_cycles[direction] + 1) + 1
         in_flight = min(self.timing.memory.max_outstanding, 32 if direction == "write" else 1024)
@@ -161,13 +161,13 @@ def floor_schedule(design: CoreHardware, job: Job) -> Node:
     return Repeat(job.groups, Overlap(*stages))
 
 
-def block_runs(
+def block_spans(
     whole: Shape, planes: Number, rows: Number, columns: Number
 ) -> tuple[Number, Number]:
-    """Return the runs and their words. Whole rows join into one run, and so do whole planes."""
+    """Return the spans and their words. Whole rows join into one span, and so do whole planes."""
     is_whole_rows = columns == whole.width
-    runs = where(is_whole_rows & (rows == whole.height), 1, planes * where(is_whole_rows, 1, rows))
-    return runs, planes * (rows * columns) // runs
+    spans = where(is_whole_rows & (rows == whole.height), 1, planes * where(is_whole_rows, 1, rows))
+    return spans, planes * (rows * columns) // spans
 
 
 def stored_patch(cut: Tiling) -> tuple[Number, Number]:

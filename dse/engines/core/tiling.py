@@ -40,7 +40,7 @@ class Axis:
     loaded: Number
 
     @property
-    def sums(self) -> Number:
+    def accumulators(self) -> Number:
         return self.positions * self.outputs
 
 
@@ -141,16 +141,16 @@ class Tiling:
     @property
     def needs(self) -> tuple[Number, Number, Number]:
         """Entries in each half of the input, weight and accumulator buffers."""
-        sums = self.outputs.slices * (self.rows.sums * self.columns.sums)
-        return self.inputs.slices * self.input_pixels, self.weight_entries, sums
+        accumulators = self.outputs.slices * (self.rows.accumulators * self.columns.accumulators)
+        return self.inputs.slices * self.input_pixels, self.weight_entries, accumulators
 
     @property
     def fits(self) -> Condition:
-        design, (inputs, weights, sums) = self.design, self.needs
+        design, (inputs, weights, accumulators) = self.design, self.needs
         return (
             (inputs <= design.input_depth)
             & (weights <= design.weight_depth)
-            & (sums <= design.tr * design.tc)
+            & (accumulators <= design.tr * design.tc)
         )
 
 
@@ -188,7 +188,7 @@ def _axis(job: Job, axis: int, piece: Number, tile: Number) -> Axis:
         return Axis(piece, pieces, positions, 1, taps, stride, stride, loaded)
     positions = ceil_div(piece, tile)
     span = window.span(axis, positions * tile)
-    # A window that all but covers the map takes all of it, so that its rows join into one run.
+    # A window that all but covers the map takes all of it, so that its rows join into long bursts.
     loaded = where(span + stride > source, source, span)
     return Axis(piece, pieces, positions, stride * tile, kernel + tile - 1, tile, 1, loaded)
 
@@ -223,7 +223,7 @@ def candidates(job: Job, tile: int) -> Candidates:
 
 
 def _shapes(job: Job, tile: int) -> set[tuple[int, int]]:
-    """For each size of tile: the widest, whose runs are long, and one with less halo."""
+    """For each size of tile: the widest, whose spans are long, and one with less halo."""
     units = job.window.stride if job.spreads else (tile, tile)
     down, across = (int(np.lcm(unit, job.pool)) for unit in units)
     _, height, width = job.swept

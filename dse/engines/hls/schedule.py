@@ -13,7 +13,7 @@ from dse.engines.core.schedule import (
     OUTPUT_PORT,
     WEIGHT_PORT,
     Steps,
-    block_runs,
+    block_spans,
     job_schedule,
     stored_patch,
 )
@@ -39,7 +39,7 @@ class KernelSteps(Steps):
     def __init__(self, cut: Tiling, timing: Timing) -> None:
         self.cut, self.design, self.timing = cut, cut.design, timing
         design = cut.design
-        runs = block_runs(cut.job.source, cut.inputs.planes, cut.rows.loaded, cut.columns.loaded)
+        runs = block_spans(cut.job.source, cut.inputs.planes, cut.rows.loaded, cut.columns.loaded)
         self.inputs = self._bursts("input", "read", INPUT_PORT, *runs)
         self.weights = self._bursts("weights", "read", WEIGHT_PORT, 1, cut.weight_words)
         self.compute = _compute(cut)
@@ -57,7 +57,7 @@ class KernelSteps(Steps):
 
     def _store_tile(self) -> Node:
         cut, job, design = self.cut, self.cut.job, self.design
-        runs, words = block_runs(job.stored, cut.outputs.planes, *stored_patch(cut))
+        runs, words = block_spans(job.stored, cut.outputs.planes, *stored_patch(cut))
         fill = design.lane_cycles + _EXTRA_DEPTH_CYCLES
         if design.is_float:
             units = (

@@ -5,7 +5,7 @@ import pytest
 import dse
 from dse.backends.rtl.project import core_files, model_files
 from dse.backends.rtl.simulation import build_bench, run_bench
-from dse.engines.core.hardware import Unit
+from dse.engines.core.hardware import OptionalUnit
 
 
 def write(folder, files):
@@ -18,7 +18,7 @@ class BuiltCore:
     """One Verilator build with every unit, which then runs any number of models."""
 
     def __init__(self, folder, keys):
-        usual = {"flow": "rtl", "clock_mhz": 100, "units": get_args(Unit)}
+        usual = {"flow": "rtl", "clock_mhz": 100, "units": get_args(OptionalUnit)}
         self.folder, self.design = folder, dse.load_design(usual | keys)
         write(folder, core_files(self.design))
 

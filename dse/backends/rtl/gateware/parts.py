@@ -8,7 +8,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from dse.compiler.program.descriptors import Field, Layout
+from dse.compiler.program.descriptors import Layout, StepField
 from dse.engines.core.hardware import DEEPEST_LUT_RAM
 from dse.engines.core.memories import block_widths
 
@@ -56,9 +56,9 @@ def choose(m: Module, name: str, index: Value, choices: Sequence[Value]) -> Sign
     return result
 
 
-def descriptor_signature(layout: Layout | Field) -> Any:
+def descriptor_signature(layout: Layout | StepField) -> Any:
     """Return the signature of whoever gives a descriptor, or the shape of one field."""
-    if isinstance(layout, Field):
+    if isinstance(layout, StepField):
         return Shape(layout.bits, layout.is_signed)
     return wiring.Signature({name: Out(descriptor_signature(x)) for name, x in layout.items()})
 
