@@ -86,6 +86,8 @@ class Goal(Settings):
             ram_blocks=limit("bram", chip.ram_blocks, safe.ram_blocks),
             lut=limit("lut", chip.lut, safe.lut),
         )
+        if self.max_lut is not None or self.lut_percent != Goal().lut_percent:
+            allowed = replace(allowed, ff=chip.ff)  # They have no limit of their own to raise.
         left = allowed - Resources.of(self.reserve)
         return Resources(*(max(0, count) for count in left.counts().values()))
 

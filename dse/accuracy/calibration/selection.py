@@ -115,9 +115,16 @@ class ConstantChoice:
             keys = [key for unknown in unknowns for key in unknown.keys]
             if len(keys) > len(set(keys)):
                 continue
-            found = fit_responses(self.responses, {unknown: unknown.start for unknown in unknowns})
+            found = fit_responses(self.responses, {each: self._start(each) for each in unknowns})
             if not found.undetermined:
                 yield self._explanation({each: found.values[each.name] for each in unknowns})
+
+    def _start(self, unknown: Unknown) -> float:
+        """A rate that hides behind computing gives the fit no slope, so start where it shows."""
+        if min(unknown.bends, default=0) >= 0:
+            return unknown.start
+        tried = (unknown.start, *self.responses[0].moves[unknown.name][0])
+        return min(tried, key=lambda value: self._explanation({unknown: value}).misfit)
 
     def _explanation(self, values: dict[Unknown, float]) -> Explanation:
         return Explanation(float(np.sum(np.log1p(_errors(self.responses, values)) ** 2)), values)

@@ -88,7 +88,7 @@ def topics(board: Platform, has_kernel: bool = False) -> list[Topic]:
     # Memory hides behind computing until it becomes the slower of the two.
     time = [
         *(replace(latency, bends=(1 / 8, 3 / 8)) for latency in latencies),
-        replace(bandwidth, bends=(-0.85, -0.6, -0.3, 0.1)),
+        replace(bandwidth, bends=(-0.95, -0.88, -0.78, -0.6, -0.3, 0.1)),
         within("host.call_us", 0, 5000),
         within("host.operation_ns", 0, 50),
         within("host.overhead_ns_per_byte", 0, 20),

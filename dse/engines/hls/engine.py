@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from dse.engines.core.engine import TiledCore, WinogradCore
 from dse.engines.core.hardware import MOST_OUTPUT_BANKS, MOST_WEIGHT_PORTS
 from dse.engines.core.tiling import Tiling
-from dse.engines.design import Design, is_rtl
+from dse.engines.design import Design, Space, is_rtl
 from dse.engines.hls.schedule import kernel_schedule
 from dse.engines.hls.size import kernel_resources
 from dse.engines.tiled.hardware import Size
@@ -22,6 +22,7 @@ from dse.schedule import Node
 # Designs of format 1 list these by default. Their layers now take a pass of the array each.
 _RETIRED_PASSES = ("shared_pooling", "gate")
 _ADDRESS_FIELD_BITS = 16
+_SMALL_CHIP_LUT, _NARROW_WORD_BITS = 30_000, 16
 
 
 class TiledDesign(TiledCore):
@@ -105,6 +106,16 @@ class TiledDesign(TiledCore):
     def highest_clock_mhz(cls, chip: Chip) -> float:
         """The tool pipelines for the clock that it is given."""
         return math.inf
+
+    @classmethod
+    def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
+        """The adapters take so much of a small chip that a store of two lanes may not fit."""
+        spaces = super().spaces(graph, platform, pinned)
+        widths = [bits for space in spaces for bits in space.structure["port_bits"]]
+        is_small = platform.chip.lut < _SMALL_CHIP_LUT and "port_bits" not in pinned
+        if is_small and min(widths, default=0) > _NARROW_WORD_BITS >= pinned["precision"].bits:
+            spaces += super().spaces(graph, platform, pinned | {"port_bits": _NARROW_WORD_BITS})
+        return spaces
 
 
 class WinogradDesign(TiledDesign, WinogradCore):
