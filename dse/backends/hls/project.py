@@ -200,10 +200,7 @@ def _declare(member: StepField | Layout, path: tuple[str, ...], structs: dict[st
             return "float" if member.is_float else "bool"
         return f"ap_{'int' if member.is_signed else 'uint'}<{member.bits}>"
     members = {name: _declare(inner, (*path, name), structs) for name, inner in member.items()}
-    name = (
-        "".join(map(str.title, path)) + "OptionalUnit" * (len(path) == 1 and "is_on" in member)
-        or "Step"
-    )
+    name = "".join(map(str.title, path)) + "Unit" * (len(path) == 1 and "is_on" in member) or "Step"
     name = next((known for known in structs if structs[known] == members), name)
     structs[name] = members
     return name
@@ -238,9 +235,9 @@ def _image_words(design: TiledDesign, graph: Graph, cuts: list[Tiling]) -> int:
     maps = allocate(graph, design.precision, design.lanes, alignment).size_bytes
     words: Number = maps / design.word_bytes + design.step_words + alignment
     for cut in cuts:
-        runs = cut.outputs.pieces * (cut.steps_per_tile * design.weight_ports if cut.mixes else 1)
+        spans = cut.outputs.pieces * (cut.steps_per_tile * design.weight_ports if cut.mixes else 1)
         channels = cut.job.target.channels * design.channel_words
-        words += cut.job.groups * (runs * cut.weight_words + channels)
+        words += cut.job.groups * (spans * cut.weight_words + channels)
         words += (cut.tiles * cut.steps_per_tile + 2) * design.step_words
         words += 2 * design.widths.table_points + 3 * alignment / design.word_bytes
     return math.ceil(words)

@@ -39,8 +39,8 @@ class KernelSteps(Steps):
     def __init__(self, cut: Tiling, timing: Timing) -> None:
         self.cut, self.design, self.timing = cut, cut.design, timing
         design = cut.design
-        runs = block_spans(cut.job.source, cut.inputs.planes, cut.rows.loaded, cut.columns.loaded)
-        self.inputs = self._bursts("input", "read", INPUT_PORT, *runs)
+        spans = block_spans(cut.job.source, cut.inputs.planes, cut.rows.loaded, cut.columns.loaded)
+        self.inputs = self._bursts("input", "read", INPUT_PORT, *spans)
         self.weights = self._bursts("weights", "read", WEIGHT_PORT, 1, cut.weight_words)
         self.compute = _compute(cut)
         self.channel_words = cut.outputs.planes * design.channel_words
@@ -57,7 +57,7 @@ class KernelSteps(Steps):
 
     def _store_tile(self) -> Node:
         cut, job, design = self.cut, self.cut.job, self.design
-        runs, words = block_spans(job.stored, cut.outputs.planes, *stored_patch(cut))
+        spans, words = block_spans(job.stored, cut.outputs.planes, *stored_patch(cut))
         fill = design.lane_cycles + _EXTRA_DEPTH_CYCLES
         if design.is_float:
             units = (
@@ -65,12 +65,12 @@ class KernelSteps(Steps):
             )
             fill = _FLOAT_ADD_CYCLES * (3 + sum(units))
         stages = [
-            Loop("store", runs * words * job.pool**2),
-            self._bursts("store", "write", OUTPUT_PORT, runs, words),
+            Loop("store", spans * words * job.pool**2),
+            self._bursts("store", "write", OUTPUT_PORT, spans, words),
         ]
         if not job.has_residual:
             return Serial(Wait(fill, "store"), Overlap(*stages))
-        residual = self._bursts("store", "read", OUTPUT_PORT, runs, words)
+        residual = self._bursts("store", "read", OUTPUT_PORT, spans, words)
         first_word = self.timing.latency_cycles["read"] + MASTER.setup_cycles
         return Serial(Wait(fill + first_word, "store"), Overlap(*stages, residual))
 
