@@ -52,9 +52,11 @@ def latency_grid(
     tasks = graph.distinct_tasks
     columns = [column for task in tasks.values() for column in designs.mappings(task).values()]
     arrays = {key: value for key, value in designs if isinstance(value, np.ndarray)}
-    latency_ms = np.empty((*shape, 1))
+    latency_ms = np.full((*shape, 1), np.nan)
     for part in _parts(shape, _BATCH_VALUES // max(map(len, columns), default=1)):
         batch = designs.replace(**{key: _cut(array, part) for key, array in arrays.items()})
+        if not np.any(batch.is_buildable()):
+            continue
         with np.errstate(divide="ignore", invalid="ignore"):
             costs = {key: best_cost(batch, task, board) for key, task in tasks.items()}
         total_ms = frame_ms(costs[task.signature] for task in graph.tasks)

@@ -105,6 +105,9 @@ def test_srcnn_multiplier_counts(compared):
     assert counts == [576 + 256 + 200, 644, 1004, 144 + 128 + 50, 502]
 
 
+@pytest.mark.xfail(
+    strict=True, reason="The kernel loads and stores through one port each: see docs/winograd.md"
+)
 def test_a_searched_design_is_faster():
     changes = {"clock_mhz": 150, "tile": 4, "tn": 16, "port_bits": 64}
     best = dse.explore(GRAPH, ZC706, changes=changes).best
