@@ -1,5 +1,6 @@
 """The block design's script under tclsh. This shows what it asks for, not that Vivado agrees."""
 
+import fnmatch
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -133,7 +134,10 @@ def test_the_hls_kernel_is_its_exported_ip(emit_board, model):
     ] in found.calls
     kernel = (project.folder / "../kernel/accelerator.cpp").read_text()
     bundles = {f"core/m_axi_{name}" for name in re.findall(r"m_axi .* bundle=(\w+)", kernel)}
-    assert {x for n in (0, 1, 2) for x in found.masters(f"ps/S_AXI_HP{n}")} == bundles
+    # As in published block designs of kernels with such bundles.
+    pins = sorted(re.sub(r"(input|output)$", r"\1_r", bundle) for bundle in bundles)
+    patterns = [x for n in (0, 1, 2) for x in found.masters(f"ps/S_AXI_HP{n}")]
+    assert sorted(fnmatch.filter(pins, x) for x in patterns) == [[pin] for pin in pins]
     assert found.drivers["core/ap_clk"] == "clock/clk_out1"
 
 

@@ -1,4 +1,4 @@
-# {{ result.graph.name | plain }} on {{ result.platform.name | plain }}: the block design and its bitstream. `make bitstream` runs it in build/.
+# The block design for {{ result.platform.name | plain }}, and its bitstream. `make bitstream` runs it in build/.
 # Its names were checked against AMD's manuals and published scripts, but Vivado has not run it.
 
 set clock_mhz {{ "%.3f" % design.clock_mhz }}
@@ -88,8 +88,12 @@ wire reset/peripheral_aresetn core/{{ core.reset }}
 wire core/{{ core.interrupt }} ps/{{ zynq.interrupt }}
 
 join_buses control ps/{{ zynq.control }} core/s_axi_control
+{% set ending = "*" if core.is_ip else "" %}
+{% if core.is_ip %}
+# HLS renames a master that is a keyword of Verilog, so that m_axi_input becomes m_axi_input_r.
+{% endif %}
 {% for n, masters in ports.items() %}
-join_buses hp{{ n }} {{ "{core/m_axi_" ~ masters | join(" core/m_axi_") ~ "}" }} ps/{{ zynq.port.format(n=n) }}
+join_buses hp{{ n }} {{ "{core/m_axi_" ~ masters | join(ending ~ " core/m_axi_") ~ ending ~ "}" }} ps/{{ zynq.port.format(n=n) }}
 wire clock/clk_out1 ps/{{ zynq.port_clock.format(n=n) }}
 {% endfor %}
 
