@@ -25,7 +25,15 @@ _BUILD_PRODUCTS = ("build/", "hls/", "hls_project/", "csim", "board", "filter.ao
 _REMADE = re.compile(
     r"(test-)?weights\.bin|expected\.bin|quantization\.json|testbench"
     r"|bench(\.cpp|\.[do])?|memory\.h|Vdse_core.*|verilated.*"
+    r"|(driver|demo|linux)\.o|lib(dse|simulated)\.so|demo(-simulated)?"
 )
+# The files of a project that new weights or samples change. No hardware is built from them.
+_MODEL_FILES = re.compile(
+    r"README\.md|pragmas\.h|(project|program)\.json|(trained|samples)\.npz|image\.bin"
+    r"|bench/.*|board/(?!bitstream\.tcl).*"
+)
+# What the vendor's tools build from the hardware's sources, in build/.
+_HARDWARE_PRODUCTS = re.compile(r"hls|synth\.log|vivado.*|dse\..*|.*\.rpt")
 # What a result is, by the files that it has.
 _KINDS = {
     "pareto.csv": "an exploration",
@@ -202,9 +210,11 @@ def _replace(
     sources = [p for p in (*changed, *stale) if p.name not in ledgers[p.parent].standalone]
     sources += [path for path in changed if path.name == _SAMPLES_NAME]
     for each, ledger in before.items():
-        if "Makefile" in ledger.files and any(each in path.parents for path in sources):
-            for product in _build_products(each):
-                parts = _worth_keeping(product)
+        if "Makefile" in ledger.files:
+            # A board's folder builds from the sources of the project that it is in.
+            project = each.parent if each.name == "board" and each.parent in before else each
+            names = [p.relative_to(project).as_posix() for p in sources if project in p.parents]
+            for product, parts in _outdated_products(each, names):
                 kept += parts
                 outgoing += dict.fromkeys([*parts, product])
     backup = next(p for n in count(1) if not (p := _root(folder) / BACKUP_NAME / str(n)).exists())
@@ -221,8 +231,20 @@ def _replace(
             with suppress(OSError):  # The user's own files keep a folder alive.
                 each.rmdir()
     if kept:
-        names = ", ".join(str(path.relative_to(folder)) for path in kept)
-        logging.getLogger("dse").warning("Moved to %s: %s", backup, names)
+        moved = ", ".join(str(path.relative_to(folder)) for path in kept)
+        logging.getLogger("dse").warning("Moved to %s: %s", backup, moved)
+
+
+def _outdated_products(project: Path, changed: list[str]) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield each path that the changed sources outdate, with the parts of it to back up."""
+    for product in _build_products(project) if changed else ():
+        parts = _worth_keeping(product)
+        if product in parts or not all(map(_MODEL_FILES.fullmatch, changed)):
+            yield product, parts
+            continue
+        for path in product.iterdir():
+            if not _HARDWARE_PRODUCTS.fullmatch(path.name):
+                yield path, [path] if path in parts else []
 
 
 def _build_products(project: Path) -> Iterator[Path]:

@@ -100,6 +100,28 @@ def test_what_make_writes_again_needs_no_backup(tmp_path):
     assert not (tmp_path / ".dse-replaced").exists()
 
 
+@pytest.mark.parametrize(
+    ("changed", "stays"),
+    [
+        ("board/model.bin", True),
+        ("samples.npz", True),
+        ("kernel/store.h", False),
+        ("board/bitstream.tcl", False),
+    ],
+)
+def test_a_bitstream_lasts_as_long_as_the_hardware(tmp_path, changed, stays):
+    project = dict.fromkeys(("Makefile", "board/Makefile", changed), "one")
+    write_files(tmp_path, project)
+    hardware = {"build/hls/component.xml": "built", "board/build/dse.bit": "built"}
+    for name in (*hardware, "build/weights.bin", "board/build/libdse.so"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("built")
+    project[changed] = "two"
+    write_files(tmp_path, project)
+    assert shown(tmp_path) == project | (hardware if stays else {})
+    assert (tmp_path / ".dse-replaced/1/board/build/dse.bit").exists() != stays
+
+
 def write_until(step, stop, folder):
     """Write the second result, and call `stop` in place of one of its renames."""
     steps, move = count(), shutil.move
