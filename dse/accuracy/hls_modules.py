@@ -19,6 +19,17 @@ _LOOP_KINDS = re.compile(
 )
 
 
+class Shares(NamedTuple):
+    least: float
+    median: float
+    most: float
+
+
+# Vivado's count over the HLS estimate, in 16 public builds of neural networks. DSPs and RAM are
+# taken as estimated, which is their median.
+IMPLEMENTED_SHARES = {"lut": Shares(0.33, 0.43, 0.71), "ff": Shares(0.19, 0.65, 1.0)}
+
+
 class PipelinedLoop(NamedTuple):
     name: str
     module: str

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dse.accuracy.hls_modules import Module, read_modules, slow_modules
+from dse.accuracy.hls_modules import IMPLEMENTED_SHARES, Module, read_modules, slow_modules
 from dse.accuracy.reports import Report, read_report
 from dse.backends.hls.synthesis import EXPECTATIONS_NAME, Burst, Expectations
 from dse.files.errors import DseError, InfeasibleError, InputError
@@ -34,7 +34,7 @@ _CUT_NAME_LENGTH = 18
 def synthesis_faults(expected: Expectations, reports: Sequence[Report], log: str) -> list[str]:
     """Return a sentence for each way in which the tool's hardware is not the predicted one."""
     modules = [module for report in reports for module in read_modules(report, expected.clock_mhz)]
-    return [
+    faults = [
         *(
             f"{loop}."
             for module in modules
@@ -46,8 +46,8 @@ def synthesis_faults(expected: Expectations, reports: Sequence[Report], log: str
         *_lost_bursts(expected.bursts, log),
         *_cloned_arrays(expected, modules),
         *_cloned_functions(expected, modules),
-        *_overflows(expected, reports, modules),
     ]
+    return faults + list(_overflows(expected, reports, modules, is_sound=not faults))
 
 
 def _unpipelined(log: str) -> Iterator[str]:
@@ -129,13 +129,16 @@ def _array_of(memory: str, arrays: Iterable[str]) -> str | None:
 
 
 def _overflows(
-    expected: Expectations, reports: Sequence[Report], modules: Sequence[Module]
+    expected: Expectations, reports: Sequence[Report], modules: Sequence[Module], is_sound: bool
 ) -> Iterator[str]:
     counts = {str(report.values["top"]): report.resources for report in reports}
     free = Resources.of(expected.chip) - Resources.of(expected.shell)
+    lut_share = expected.hls.lut_per_estimated_lut
+    if lut_share == 1 and is_sound and _is_predicted_size(expected, counts[expected.top]):
+        lut_share = IMPLEMENTED_SHARES["lut"].median
     for name, label in LABELS.items():
         count, available = getattr(counts[expected.top], name), getattr(free, name)
-        if count * (expected.hls.lut_per_estimated_lut if name == "lut" else 1) <= available:
+        if count * (lut_share if name == "lut" else 1) <= available:
             continue
         own = {
             str(module): getattr(counts[module.name], name)
@@ -146,6 +149,12 @@ def _overflows(
             f"The chip is overfull: {count:,.10g} {label}s are estimated, and {available:,} are "
             f"free. The most are in {max(own, key=own.__getitem__)}."
         )
+
+
+def _is_predicted_size(expected: Expectations, estimate: Resources) -> bool:
+    """Whether an estimate is what the tool would give for a kernel in the predicted range."""
+    luts = estimate.lut * IMPLEMENTED_SHARES["lut"].median
+    return bool(estimate.dsp <= expected.most_dsp and luts <= expected.most_lut)
 
 
 def synthesise(expected: Expectations, tool: Sequence[str]) -> str:
@@ -161,7 +170,14 @@ def synthesise(expected: Expectations, tool: Sequence[str]) -> str:
             f"  dse calibrate {shlex.quote(str(folder.absolute()))}/*_csynth.rpt "
             "-p PLATFORM -m MODEL -d DESIGN --out my-board.toml"
         )
-    return "PASS: the IIs, period, bursts, arrays and size are as predicted."
+    verdict = "PASS: the IIs, period, bursts, arrays and size are as predicted."
+    luts = next(x.resources.lut for x in reports if x.values["top"] == expected.top)
+    if luts > expected.chip.lut - expected.shell.lut:
+        verdict += (
+            f"\nThe estimate of {luts:,.10g} LUTs would overfill the chip, but such estimates run "
+            "high. Only Vivado's count can show that the kernel fits."
+        )
+    return verdict
 
 
 def cosimulate(expected: Expectations, tool: Sequence[str]) -> str:

@@ -168,7 +168,7 @@ def test_make_passes_a_good_result_and_fails_a_bad_one(project):
         ({"bursts": slice(-1)}, "Loop .*'{last}'.* lost its burst"),
         ({"copies": 2}, r"Array '{array}' in inner \(loop 'compute_a'\) is cloned"),
         ({"core": "RAM_1WNR_AUTO_1R1W"}, "Array '{array}' .* is cloned for each reader"),
-        ({"lut": 53201}, r"53,201 LUTs .* 53,200 are free. The most are in inner \(loop"),
+        ({"lut": 130000}, r"130,000 LUTs .* 53,200 are free. The most are in inner \(loop"),
         ({"dsp": 221}, "overfull: 221 DSPs"),
         ({"bram": 281}, "overfull: 140.5 BRAMs"),
         (
@@ -231,6 +231,30 @@ def test_what_calibration_has_learnt_is_no_longer_a_fault(tmp_path, monkeypatch,
     assert "-period 12.500" in (tmp_path / "second" / "run_hls.tcl").read_text()
     Project(tmp_path / "second", "vitis", monkeypatch).prepare(lut=60000, **faults)
     main("synth", "sh", "tool")
+
+
+@pytest.mark.parametrize(
+    ("figures", "is_overfull"),
+    [
+        ({}, False),
+        ({"lut": 110_000}, True),
+        ({"dsp": 200}, True),
+        ({"loops": [("compute", 2)]}, True),
+    ],
+)
+def test_only_the_predicted_kernel_is_forgiven_a_usual_estimate(tmp_path, figures, is_overfull):
+    """A kernel of 38,000 LUTs is usually estimated at 2.3 times that, on a chip of 53,200."""
+    (tmp_path / "r.rpt").write_text(report("vitis", "top", **{"lut": 87_400, "dsp": 132} | figures))
+    expected = expecting("top", most_dsp=157, most_lut=45_500)
+    faults = synthesis_faults(expected, [dse.read_report(tmp_path / "r.rpt")], "")
+    assert any("overfull" in fault for fault in faults) == is_overfull
+
+
+def test_a_project_expects_more_than_its_predicted_size(small_model, tmp_path):
+    size = dse.emit(small_model, "zedboard", NETWORK, tmp_path).result.resources
+    expected = json.loads((tmp_path / "synthesis.json").read_text())
+    assert size.dsp < expected["most_dsp"] < 1.5 * size.dsp
+    assert size.lut < expected["most_lut"] < 1.5 * size.lut
 
 
 def expecting(top, **keys):

@@ -2,25 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
-from typing import NamedTuple
 
 from dse.accuracy.calibration.builds import Build, Evidence
 from dse.accuracy.calibration.outcome import Verdict
-from dse.accuracy.hls_modules import slow_modules
+from dse.accuracy.hls_modules import IMPLEMENTED_SHARES, Shares, slow_modules
 from dse.accuracy.reports import FlowStage
 from dse.hardware import Platform
 from dse.hardware.resources import LABELS, Resources
 
-
-class Shares(NamedTuple):
-    least: float
-    median: float
-    most: float
-
-
-# Vivado's count over the HLS estimate, in 16 public builds of neural networks. DSPs and RAM are
-# taken as estimated, which is their median.
-_IMPLEMENTED_SHARES = {"lut": Shares(0.33, 0.43, 0.71), "ff": Shares(0.19, 0.65, 1.0)}
 _AS_ESTIMATED = Shares(1, 1, 1)
 # A count this near to its prediction needs no ratio.
 _SCATTER = 0.02
@@ -46,7 +35,7 @@ def shortcomings(build: Build, board: Platform) -> Iterator[str]:
             text = (
                 f"The chip is overfull: {reading.value:,.10g} {label}s ({reading.stage}), {share}."
             )
-            if reading.stage is FlowStage.HLS and (shares := _IMPLEMENTED_SHARES.get(name)):
+            if reading.stage is FlowStage.HLS and (shares := IMPLEMENTED_SHARES.get(name)):
                 text += f" Vivado kept {shares.least:.0%} to {shares.most:.0%} of such estimates."
             yield text
 
@@ -127,7 +116,7 @@ def _error(known: Evidence, count: float, board: Platform) -> float:
 def _estimated_error(known: Evidence, board: Platform) -> tuple[float, str]:
     """An estimate bounds the count loosely. One that overfills the chip is taken at its worst."""
     name, estimate = known.reading.figure, known.reading.value
-    shares = _IMPLEMENTED_SHARES.get(name, _AS_ESTIMATED)
+    shares = IMPLEMENTED_SHARES.get(name, _AS_ESTIMATED)
     if shares is _AS_ESTIMATED:
         return _error(known, estimate, board), "the HLS estimate over the prediction"
     if estimate > getattr(board.chip, name):
@@ -155,9 +144,7 @@ def _kept_luts(
     elif board.hls.lut_per_estimated_lut == 1 and any(
         each.reading.value > board.chip.lut for each in estimated
     ):
-        yield from _changed(
-            board, key, _IMPLEMENTED_SHARES["lut"].most, "the most in public builds"
-        )
+        yield from _changed(board, key, IMPLEMENTED_SHARES["lut"].most, "the most in public builds")
 
 
 def _scaled(board: Platform, name: str, error: float, why: str) -> Iterator[Verdict]:

@@ -37,6 +37,9 @@ class Expectations(Settings):
     array_bits: dict[str, int]
     # Functions that several calls must share.
     single_instances: tuple[str, ...]
+    # The top of the prediction's range.
+    most_dsp: float = 0
+    most_lut: float = 0
     chip: Chip
     shell: Shell
     hls: Hls
@@ -62,7 +65,7 @@ def synthesis_files(
     `script` is the Tcl that synthesises `top` into `solution`. `bench` holds the test bench's
     sources, and `bench_arguments` the paths that it takes. All paths start at the project's folder.
     """
-    board = result.platform
+    board, ranges = result.platform, result.error_range
     expectations = Expectations(
         top=top,
         script=script,
@@ -71,6 +74,7 @@ def synthesis_files(
         bursts=bursts,
         array_bits=array_bits,
         single_instances=single_instances,
+        **{f"most_{name}": ranges[name].high for name in ("dsp", "lut") if name in ranges},
         chip=board.chip,
         shell=board.shell,
         hls=board.hls,
