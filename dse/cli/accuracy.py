@@ -121,10 +121,10 @@ def _print_tables(validation: "Validation") -> None:
     from dse.report import accuracy_tables as tables
 
     titled = {
+        "Error over the scored builds": tables.score_table(validation),
         **tables.comparison_tables(validation),
         "Power and size": tables.size_table(validation),
         "Speed": tables.speed_table(validation),
-        "Error over the scored builds": tables.score_table(validation),
     }
     terminal = console(long_lines=True)
     for title, shown in titled.items():

@@ -33,6 +33,8 @@ CACHE = HERE.parents[1] / "build" / "core"
 NETWORKS = ("mixed", "residual", "mobile", "detector", "perceptron")
 # With the clock at which each is simulated.
 BOARDS = {"zedboard": 150, "kv260": 300, "de10-nano": 100, "zcu102": 250}
+# Of Winograd's forms. None is the tiled engine.
+TILES = (None, 2, None, 2, 4)
 ECP5_PART = "LFE5UM5G-85F-8BG554I"
 Row = dict[str, Any]
 
@@ -43,7 +45,9 @@ def random_keys(seed: int) -> Row:
     bits = draw.choice((8, 16))
     lanes = draw.choice((1, 2, 2, 4, 4) if bits == 16 else (2, 4, 4, 8))
     sides = [lanes * banks for banks in range(1, 7) if lanes * banks <= 12]
-    tile = (None, 2, None, 2, 4)[seed // len(NETWORKS) % 5 - seed % 5]
+    # The forms shift by one with each round of the networks, so that every pair occurs.
+    turn, network = divmod(seed, len(NETWORKS))
+    tile = TILES[(turn - network) % len(TILES)]
     return {
         **({"engine": "winograd", "tile": tile} if tile else {"engine": "tiled"}),
         "precision": f"int{bits}",
@@ -112,7 +116,7 @@ def cycles_row(seed: int) -> Row:
             found[name] = run.counters["cycles"]
         return found
 
-    read = [{name: x for name, x in files.items() if "." in name[-4:]} for files in trials.values()]
+    read = [{name: files[name] for name in files if "bench/" in name} for files in trials.values()]
     found = kept(core_files(result.design), read, measure=measure)
     return {"network": network, "platform": board, "design": json.dumps(keys), **found}
 
@@ -199,6 +203,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=[*TABLES, "fit"])
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
+    if unknown := set(arguments.names) - {*TABLES, "fit"}:
+        parser.error(f"there is no table called {min(unknown)}")
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for name in filter(arguments.names.__contains__, TABLES):
             rows = []

@@ -128,7 +128,9 @@ def test_the_command_prints_json_and_writes_the_plots(validation, monkeypatch, t
     assert builds["yolov2-zcu102-4x32"]["predicted"]["latency_ms"] > 641.749  # its MAC floor
     assert builds["yolov4t-8x48"]["layers"][0]["published_ms"] == 3.7533
     assert "Predicted against measured" in (tmp_path / "validation.html").read_text()
-    assert "consistency check" in CliRunner().invoke(app, ["validate"]).stdout
+    text = CliRunner().invoke(app, ["validate"]).stdout
+    assert "consistency check" in text
+    assert "against Verilator" in text.splitlines()[2], "our own core is scored first"
 
 
 def test_refit_needs_a_checkout(monkeypatch, tmp_path):

@@ -84,10 +84,12 @@ class DataWriter:
                 counts = _counts(mapped[step.layer.name].work.fabric)
                 if not index:  # The first fetch of a run is part of the host's call.
                     counts.update({"program bursts": 1, "program words": design.step_words})
-                yield " ".join(map(str, [*(counts[key] for key in keys), self._sum_bits(step)]))
+                yield " ".join(
+                    map(str, [*(counts[key] for key in keys), self._accumulator_bits(step)])
+                )
 
-    def _sum_bits(self, step: Step) -> int:
-        return max(self.design.needed_sum_bits(each.job) for each in step.operations)
+    def _accumulator_bits(self, step: Step) -> int:
+        return max(self.design.needed_accumulator_bits(each.job) for each in step.operations)
 
     def _promised_distance(self) -> int:
         """Return the trips between an accumulator's updates, by the pragmas as they now stand."""

@@ -151,7 +151,11 @@ def _constants(design: CoreHardware) -> Layout:
 def _compute(design: CoreHardware) -> Layout:
     inputs, weights, accumulators = (
         StepField("u2", bits)
-        for bits in (design.input_address_bits, design.weight_address_bits, design.sum_address_bits)
+        for bits in (
+            design.input_address_bits,
+            design.weight_address_bits,
+            design.accumulator_address_bits,
+        )
     )
     tap, coordinate = StepField("u2", max(10, inputs.bits)), StepField("u2", 16)
     slices = StepField("u2", 6)
@@ -178,7 +182,7 @@ def _compute(design: CoreHardware) -> Layout:
 
 def _store(design: CoreHardware) -> Layout:
     accumulators, plane = (
-        StepField("u2", design.sum_address_bits),
+        StepField("u2", design.accumulator_address_bits),
         StepField("u2", bits_for(design.tile_planes)),
     )
     multiplier = StepField("u4", design.widths.multiplier)

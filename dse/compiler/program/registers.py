@@ -26,7 +26,8 @@ def fingerprint(design: CoreHardware) -> int:
     """Return a number that two designs share if each runs the other's programs."""
     shape = (
         *(STEP_BYTES, design.bits, design.lanes, design.tn, design.tm, design.weight_ports),
-        *(design.input_address_bits, design.weight_address_bits, design.sum_address_bits),
-        *(design.sum_bits, design.exact_requantizer, str(design.form), sorted(design.units or ())),
+        *(design.input_address_bits, design.weight_address_bits, design.accumulator_address_bits),
+        *(design.built_accumulator_bits, design.exact_requantizer, str(design.form)),
+        sorted(design.units or ()),
     )
     return zlib.crc32(repr(shape).encode())

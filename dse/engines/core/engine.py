@@ -35,7 +35,7 @@ from dse.schedule import Condition, Node, Number, Serial, Work, ceil_div, larges
 
 _SHARED_KEYS = (
     *("tn", "tm", "tr", "tc", "tiles", "precision", "clock_mhz", "background_mb_s"),
-    *("port_bits", "exact_requantizer"),
+    *("port_bits", "exact_requantizer", "accumulator_bits"),
 )
 _DEPTH_KEYS = ("input_depth", "weight_depth")
 
@@ -75,10 +75,10 @@ class TiledCore(CoreHardware):
         fixed = filter(self._has_fixed_tile, jobs)
         least += [tiling(self, job, fixed_tile(job, tr, tc)).needs for job in fixed]
         units = {unit for job in jobs for unit in _units(job)} | set(self.units or ())
-        sum_bits = max(map(self.needed_sum_bits, jobs), default=0)
+        widest = max(map(self.needed_accumulator_bits, jobs), default=0)
         return {
             "units": tuple(unit for unit in get_args(OptionalUnit) if unit in units),
-            **({"accumulator_bits": sum_bits} if sum_bits > self.sum_bits else {}),
+            **({"accumulator_bits": widest} if widest > self.built_accumulator_bits else {}),
             "input_depth": largest([self.input_depth, *(need[0] for need in least)]),
             "weight_depth": largest([self.weight_depth, *(need[1] for need in least)]),
             "tr": tr,
@@ -89,7 +89,7 @@ class TiledCore(CoreHardware):
         """An upscale's phases would overhang a fixed tile's accumulators, so it picks its own."""
         return self.tiles == "fixed" and not job.spreads
 
-    def needed_sum_bits(self, job: Job) -> int:
+    def needed_accumulator_bits(self, job: Job) -> int:
         """Return a width of accumulator that no weights or inputs of this job can overflow."""
         return self.bits if self.is_float else 2 * self.bits + bits_for(_terms(job, self.lanes))
 
@@ -97,7 +97,8 @@ class TiledCore(CoreHardware):
         """Return a phrase for each thing that a prepared graph needs and built hardware lacks."""
         needs = self._needs(graph)
         phrases = [f"the unit '{unit}'" for unit in needs.pop("units") if not self.has(unit)]
-        built = {key: getattr(self, key) for key in needs} | {"accumulator_bits": self.sum_bits}
+        built = {key: getattr(self, key) for key in needs}
+        built["accumulator_bits"] = self.built_accumulator_bits
         phrases += [f"{key} = {np.min(n):g}" for key, n in needs.items() if np.all(n > built[key])]
         if self.with_requantizer_for(graph).exact_requantizer and not self.exact_requantizer:
             phrases.append("exact_requantizer = true")

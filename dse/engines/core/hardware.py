@@ -148,7 +148,8 @@ class CoreHardware(TiledHardware):
         return minimum(whole, self.column_bits + (scale_shift(self.form) if self.form else 0))
 
     @property
-    def sum_bits(self) -> int:
+    def built_accumulator_bits(self) -> int:
+        """The key `accumulator_bits`, or its default."""
         return self.bits if self.is_float else self.accumulator_bits or 2 * self.bits + 16
 
     @property
@@ -173,7 +174,7 @@ class CoreHardware(TiledHardware):
         return bits_for(self.weight_depth) + 1
 
     @property
-    def sum_address_bits(self) -> Any:
+    def accumulator_address_bits(self) -> Any:
         return bits_for(self.tr * self.tc)
 
     # Pipeline depths. The gateware is checked against them as it is built.

@@ -123,14 +123,14 @@ def interconnect(design: CoreHardware) -> Resources:
 
 def lut_parts(design: CoreHardware, fabric: Fabric) -> Parts:
     bits, lanes, widths = design.bits, design.lanes, design.widths
-    accumulated = design.sum_bits + widths.shifted
+    accumulated = design.built_accumulator_bits + widths.shifted
     parts = {
         "control": 1000,
         "addresses": 20 * _address_bits(design) + 120 * design.weight_ports,
         "words": design.weight_ports * lanes * design.weight_bits + lanes * bits,
         "lut_ram": total(n * _lut_ram(depth, width, fabric) for n, depth, width in _rams(design)),
         "rows": design.tn * (bits + 1 + design.output_banks),
-        "columns": design.tm * (3.5 * design.sum_bits + 3 * bits),
+        "columns": design.tm * (3.5 * design.built_accumulator_bits + 3 * bits),
         "requantizer": lanes * (4 * accumulated + 6 * widths.multiplier),
         "residual": design.has("residual") * (150 + lanes * (15 * widths.multiplier + 8 * bits)),
         "tables": _tables(design) * lanes * (2 if bits == 8 else 6) * bits,
@@ -141,6 +141,7 @@ def lut_parts(design: CoreHardware, fabric: Fabric) -> Parts:
 
 def ff_parts(design: CoreHardware, fabric: Fabric) -> Parts:
     bits, lanes, widths = design.bits, design.lanes, design.widths
+    accumulator = design.built_accumulator_bits
     held = total(n * where(d > DEEPEST_LUT_RAM, 0, width) for n, d, width in _rams(design))
     parts = {
         "control": 2200,
@@ -148,8 +149,8 @@ def ff_parts(design: CoreHardware, fabric: Fabric) -> Parts:
         "words": (4 + 2 * design.weight_ports) * lanes * bits,
         "lut_ram": held,
         "rows": design.tn * (2 * bits + 1),
-        "columns": design.tm * (3 * design.sum_bits + bits + design.column_bits),
-        "requantizer": lanes * (4 * design.sum_bits + 6 * widths.shifted + 6 * widths.multiplier),
+        "columns": design.tm * (3 * accumulator + bits + design.column_bits),
+        "requantizer": lanes * (4 * accumulator + 6 * widths.shifted + 6 * widths.multiplier),
         "residual": design.has("residual") * (400 + lanes * (20 * widths.multiplier + 10 * bits)),
         "tables": _tables(design) * lanes * (2 if bits == 8 else 8) * bits,
         "transforms": _transforms(design, "ff"),
@@ -165,7 +166,9 @@ def _priced(parts: Parts, factors: Mapping[str, float]) -> Number:
 
 
 def _address_bits(design: CoreHardware) -> Number:
-    bits: Number = design.input_address_bits + design.weight_address_bits + design.sum_address_bits
+    bits: Number = (
+        design.input_address_bits + design.weight_address_bits + design.accumulator_address_bits
+    )
     return bits
 
 
@@ -182,7 +185,7 @@ def _rams(design: CoreHardware) -> list[Ram]:
             2**design.weight_address_bits,
             lanes * design.weight_bits,
         ),
-        Ram(2, 2**design.sum_address_bits, design.tm * design.sum_bits),
+        Ram(2, 2**design.accumulator_address_bits, design.tm * design.built_accumulator_bits),
         Ram(lanes, 2 * design.tile_planes, widths.bias + 8 + 2 * widths.multiplier),
         Ram(lanes * _tables(design), *((256, 8) if design.bits == 8 else (512, 32))),
         Ram(1, design.write_fifo_words, design.word_bits),

@@ -71,7 +71,7 @@ class TiledDesign(TiledCore):
     @property
     def has_program(self) -> bool:
         """Whether a step's fields are wide enough for these buffers."""
-        bits = max(self.input_address_bits, self.weight_address_bits, self.sum_address_bits)
+        bits = max(self.input_address_bits, self.weight_address_bits, self.accumulator_address_bits)
         return bool(bits <= _ADDRESS_FIELD_BITS and self.output_banks <= MOST_OUTPUT_BANKS)
 
     def notes(self, graph: Graph, platform: Platform) -> list[str]:

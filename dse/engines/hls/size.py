@@ -35,7 +35,9 @@ def buffers(design: CoreHardware) -> list[Buffer]:
     return [
         Buffer("inputs", design.input_banks, input_depth, word_bits, 2),
         Buffer("weights", weight_banks, weight_depth, design.lanes * design.weight_bits, 2),
-        Buffer("sums", design.tm, 2**design.sum_address_bits, design.sum_bits, 2),
+        Buffer(
+            "sums", design.tm, 2**design.accumulator_address_bits, design.built_accumulator_bits, 2
+        ),
         Buffer("channels", design.channel_words, 2 * design.tile_planes, word_bits),
         Buffer("tables", tables * design.lanes, entries, points * bits),
     ]
@@ -72,7 +74,7 @@ def _added_logic(design: CoreHardware) -> Resources:
     # It delays each row's weights to meet the chain of adders, where the twin delays an address.
     skew = weight_bits
     # Two more adders and a register keep the accumulator's loop within a clock.
-    sums = design.tm * design.sum_bits
+    sums = design.tm * design.built_accumulator_bits
     fifos = (1 + design.has("residual")) * design.word_bits * FIFO_WORDS / 32
     return Resources(lut=choices + skew + 2 * sums + fifos, ff=skew + 2 * sums)
 

@@ -36,6 +36,12 @@ def test_a_clock_above_the_rule_does_not_fit_and_is_never_searched(small_model):
         dse.explore(small_model, "zedboard", changes={"flow": "rtl", "clock_mhz": 201})
 
 
+def test_a_twin_keeps_the_accumulators_of_its_hls_design(small_model):
+    kernel = dse.load_design(KEYS | {"flow": "hls", "accumulator_bits": 40})
+    core = dse.simulate(small_model, "zedboard", kernel, changes={"flow": "rtl"}).design
+    assert (core.flow, core.accumulator_bits) == ("rtl", 40)
+
+
 def test_a_built_design_says_what_another_model_needs():
     built = dse.simulate(NETWORKS / "residual.net", "zedboard", KEYS).design
     assert built.units == ("residual",)

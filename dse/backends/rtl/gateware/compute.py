@@ -73,8 +73,8 @@ class Column(wiring.Component):
                 "is_max": In(1),
                 # The sum starts again, from `earlier`.
                 "restarts": In(1),
-                "earlier": In(design.sum_bits),
-                "total": Out(design.sum_bits),
+                "earlier": In(design.built_accumulator_bits),
+                "total": Out(design.built_accumulator_bits),
             }
         )
 
@@ -90,7 +90,7 @@ class Column(wiring.Component):
             value = transform_outputs(m, form, value, self.positions, design.column_bits)
         value = register(m, "value", value)
 
-        total = Signal(design.sum_bits, reset_less=True)
+        total = Signal(design.built_accumulator_bits, reset_less=True)
         m.d.sync += total.eq(Mux(self.is_max, 0, Mux(self.restarts, self.earlier, total) + value))
         # A max pool's inputs have lost the least integer, so none is below zero or its padding.
         peak = Signal(design.bits, reset_less=True)
@@ -111,8 +111,8 @@ class ComputeUnit(wiring.Component):
                 "inputs": In(input_write(design)),
                 "weights": In(weight_write(design)).array(design.weight_ports),
                 "store_half": In(1),
-                "store_address": In(design.sum_address_bits),
-                "store_accumulators": Out(design.tm * design.sum_bits),
+                "store_address": In(design.accumulator_address_bits),
+                "store_accumulators": Out(design.tm * design.built_accumulator_bits),
             }
         )
 
@@ -235,5 +235,7 @@ class ComputeUnit(wiring.Component):
         earlier = register(m, "earlier", Mux(is_new, 0, Mux(step.half, *halves[::-1])))
         stored = register(m, "stored", Mux(self.store_half, *halves[::-1]))
         m.d.comb += self.store_accumulators.eq(stored)
-        for column, value in zip(columns, lanes_of(earlier, design.sum_bits), strict=True):
+        for column, value in zip(
+            columns, lanes_of(earlier, design.built_accumulator_bits), strict=True
+        ):
             m.d.comb += [column.earlier.eq(value), column.restarts.eq(restarts)]

@@ -42,7 +42,7 @@ class StoreLane(wiring.Component):
             "index": In(10),
             "constant": In(design.bits),
             "plane": In(range(2 * design.tile_planes)),
-            "accumulator": In(signed(design.sum_bits)),
+            "accumulator": In(signed(design.built_accumulator_bits)),
             "has_residual": In(1),
             "residual": In(signed(design.bits)),
             "value": Out(signed(design.bits)),

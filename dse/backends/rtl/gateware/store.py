@@ -37,8 +37,8 @@ class StoreUnit(wiring.Component):
                 "bus": Out(master_signature(design.word_bits, writes=True)),
                 "error": Out(1),
                 "constants": In(constant_write(design)),
-                "sum_address": Out(design.sum_address_bits),
-                "accumulators": In(design.tm * design.sum_bits),
+                "sum_address": Out(design.accumulator_address_bits),
+                "accumulators": In(design.tm * design.built_accumulator_bits),
                 "has_residual": In(1),
                 "residual": In(design.word_bits),
                 "takes_residual": Out(1),
@@ -92,12 +92,12 @@ class StoreUnit(wiring.Component):
         ends_slice = ends_plane & Countdown(m, "bank", step.last_bank, start, ends_plane).is_last
         bank = counter(m, "bank", int(design.output_banks), start | ends_slice, ends_plane)
         plane = counter(m, "plane", design.tile_planes, start, ends_plane)
-        offset = Signal(design.sum_address_bits, reset_less=True)
+        offset = Signal(design.accumulator_address_bits, reset_less=True)
         with m.If(start | ends_slice):
             m.d.sync += offset.eq(Mux(start, 0, offset + step.slice_words))
         address = register(m, "address", nest.walk("pixel", step.sum) + offset, len(offset))
         m.d.comb += self.sum_address.eq(address)
-        banks = lanes_of(self.accumulators, design.lanes * design.sum_bits)
+        banks = lanes_of(self.accumulators, design.lanes * design.built_accumulator_bits)
         accumulators = choose(m, "accumulators", delayed(m, "bank", bank, _READ_CYCLES - 1), banks)
         return accumulators, Cat(
             delayed(m, "plane", plane, _READ_CYCLES - PLANE_LEAD_CYCLES), step.half
@@ -118,7 +118,7 @@ class StoreUnit(wiring.Component):
             m.d.comb += [
                 lane.constant.eq(constants.word.word_select(index, design.bits)),
                 lane.plane.eq(plane),
-                lane.accumulator.eq(accumulators.word_select(index, design.sum_bits)),
+                lane.accumulator.eq(accumulators.word_select(index, design.built_accumulator_bits)),
                 lane.has_residual.eq(step.has_residual),
                 lane.residual.eq(residuals.word_select(index, design.bits)),
             ]

@@ -23,7 +23,7 @@ const int PORT_ROWS = TN / WEIGHT_PORTS;
 // Each of these three buffers exists twice.
 const int INPUT_ADDRESS_BITS = {{ design.input_address_bits - 1 }};
 const int WEIGHT_ADDRESS_BITS = {{ design.weight_address_bits - 1 }};
-const int SUM_ADDRESS_BITS = {{ design.sum_address_bits }};
+const int SUM_ADDRESS_BITS = {{ design.accumulator_address_bits }};
 
 const int STEP_WORDS = {{ design.step_words }};
 // The store holds the numbers of two tiles' planes.
@@ -39,7 +39,7 @@ const int OPERAND_BITS = {{ design.operand_bits }};
 // Of a column's sum of products, and of what it adds to an accumulator.
 const int CHAIN_BITS = {{ design.chain_bits }};
 const int COLUMN_BITS = {{ design.column_bits }};
-const int ACCUMULATOR_BITS = {{ design.sum_bits }};
+const int ACCUMULATOR_BITS = {{ design.built_accumulator_bits }};
 
 // The requantiser's widths.
 const int BIAS_BITS = {{ widths.bias }};
