@@ -2,13 +2,19 @@
 BASE_PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow lint
 
 demo: .venv/installed
 	$(BIN)/dse explore yolov4-tiny -p zedboard
 
+# Each worker has a core to itself, and small Verilated cores take longer to optimise than to run.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPT=-O0 $(BIN)/pytest -n auto -ra --dist worksteal
+
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto -ra
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-dev
+	CI=true $(PYTEST) -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

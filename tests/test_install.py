@@ -16,7 +16,9 @@ tiny (float[1,2,4,4] x) => (float[1,1,4,4] y) <float[1,2,1,1] w = {0.5, -2}> { y
 
 
 @pytest.mark.needs("downloads")
-@pytest.mark.parametrize("versions", ["highest", "lowest-direct"])
+@pytest.mark.parametrize(
+    "versions", [pytest.param("highest", marks=pytest.mark.slow), "lowest-direct"]
+)
 def test_the_wheel_runs_the_main_commands(versions, tmp_path):
     """With the newest release of each dependency, and with the oldest that it declares."""
     source, environment = tmp_path / "source", tmp_path / "environment"

@@ -45,7 +45,9 @@ def save_resnet(build, weights, path):
 
 
 @pytest.mark.needs("downloads")
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])
+@pytest.mark.parametrize(
+    "name", ["timm/resnet18.a1_in1k", pytest.param("timm/resnet50.a1_in1k", marks=pytest.mark.slow)]
+)
 def test_a_classifier_is_quantised_better_than_by_onnxruntime(
     tmp_path, build, photographs, onnxruntime, quantize_static, name
 ):
