@@ -7,8 +7,8 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/dse explore yolov4-tiny -p zedboard
 
-# Each worker has a core to itself, and small Verilated cores take longer to optimise than to run.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPT=-O0 $(BIN)/pytest -n auto -ra --dist worksteal
+# Each worker has one core, on which more threads would only contend.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto -ra --dist worksteal
 
 test: .venv/installed-dev
 	$(PYTEST) -m 'not slow'
