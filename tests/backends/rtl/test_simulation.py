@@ -13,7 +13,9 @@ from dse.compiler.golden import GoldenModel
 from dse.graph.passes.floats import ROUNDINGS
 
 
-@pytest.mark.parametrize(("name", "seed"), [("tiled", 0), ("f2", 10), ("f4", 20)])
+@pytest.mark.parametrize(
+    ("name", "seed"), [("tiled", 0), pytest.param("f2", 10, marks=pytest.mark.slow), ("f4", 20)]
+)
 def test_one_build_runs_many_models_as_predicted(
     built, network, random_network, rounding_model, monkeypatch, name, seed
 ):
