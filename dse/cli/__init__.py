@@ -7,6 +7,7 @@ import typer
 
 from dse.cli import accelerator, accuracy, inspect, pipeline, run, sweep, verify
 from dse.cli.printing import inert
+from dse.cli.process import tune_process
 from dse.files.errors import DseError
 
 app = typer.Typer(
@@ -31,6 +32,7 @@ app.command()(accuracy.validate)
 
 
 def main() -> None:
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -77,9 +78,11 @@ def print_json(document: dict[str, Any]) -> None:
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the fraction done. The bar shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
     from rich.progress import Progress
 
-    errors = console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    with Progress(console=console(stderr=True), transient=True) as bar:
         task = bar.add_task(description, total=1)
         yield lambda fraction: bar.update(task, completed=fraction)

@@ -24,7 +24,7 @@ LayerMapping: TypeAlias = Mapping[str, Number]
 # The mappings among which a task may choose: entry i of every array makes up one.
 Candidates: TypeAlias = dict[str, Numbers]
 
-_AS_WRITTEN = Hls()
+_AS_WRITTEN = Hls.model_construct()
 
 
 @dataclass(frozen=True)

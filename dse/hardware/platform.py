@@ -188,14 +188,15 @@ class Platform(Settings):
     title: str = ""
     family: str = ""
     chip: Chip
-    shell: Shell = Shell()
+    # Unlike a call, `model_construct` builds no validator when this module is imported.
+    shell: Shell = Shell.model_construct()
     memory: Memory
     host: Host
     # None if the host and the fabric share one memory.
     link: HostLink | None = None
     power: Power
-    logic: Logic = Logic()
-    hls: Hls = Hls()
+    logic: Logic = Logic.model_construct()
+    hls: Hls = Hls.model_construct()
 
 
 _PREFIX = "platform."

@@ -8,11 +8,12 @@ import html
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any, NamedTuple, TypeAlias
-
-import jinja2
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from dse.report.style import LAYOUT
+
+if TYPE_CHECKING:
+    import jinja2
 
 Figure: TypeAlias = dict[str, Any]
 Cell: TypeAlias = str | float | None
@@ -63,8 +64,10 @@ def html_page(
     )
 
 
-def template(name: str, **filters: Callable[[Any], str]) -> jinja2.Template:
+def template(name: str, **filters: Callable[[Any], str]) -> "jinja2.Template":
     """Return one of the reports' templates. An HTML one escapes all that it is given."""
+    import jinja2  # A summary in the terminal uses this module too, but no template.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dse.report"),
         autoescape=name.endswith(".html"),
