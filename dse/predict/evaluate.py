@@ -97,7 +97,12 @@ def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTa
 
 def used_resources(design: Design, graph: Graph, platform: Platform) -> Resources:
     """Return the design's resources with the shell's, in whole units."""
-    used = design.resources(graph, platform).as_achieved(design.achieved(platform))
+    return as_built(design.resources(graph, platform), design, platform)
+
+
+def as_built(core: Resources, design: Design, platform: Platform) -> Resources:
+    """Return what the tools make of one core's predicted size, with its copies and the shell."""
+    used = core.as_achieved(design.achieved(platform))
     used = used * design.copies + Resources.of(platform.shell)
     whole = ("dsp", "uram", "lut", "ff")
     return replace(used, **{key: ceil_div(getattr(used, key), 1) for key in whole})

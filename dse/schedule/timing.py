@@ -15,7 +15,7 @@ from dse.schedule.nodes import Direction, Exchange, Loop, Transfer
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
-_RouteTable: TypeAlias = tuple[list[Link], Numbers]
+_RouteTable: TypeAlias = tuple[Number, list[Link], Numbers]
 
 
 class Route(NamedTuple):
@@ -37,7 +37,7 @@ class Timing:
         hls: Hls | None = None,
     ) -> None:
         spare_mb_s = 1000 * memory.sustained_gb_s - background_mb_s
-        if spare_mb_s <= 0:
+        if np.any(spare_mb_s <= 0):
             raise InputError(
                 f"background_mb_s is {background_mb_s:g}, which leaves no bandwidth. "
                 f"Keep it below the board's {1000 * memory.sustained_gb_s:g}."
@@ -103,12 +103,12 @@ class Timing:
         key = (transfer.direction, transfer.word_bytes, transfer.stride, transfer.port, most_ports)
         if key not in self._routes:
             self._routes[key] = self._routes_by_ports(transfer, most_ports)
-        links, table = self._routes[key]
+        dram, links, table = self._routes[key]
         if isinstance(ports, np.ndarray):
             rates = table.take(ports.astype(int) - 1, axis=1)
         else:
             rates = table[:, -1].tolist()
-        return Route(dict(zip(links, rates, strict=False)), rates[-1])
+        return Route(dict(zip(links, rates, strict=False), dram=dram), maximum(dram, rates[-1]))
 
     def transfer_cycles(self, transfer: Transfer, route: Route) -> Number:
         """Return the time of a transfer that has the memory to itself."""
@@ -131,7 +131,7 @@ class Timing:
         return time_us * self.clock_mhz
 
     def _routes_by_ports(self, transfer: Transfer, most_ports: int) -> _RouteTable:
-        """Cycles a byte, with a column for each count of ports: on each link, then the slowest."""
+        """Cycles a byte: the DRAM's, then by count of ports each other link's and their most."""
         counts = np.arange(1, most_ports + 1)
         port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
         path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
@@ -139,7 +139,7 @@ class Timing:
         waste = min(transfer.stride, max(1, self.memory.access_bytes / transfer.word_bytes))
         dram_cycles = self.dram_cycles_per_byte * self.memory.dram_time(transfer.direction) * waste
         dram_cycles *= len(self._first_ports)
-        rates: dict[Link, Numbers] = {"dram": np.full(most_ports, dram_cycles)}
+        rates: dict[Link, Numbers] = {}
         for first, index in product(self._first_ports, range(most_ports)):
             share = (index < counts) / counts
             port = (first + transfer.port + index) % len(self.memory.ports)
@@ -147,7 +147,8 @@ class Timing:
             rates[channel] = rates.get(channel, 0) + share * port_cycles
             if path := self._path_of_port.get(port):
                 rates[path] = rates.get(path, 0) + share * path_cycles
-        return list(rates), np.array([*rates.values(), np.max([*rates.values()], axis=0)])
+        table = np.array([*rates.values(), np.max([*rates.values()], axis=0)])
+        return dram_cycles, list(rates), table
 
     def _words_in_flight(self, transfer: Transfer) -> tuple[float, float]:
         """A request's words and those in flight, at the master or at the port that cuts them."""
