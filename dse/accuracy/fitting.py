@@ -10,8 +10,8 @@ import numpy as np
 from dse.engines import Design
 from dse.graph import Graph, Op
 from dse.hardware import Platform, load_platform
-from dse.predict.evaluate import Method, evaluate, used_resources
-from dse.predict.results import Result
+from dse.predict.evaluate import evaluate, used_resources
+from dse.predict.results import Method, Result
 from dse.schedule import Numbers
 
 SizeMetric: TypeAlias = Literal["dsp", "bram36", "ram_blocks", "lut", "ff"]

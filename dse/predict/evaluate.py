@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 from dse.engines import Design, LayerMapping
 from dse.engines.design import Cost, MappedTask
@@ -17,12 +16,10 @@ from dse.hardware.resources import Resources
 from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
 from dse.predict.mapping import on_one_copy, plan, start_ms
-from dse.predict.results import LayerResult, Result
+from dse.predict.results import LayerResult, Method, Result
 from dse.schedule import Number, Work, ceil_div, maximum, moved_bytes
 from dse.schedule.formula import Formula
 from dse.schedule.simulator import Simulator
-
-Method: TypeAlias = Literal["event", "formula"]
 
 # Keeps the frame rate finite for a model that takes no time.
 SHORTEST_FRAME_MS = 1e-6
@@ -66,7 +63,8 @@ def evaluate(
     )
     used = used_resources(design, graph, platform)
     whole = Resources(**used.plain_counts())
-    return Result(source, platform, design, method, layers, float(frame_ms(costs)), whole)
+    chosen = {step.task.signature: step.mapping for step in steps}
+    return Result(source, platform, design, method, layers, float(frame_ms(costs)), whole, chosen)
 
 
 def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTask]) -> None:

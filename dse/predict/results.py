@@ -1,11 +1,12 @@
 """What a simulation finds."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from dse.engines import Design
+from dse.engines import Design, LayerMapping
 from dse.engines.design_files import design_table
 from dse.graph import Graph, Layer
 from dse.hardware import Hls, Platform
@@ -13,6 +14,8 @@ from dse.hardware.resources import LABELS, Resources, board_w, chip_w
 from dse.predict.error_range import ErrorRange, core_caveat, error_ranges, stored_accuracy
 from dse.predict.throughput import Stage, Throughput, period_ms
 from dse.schedule import Place
+
+Method: TypeAlias = Literal["event", "formula"]
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,13 @@ class Result:
     graph: Graph
     platform: Platform
     design: Design
-    method: str
+    method: Method
     layers: tuple[LayerResult, ...]
     latency_ms: float
     # With the platform's shell.
     resources: Resources
+    # By the tasks' signatures, so that the schedule can be built again without a search.
+    mappings: Mapping[str, LayerMapping] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def cycles(self) -> int:

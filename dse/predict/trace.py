@@ -17,7 +17,7 @@ MAX_TRACE_SPANS = 1_000_000
 
 def steps(result: Result) -> list[MappedTask]:
     target = result.design, result.design.prepare(result.graph), result.platform
-    return on_one_copy(plan(*target), *target)
+    return on_one_copy(plan(*target, result.mappings), *target)
 
 
 def spans(result: Result, step: MappedTask, most: int) -> list[Span]:

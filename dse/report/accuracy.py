@@ -26,7 +26,7 @@ def save_manual(validation: Validation) -> None:
     write_atomically(manual, accuracy_manual(validation).encode())
 
 
-def accuracy_report(validation: Validation) -> str:
+def accuracy_report(validation: Validation) -> bytes:
     cards = [
         Card(tables.LABELS[name], f"{found.mean:.1%}", f"mean; worst {found.worst:.1%}")
         for name, found in validation.scores.items()

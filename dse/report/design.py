@@ -12,7 +12,9 @@ from dse.report.roofline import roofline
 from dse.report.style import BAR_LABELS, BLUE, GREY, RED, horizontal_bars
 
 
-def design_report(result: Result, front: Sequence[Panel] = (), search: Sequence[Panel] = ()) -> str:
+def design_report(
+    result: Result, front: Sequence[Panel] = (), search: Sequence[Panel] = ()
+) -> bytes:
     design, planned = result.design, steps(result)
     sections = [
         *roofline(result, planned),
@@ -59,10 +61,9 @@ def _cards(result: Result) -> list[Card]:
 
 
 def _upgrades(result: Result) -> Panel:
-    found = sorted(upgrades(result).items(), key=lambda item: item[1].latency_ms)
     rows = [
         (name, other.latency_ms, round(result.latency_ms / other.latency_ms, 2))
-        for name, other in found
+        for name, other in upgrades(result).items()
     ]
     text = "This design, simulated again with one thing doubled, whether or not it then fits."
     table = Table(("Change", "ms", "Speed-up"), rows)

@@ -7,7 +7,8 @@ here; a user's text inside a figure must go through `escaped`.
 import html
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from dse.report.style import LAYOUT
@@ -52,16 +53,21 @@ def html_page(
     verdict: str = "",
     cards: Sequence[Card] = (),
     notes: Sequence[str] = (),
-) -> str:
-    return template("page.html", cell=cell_text).render(
+) -> bytes:
+    page = template("page.html", cell=cell_text).render(
         title=title,
         verdict=verdict,
         cards=cards,
         notes=notes,
         sections=sections,
         layout=LAYOUT,
-        plotly_js=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
     )
+    # Plotly's 5 MB go in as they are. Importing its package, or decoding them, would be slow.
+    plotly = find_spec("plotly")
+    assert plotly
+    script = Path(str(plotly.origin)).with_name("package_data") / "plotly.min.js"
+    head, _, tail = page.encode(errors="replace").partition(b'<script id="plotly">')
+    return b"".join([head, b"<script>", script.read_bytes(), tail])
 
 
 def template(name: str, **filters: Callable[[Any], str]) -> "jinja2.Template":

@@ -10,7 +10,7 @@ from dse.search.frames.result import Bar, FrameLoop
 _ROW_PIXELS = 44
 
 
-def pipeline_report(loop: FrameLoop) -> str:
+def pipeline_report(loop: FrameLoop) -> bytes:
     sections = [
         Panel(
             "Steady state",

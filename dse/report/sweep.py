@@ -13,7 +13,7 @@ from dse.search.sweep.target import SweepRow, row_cause, row_label
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 
 
-def sweep_report(sweep: Sweep) -> str:
+def sweep_report(sweep: Sweep) -> bytes:
     graphs = {target.question.graph.name: target.question.graph for target in sweep.targets}
     sections, cards = [], []
     rate, power = sweep.study.goal.rate_and_power
