@@ -108,7 +108,8 @@ class Timing:
             rates = table.take(ports.astype(int) - 1, axis=1)
         else:
             rates = table[:, -1].tolist()
-        return Route(dict(zip(links, rates, strict=False), dram=dram), maximum(dram, rates[-1]))
+        others = dict(zip(links, rates, strict=False))
+        return Route({"dram": dram, **others}, maximum(dram, rates[-1]))
 
     def transfer_cycles(self, transfer: Transfer, route: Route) -> Number:
         """Return the time of a transfer that has the memory to itself."""
