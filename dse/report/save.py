@@ -63,7 +63,7 @@ def save_pipeline(
     """Write the plan as a pipeline file, and its report."""
     from dse.report.pipeline import pipeline_report
 
-    files = {"pipeline.toml": loop.to_toml(), "report.html": pipeline_report(loop)}
+    files: Files = {"pipeline.toml": loop.to_toml(), "report.html": pipeline_report(loop)}
     return write_files(Path(folder), files, force, inputs)
 
 
