@@ -110,7 +110,7 @@ def _print_summary(inference: "Inference") -> None:
         shape = "x".join(map(str, values.shape)) or "one number"
         span = f", from {values.min():.4g} to {values.max():.4g}" if values.size else ""
         rows.append(("Outputs", f"{name}: {shape}{span}"))
-    screen.print(labelled(rows))
+    screen.print(labelled(rows + [("Notes", note) for note in inference.notes]))
     corners = (">left", ">top", ">right", ">bottom") * (inference.kind == "detector")
     for name, found in zip(
         inference.frame_names, inference.predictions[:_SHOWN_FRAMES], strict=False

@@ -16,11 +16,10 @@ from dse.graph.detectors.outputs import (
     MAX_DETECTIONS,
     MAX_OVERLAP,
     MIN_SCORE,
-    Arrays,
     box_decoder,
-    origin,
     suppressed_columns,
 )
+from dse.graph.detectors.tail import Arrays, origin
 from dse.graph.executor.detection import overlaps
 from dse.graph.executor.functions import Array
 from dse.graph.executor.reductions import softmax

@@ -31,7 +31,7 @@ from dse.engines.tiled.hardware import TiledHardware
 from dse.files.errors import InfeasibleError, InputError
 from dse.files.output import write_file
 from dse.graph import Graph, Precision, Shape, Terminal
-from dse.graph.detectors.outputs import MAX_OVERLAP, MIN_SCORE
+from dse.graph.detectors.outputs import MAX_OVERLAP, MIN_SCORE, decoding_notes
 from dse.graph.executor import run_graph
 from dse.graph.executor.functions import Array
 from dse.importers import load_model
@@ -115,6 +115,10 @@ class Inference:
             raise InputError(f"{path}: this is an input, so it was not replaced. Choose another.")
         return write_file(path, data, force)
 
+    @property
+    def notes(self) -> list[str]:
+        return decoding_notes(self.graph)
+
     def to_dict(self) -> dict[str, Any]:
         preparer = self.frames.preparer
         return {
@@ -126,6 +130,7 @@ class Inference:
             "preparation": preparer and asdict(preparer),
             "outputs": [{"name": name, "shape": x.shape} for name, x in self.outputs.items()],
             "kind": self.kind,
+            "notes": self.notes,
             "predictions": [
                 {"frame": name, "found": [x._asdict() | {"label": self.label(x)} for x in found]}
                 for name, found in zip(self.frame_names, self.predictions, strict=False)

@@ -113,6 +113,13 @@ class Graph:
     def _by_name(self) -> dict[str, Layer]:
         return {layer.name: layer for layer in self.layers}
 
+    def is_output(self, name: str) -> bool:
+        return name in self._output_names
+
+    @cached_property
+    def _output_names(self) -> frozenset[str]:
+        return frozenset(self.outputs)
+
     @cached_property
     def readers(self) -> dict[str, list[Layer]]:
         """The layers that read each layer's output."""
@@ -138,12 +145,11 @@ class Graph:
             if layer.op is not Op.INPUT:
                 head = layer.fused_into or layer.name
                 chains[head] = [*chains.pop(head, []), layer]
-        ends = set(self.outputs)
         # Layers that each have an input of their own are a list to cost, with no frame.
         has_frame = len(self.layers) - sum(map(len, chains.values())) < max(2, len(chains))
         # A detector's decoding comes last, so that its raw maps outlive the frame.
         ordered = sorted(chains.values(), key=lambda chain: bool(chain[0].heads))
-        outputs = [tuple(x.name for x in chain if x.name in ends) for chain in ordered]
+        outputs = [tuple(x.name for x in chain if self.is_output(x.name)) for chain in ordered]
         # A task that is done in place costs nothing, so the nearest other one takes its maps.
         taker = next((at for at, chain in enumerate(ordered) if not chain[0].in_place), 0)
         maps = defaultdict(list, {taker: [x.output_shape for x in self.layers if not x.inputs]})

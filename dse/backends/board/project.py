@@ -139,8 +139,8 @@ def prediction_statements(graph: Graph, tensors: dict[str, int]) -> list[str]:
             return [f"found.suppressed({', '.join(map(read, names))}, {size})"]
         case outputs.decode_fastestdet, (name, _):
             return [f"found.fastestdet({read(name)}, {size})"]
-        case outputs.decode_yolo, (table, has_objectness, masks, _):
-            shape = f"{table.shape[1]}, {table.shape[2]}, {int(has_objectness)}, {masks}"
+        case outputs.decode_yolo, (table, has_objectness, extras, _):
+            shape = f"{table.shape[1]}, {table.shape[2]}, {int(has_objectness)}, {extras}"
             return [f"found.yolo({output(table)}, {shape}, {size})"]
         case outputs.decode_corners, (boxes, shares, _, True):
             return [f"found.ssd({output(boxes)}, {output(shares)}, {size})"]

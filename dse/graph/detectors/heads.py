@@ -6,32 +6,26 @@ on probes then gives each box's anchor, and the heads are accepted only if they 
 and scores for random maps.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
 
 import numpy as np
 
-from dse.graph import Graph, Layer, Op, Parameters
-from dse.graph.detectors.outputs import (
-    Arrays,
-    Decoder,
-    box_decoder,
-    decode_corners,
-    decode_yolo,
-    origin,
-)
+from dse.graph import Graph, Layer, Op, Parameters, Terminal
+from dse.graph.detectors.outputs import Decoder, box_decoder, decode_corners, decode_yolo
+from dse.graph.detectors.tail import POINTWISE, Arrays, Tail
 from dse.graph.executor import run_layer
 from dse.graph.executor.detection import DARKNET_HEADS
 from dse.graph.executor.functions import Array, sigmoid
 from dse.graph.executor.reductions import softmax
 from dse.graph.graph import remembered
-from dse.graph.layer import QUANTIZERS, WEIGHTED, Head
+from dse.graph.layer import WEIGHTED, Head
 
 _MOVES = (Op.REARRANGE, Op.CONCAT, Op.SLICE, Op.DETECT)
-_POINTWISE = (Op.ADD, Op.MULTIPLY, Op.ELEMENTWISE, Op.ACTIVATION, Op.BATCH_NORM, Op.NORMALIZE)
+# A quantiser inside a decoder makes it a staircase, which no anchor describes.
+_TRACEABLE = (*_MOVES, *POINTWISE, Op.REDUCE, Op.CONV, Op.DENSE)
 # The coding and the scoring of each of Darknet's heads.
 _DARKNET = {
     "yolo": ("sigmoid_exp", "objectness"),
@@ -63,9 +57,25 @@ def find_detector(graph: Graph) -> Detector | None:
     decoder = box_decoder(graph)
     if not (decoder and decoder.func in (decode_yolo, decode_corners)):
         return None
-    tail = _Tail(graph, decoder)
-    with np.errstate(all="ignore"):
-        return tail.detector() if tail.is_traceable else None
+    tables = decoder.args[: 1 if decoder.func is decode_yolo else 2]
+    tail = Tail.of(graph, tables)
+    inner, later = {layer.name for layer in tail.layers}, set[str]()
+    for layer in graph.layers:
+        if layer.name not in inner and any(name in inner or name in later for name in layer.inputs):
+            later.add(layer.name)
+    if any(x.op not in _TRACEABLE for x in tail.layers) or any(graph[x].weights for x in later):
+        return None
+    if not (found := _traced(graph.output_terminals[0], _Tracer(tail, tables, decoder))):
+        return None
+    deferred = inner | later
+    return replace(found, layers=tuple(x.name for x in graph.layers if x.name in deferred))
+
+
+@remembered
+@np.errstate(all="ignore")
+def _traced(output: Terminal, tracer: "_Tracer") -> Detector | None:
+    """The result is kept on an output, which all the graphs that passes make of a model share."""
+    return tracer.detector()
 
 
 def defer_decoding(graph: Graph, detector: Detector) -> Graph:
@@ -158,47 +168,19 @@ def _rows(head: Head) -> Array:
     return head.first_row + head.row_step * np.arange(head.cells)
 
 
-class _Tail:
-    """The layers between a network's last trained layers and the tables that a decoder reads."""
+@dataclass(frozen=True)
+class _Tracer:
+    """Finds the heads behind the tables that a decoder reads."""
 
-    def __init__(self, graph: Graph, decoder: Decoder) -> None:
-        self.graph, self.decoder = graph, decoder
-        count = 1 if decoder.func is decode_yolo else 2
-        self.tables = decoder.args[:count]
-        wanted = {x.layer for x in self.tables}
-        self.layers, self.sources = list[Layer](), list[Layer]()
-        for layer in reversed(graph.layers):
-            if layer.name in wanted and self._is_source(layer):
-                self.sources.insert(0, layer)
-            elif layer.name in wanted:
-                self.layers.insert(0, layer)
-                wanted |= set(layer.inputs)
-        self.deferred = {layer.name for layer in self.layers}
-        for layer in graph.layers:
-            if not self.deferred.isdisjoint(layer.inputs):
-                self.deferred.add(layer.name)
-        self.parameters = {layer.name: _constants(layer) for layer in self.layers}
-
-    @property
-    def is_traceable(self) -> bool:
-        """A quantiser inside the decoder makes it a staircase, which no anchor describes."""
-        known = (*_MOVES, *_POINTWISE, Op.REDUCE, Op.CONV, Op.DENSE)
-        later = (self.graph[name] for name in self.deferred - self.parameters.keys())
-        return all(x.op in known for x in self.layers) and not any(x.weights for x in later)
-
-    def _is_source(self, layer: Layer) -> bool:
-        """The layer that weighs a distribution's bins belongs to the decoder."""
-        while layer.op in (Op.BATCH_NORM, *QUANTIZERS):
-            layer = self.graph[layer.inputs[0]]
-        if layer.op in WEIGHTED:
-            return origin(self.graph, layer.inputs[0]).function != "softmax"
-        return layer.op is Op.INPUT
+    tail: Tail
+    tables: tuple[Terminal, ...]
+    decoder: Decoder = field(compare=False)
 
     def detector(self) -> Detector | None:
         if not (heads := list(self._traced_heads())):
             return None
         random = np.random.default_rng(0)
-        maps = {x.name: random.normal(size=x.output_shape) for x in self.sources}
+        maps = {x.name: random.normal(size=x.output_shape) for x in self.tail.sources}
         boxes, scores = self._decoded(maps)
         if not all(_is_close(_scores(x, maps), scores[_rows(x)]) for x in heads):
             return None
@@ -213,8 +195,7 @@ class _Tail:
                 )
                 for x, a in zip(coded, anchors, strict=True)
             ):
-                names = tuple(x.name for x in self.graph.layers if x.name in self.deferred)
-                return Detector(tuple(coded), anchors, names)
+                return Detector(tuple(coded), anchors, ())
         return None
 
     def _codings(self, heads: list[Head], results: list[Array]) -> Iterator[list[Head]]:
@@ -229,28 +210,26 @@ class _Tail:
             yield [head._replace(coding=coding, size_gain=gain) for head in heads]
 
     def _probe(self, heads: list[Head], value: int | None, raw: float) -> dict[str, Array]:
-        maps = {x.name: np.zeros(x.output_shape) for x in self.sources}
+        maps = {x.name: np.zeros(x.output_shape) for x in self.tail.sources}
         for head in heads if value is not None else ():
             maps[head.boxes][head.box_channel + (value or 0) * head.box_step] = raw
         return maps
 
     def _decoded(self, maps: Arrays) -> tuple[Array, Array]:
-        values = dict(maps)
-        for layer in self.layers:
-            inputs = [values[name] for name in layer.inputs]
-            values[layer.name] = run_layer(layer, inputs, self.parameters[layer.name])
-        return self.decoder(values)
+        return self.decoder(self.tail.run(maps))
 
     def _traced_heads(self) -> Iterator[Head]:
         """Yield nothing unless each box's values lie in one cell of the raw maps."""
-        starts = [0, *accumulate(x.output_shape.size for x in self.sources)]
+        starts = [0, *accumulate(x.output_shape.size for x in self.tail.sources)]
         boxes, scores, scoring = self._first_sources(starts)
 
         def place(number: int) -> tuple[Layer, int, int]:
-            source = self.sources[at := int(np.searchsorted(starts, number, "right")) - 1]
+            source = self.tail.sources[at := int(np.searchsorted(starts, number, "right")) - 1]
             return source, *divmod(number - starts[at], source.output_shape.pixels)
 
-        softmaxes = [x for x in self.layers if x.function == "softmax" and scoring != "background"]
+        softmaxes = [
+            x for x in self.tail.layers if x.function == "softmax" and scoring != "background"
+        ]
         bins = (softmaxes[0].view or (1, softmaxes[0].input_shape.channels))[1] if softmaxes else 1
         order, first, heads = np.argsort(boxes), 0, []
         while first < len(order):
@@ -276,17 +255,18 @@ class _Tail:
         """Number the raw values. Return the first that each box and each score depends on."""
         numbers: dict[str, Array] = {
             x.name: np.arange(start, end, dtype=float).reshape(x.output_shape)
-            for x, start, end in zip(self.sources, starts, starts[1:], strict=False)
+            for x, start, end in zip(self.tail.sources, starts, starts[1:], strict=False)
         }
-        for layer in self.layers:
+        for layer in self.tail.layers:
             inputs = [numbers[name] for name in layer.inputs]
-            numbers[layer.name] = _first_source(layer, inputs, self.parameters[layer.name])
+            numbers[layer.name] = _first_source(layer, inputs, self.tail.parameters[layer.name])
         table, *others = (x.from_layer(numbers[x.layer])[0] for x in self.tables)
         if others:
             return table.min(1), others[0], "background" if self.decoder.args[3] else "sigmoid"
-        _, has_objectness, masks, _ = self.decoder.args
-        rows = (table if has_objectness else table.T)[:, : -masks or None]
-        scoring = "objectness" if has_objectness else "sigmoid"
+        _, has_objectness, extras, _ = self.decoder.args
+        rows = (table if has_objectness else table.T)[:, : -extras or None]
+        # YOLOv6's objectness is a constant, which comes from no raw value.
+        scoring = "objectness" if has_objectness and rows[:, 4].any() else "sigmoid"
         return rows[:, :4].min(1), rows[:, 4 + has_objectness :], scoring
 
 
@@ -299,17 +279,6 @@ def _first_source(layer: Layer, inputs: list[Array], parameters: Parameters) -> 
     if layer.op in WEIGHTED:
         first = np.resize(first.min(0), layer.output_shape[1:])
     return np.broadcast_to(first, layer.output_shape)
-
-
-def _constants(layer: Layer) -> Parameters:
-    """A file that leaves its weights out may lack these too. Any usual value shows the form."""
-    if layer.parameters:
-        return layer.parameters()
-    if layer.op in WEIGHTED:
-        weights = np.arange(float(layer.weights)).reshape(layer.output_shape.channels, -1)
-        return {"weights": weights if layer.op is Op.DENSE else weights[..., None, None]}
-    usual = np.array(math.pi)
-    return {"constant": usual, "scale": usual} if layer.op in _POINTWISE else {}
 
 
 def _probed_anchors(head: Head, probes: Sequence[Arrays], results: Sequence[Array]) -> Array:

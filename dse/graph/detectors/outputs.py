@@ -3,7 +3,7 @@
 `outputs` is one frame's {layer name: C x H x W}, for at least the graph's outputs.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -11,27 +11,21 @@ from typing import TypeAlias
 import numpy as np
 
 from dse.graph import Graph, Layer, Op
+from dse.graph.detectors.tail import Arrays, Tail, origin
 from dse.graph.executor import source_index
 from dse.graph.executor.detection import DARKNET_HEADS
 from dse.graph.executor.functions import Array, sigmoid
 from dse.graph.graph import remembered
-from dse.graph.layer import QUANTIZERS
 from dse.graph.terminals import Terminal
 
 # Darknet's and Ultralytics' defaults.
 MIN_SCORE, MAX_OVERLAP, MAX_DETECTIONS = 0.25, 0.45, 300
 
-Arrays: TypeAlias = Mapping[str, Array]
+# Raw values far out on both sides, of which only a score makes something between 0 and 1.
+_EXTREMES = np.array([-40, 40, -40], np.float32)
+
 # From the outputs to N x 4 boxes in the input's pixels, and N x classes scores.
 Decoder: TypeAlias = partial[tuple[Array, Array]]
-
-
-def origin(graph: Graph, name: str) -> Layer:
-    """Return the layer that computed these values, before any rounding or reordering."""
-    layer = graph[name]
-    while layer.op in QUANTIZERS or (layer.op is Op.REARRANGE and len(layer.inputs) == 1):
-        layer = graph[layer.inputs[0]]
-    return layer
 
 
 @remembered
@@ -43,11 +37,25 @@ def box_decoder(graph: Graph) -> Decoder | None:
         return partial(decode_suppressed, columns, width_and_height)
     if is_fastestdet(graph):
         return partial(decode_fastestdet, graph.outputs[0], width_and_height[:2])
-    yolo = _yolo_decoder(graph)
-    # One row after the scores is an oriented box's angle, without which the box would be wrong.
-    if yolo and yolo.func is decode_yolo and yolo.args[1:3] == (False, 1):
-        return None
-    return yolo or _ssd_decoder(graph, width_and_height)
+    if table := _yolo_table(graph):
+        return _yolo_decoder(graph, *table)
+    return _yolov10_decoder(graph) or _ssd_decoder(graph, width_and_height)
+
+
+def decoding_notes(graph: Graph) -> list[str]:
+    """Say what a YOLO's table holds that is not decoded."""
+    decoder = box_decoder(graph)
+    if decoder is None and (table := _yolo_table(graph)):
+        return [
+            f"The output '{table[0].name}' is shaped like a YOLO's table, but its boxes are not "
+            "decoded: they have an angle, or their scores do not directly follow them."
+        ]
+    if decoder and decoder.func is decode_yolo and (extras := decoder.args[2]):
+        return [
+            f"The last {extras} values of each box in '{decoder.args[0].name}' are not scores. "
+            "Such key points or mask coefficients are in the output, but are not decoded."
+        ]
+    return []
 
 
 def _corners(centres: Array, sizes: Array) -> Array:
@@ -126,7 +134,7 @@ def decode_fastestdet(name: str, size: Array, outputs: Arrays) -> tuple[Array, A
 
 def is_yolo(graph: Graph) -> bool:
     """Whether this is an export of YOLOv5 or a later one."""
-    return _yolo_decoder(graph) is not None
+    return bool(_yolo_table(graph) or _yolov10_decoder(graph))
 
 
 def _tables(graph: Graph) -> list[Terminal]:
@@ -136,52 +144,60 @@ def _tables(graph: Graph) -> list[Terminal]:
     ]
 
 
-@remembered
-def _yolo_decoder(graph: Graph) -> Decoder | None:
-    """YOLOv5 to v7 give a row a box, with its objectness; v8 to 11 a column a box, without.
-
-    There is a box, or three, for each cell of maps whose strides are powers of two in a row.
-    """
+def _cell_counts(graph: Graph) -> set[int]:
+    """Return how many cells a YOLO can have, in maps whose strides are powers of two in a row."""
     channels, height, width = graph.input_shape
-    cells = [-(-height // 2**n) * -(-width // 2**n) for n in range(2, 8)]
-    counts = {sum(cells[first:last]) for last in range(len(cells) + 1) for first in range(last)}
     if channels > 4 or not any(layer.function == "sigmoid" for layer in graph.layers):
-        return None
-    if picker := _yolov10_decoder(graph, counts):
-        return picker
-    # A segmenting model's rows end in a factor for each of the masks in another output.
-    maps = [x.layer_shape.channels for x in graph.output_terminals if len(x.shape) == 4]
+        return set()
+    cells = [-(-height // 2**n) * -(-width // 2**n) for n in range(2, 8)]
+    return {sum(cells[first:last]) for last in range(len(cells) + 1) for first in range(last)}
+
+
+@remembered
+def _yolo_table(graph: Graph) -> tuple[Terminal, bool] | None:
+    """Return the output that has a box, or three, for each cell, and whether it has an objectness.
+
+    YOLOv5 to v7 give a row a box, with its objectness; v8 to 11 a column a box, without.
+    """
+    counts = _cell_counts(graph)
     for table in _tables(graph):
         last, (_, rows, columns) = origin(graph, table.layer), table.shape
-        masks = maps[0] if len(maps) == 1 else 0
+        if last.function == "add" and len(last.inputs) == 1:  # YOLOv6 joins a column of ones.
+            last = origin(graph, last.inputs[0])
         if len(last.inputs) < 2 or last.op not in (Op.CONCAT, Op.REARRANGE):
             continue
-        if columns in counts and 4 + masks < rows < columns:
-            extras = _rows_after_scores(graph, last, masks)
-            return partial(decode_yolo, table, False, extras, (width, height))
-        if {rows, rows / 3} & counts and columns > 5 + masks:
-            return partial(decode_yolo, table, True, masks, (width, height))
+        if columns in counts and 4 < rows < columns:
+            return table, False
+        if {rows, rows / 3} & counts and columns > 5:
+            return table, True
     return None
 
 
-def _rows_after_scores(graph: Graph, table: Layer, default: int) -> int:
-    """Return how many rows follow a box and its scores, as key points do, if the joins show it."""
-
-    def parts(layer: Layer) -> Iterator[Layer]:
-        for part in (origin(graph, name) for name in layer.inputs):
-            is_joined = part.op is Op.CONCAT and part.output_shape[1:] == layer.output_shape[1:]
-            yield from parts(part) if is_joined else [part]
-
-    rows, end = 0, 4
-    for part in parts(table) if table.op is Op.CONCAT else ():
-        is_scores = part.function == "sigmoid" and part.output_shape[1:] == table.output_shape[1:]
-        end += part.output_shape.channels * (is_scores and rows == end)
-        rows += part.output_shape.channels
-    return rows - end if end > 4 else default
+def _yolo_decoder(graph: Graph, table: Terminal, has_objectness: bool) -> Decoder | None:
+    scores, extras = _scores_and_extras(table, Tail.of(graph, [table]), has_objectness)
+    # One value after the scores is an oriented box's angle, without which the box would be wrong.
+    if scores <= has_objectness or extras == 1:
+        return None
+    return partial(decode_yolo, table, has_objectness, extras, graph.input_shape[:0:-1])
 
 
-def _yolov10_decoder(graph: Graph, counts: set[int]) -> Decoder | None:
+@remembered
+def _scores_and_extras(table: Terminal, tail: Tail, has_objectness: bool) -> tuple[int, int]:
+    """Return how many scores follow each box, and how many values, such as key points, follow them.
+
+    Exporters join these parts in many ways, so they are told apart by the values that they take.
+    """
+    maps = {x.name: np.resize(_EXTREMES, x.output_shape) for x in tail.sources}
+    values = table.from_layer(tail.run(maps)[table.layer])[0]
+    after_box = (values if has_objectness else values.T)[:, 4:]
+    is_score = (after_box.min(0) > -1e-3) & (after_box.max(0) < 1 + 1e-3)
+    scores = int(is_score.cumprod().sum())
+    return scores, len(is_score) - scores
+
+
+def _yolov10_decoder(graph: Graph) -> Decoder | None:
     """It ends by picking the best boxes, from corners and scores with a column for each."""
+    counts = _cell_counts(graph)
     tables = [
         replace(x, shape=(1, x.layer_shape.pixels, x.layer_shape.channels), order=(0, 2, 1))
         for x in graph.output_terminals
@@ -194,10 +210,10 @@ def _yolov10_decoder(graph: Graph, counts: set[int]) -> Decoder | None:
 
 
 def decode_yolo(
-    table: Terminal, has_objectness: bool, masks: int, size: tuple[int, int], outputs: Arrays
+    table: Terminal, has_objectness: bool, extras: int, size: tuple[int, int], outputs: Arrays
 ) -> tuple[Array, Array]:
     values = table.from_layer(outputs[table.layer])[0]
-    values = (values if has_objectness else values.T)[:, : -masks or None]
+    values = (values if has_objectness else values.T)[:, : -extras or None]
     # Exports to TFLite give fractions of the input, where the others give pixels.
     unit = np.tile(size, 2) if values[:, :2].max() < 2 else 1
     scores = values[:, 5:] * values[:, 4:5] if has_objectness else values[:, 4:]

@@ -128,6 +128,48 @@ def yolov5():
     return add.model(add("Concat", *tables, axis=1))
 
 
+def yolov5_with(kind, extras, in_place=False):
+    """Each row also has "masks" or "points" after its classes, or "landmarks" before them."""
+    add, tables, width = Export(), [], 5 + CLASSES + extras
+    for stride in STRIDES:
+        rows, columns = HEIGHT // stride, WIDTH // stride
+        raw = add("Reshape", add.raw(3 * width, stride), [1, 3, -1, rows, columns])
+        raw = add("Transpose", raw, perm=[0, 1, 3, 4, 2])
+        centre, size, scores, rest = add("Split", raw, [2, 2, 1 + CLASSES, extras], axis=4, count=4)
+        cells = grid(stride).T.reshape(rows, columns, 2) - 0.5
+        centre = add("Add", add("Mul", add("Sigmoid", centre), 2.0), cells)
+        size = add("Pow", add("Mul", add("Sigmoid", size), 2.0), 2.0)
+        parts = [add("Mul", centre, float(stride)), add("Mul", size, 3.0 * stride)]
+        parts.append(add("Sigmoid", scores))
+        if kind == "points":  # Each has x, y and a confidence.
+            x, y, seen = (add("Slice", rest, [at], [extras], [4], [3]) for at in range(3))
+            x, y = (add("Mul", each, 2.0 * stride) for each in (x, y))
+            points = (add("Unsqueeze", each, [5]) for each in (x, y, add("Sigmoid", seen)))
+            rest = add("Reshape", add("Concat", *points, axis=5), [1, 3, rows, columns, extras])
+        if kind == "landmarks":
+            objectness, classes = add("Split", parts.pop(), [1, CLASSES], axis=4, count=2)
+            parts, rest = [*parts, objectness, rest], classes
+        if in_place:
+            places = np.moveaxis(np.indices((1, 3, rows, columns, 5 + CLASSES)), 0, -1)
+            table = add("ScatterND", raw, places, add("Concat", *parts, axis=4))
+        else:
+            table = add("Concat", *parts, rest, axis=4)
+        tables.append(add("Reshape", table, [1, -1, width]))
+    return add.model(add("Concat", *tables, axis=1))
+
+
+def yolov6():
+    """Its objectness is a column of ones."""
+    add = Export()
+    sides, logits = (
+        add("Concat", *(add.rows(n, x, 1) for x in STRIDES), axis=1) for n in (4, CLASSES)
+    )
+    shift, size = add("Split", sides, [2, 2], axis=2, count=2)
+    boxes = add("Concat", add("Add", shift, CELLS.T), add("Add", size, 20.0), axis=2)
+    boxes, ones = add("Mul", boxes, CELL_STRIDES[:, None]), np.ones((1, len(CELL_STRIDES), 1))
+    return add.model(add("Concat", boxes, ones, add("Sigmoid", logits), axis=2))
+
+
 def yolox():
     add = Export()
     table = add("Concat", *(add.rows(5 + CLASSES, x, 1) for x in STRIDES), axis=1)
@@ -152,6 +194,7 @@ def ssd():
 
 EXPORTS = {
     "yolov5": yolov5,
+    "yolov6": yolov6,
     "yolov8": yolov8,
     "yolo11": lambda: yolov8(is_joined=False),
     "summed bins": lambda: yolov8(sums_bins=True),

@@ -169,6 +169,31 @@ def test_key_points_and_angles_are_not_scores(library, detectors, tmp_path):
     assert model_kind(loaded(detectors.yolov8(extras=1), tmp_path)) is None
 
 
+@pytest.mark.parametrize(
+    ("kind", "extras", "in_place"), [("masks", 32, False), ("masks", 8, True), ("points", 6, False)]
+)
+def test_a_yolov5_row_may_end_in_masks_or_key_points(
+    library, detectors, tmp_path, kind, extras, in_place
+):
+    graph = loaded(model := detectors.yolov5_with(kind, extras, in_place), tmp_path)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    (rows,) = session.run(None, {"image": PICTURE})[0]
+    scores = rows[:, 4:5] * rows[:, 5:-extras]
+    inference = dse.run(graph, PICTURE, precision="float")
+    (found,) = inference.predictions
+    assert found[0].score == pytest.approx(scores.max())
+    assert all(np.isclose(scores[:, x.class_index], x.score).any() for x in found)
+    assert f"The last {extras} values of each box" in inference.notes[0]
+    check(library, graph, raw_maps(graph), detectors.scales, run_graph(graph, PICTURE[0]))
+
+
+def test_landmarks_before_the_classes_leave_a_table_undecoded(detectors, tmp_path):
+    graph = loaded(detectors.yolov5_with("landmarks", 10), tmp_path)
+    inference = dse.run(graph, PICTURE, precision="float")
+    assert inference.kind is None
+    assert "its boxes are not decoded" in inference.to_dict()["notes"][0]
+
+
 def test_a_decoder_that_computes_something_else_runs_whole(detectors, tmp_path, tiny_core):
     graph = loaded(model := detectors.yolov8(squash="Sqrt"), tmp_path)
     assert find_detector(graph) is None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dse.graph import Graph, Layer, Op, Parameters, Shape
-from dse.graph.detectors.outputs import box_decoder
+from dse.graph.detectors.outputs import box_decoder, is_yolo
 from dse.graph.executor.run import fit_shortcut
 from dse.graph.graph import remembered
 from dse.graph.layer import PRODUCTS, QUANTIZERS, WEIGHTED
@@ -69,7 +69,8 @@ class _Rewriter:
         self.levels = known_levels(graph)
         self.before_weights = graph.upstream_of(*WEIGHTED, *PRODUCTS)
         self.before_quantizers = graph.upstream_of(Op.QUANTIZE)
-        self.is_detector = any(x.op is Op.DETECT for x in graph.layers) or bool(box_decoder(graph))
+        has_heads = any(layer.op is Op.DETECT for layer in graph.layers)
+        self.is_detector = has_heads or is_yolo(graph) or bool(box_decoder(graph))
         self.picked: dict[str, Picked] = {}
         self.written: dict[str, Layer] = {}
         # The host's results, and what follows them up to a layer that multiplies.
@@ -93,7 +94,7 @@ class _Rewriter:
             self.hosted.add(name)
         new = new or self._passed(old) or maps.like(old, self._inputs(old), old.output_shape)
         self.picked[name] = new if isinstance(new, Picked) else Picked.of(new)
-        if name in self.graph.outputs and (held := self._written(name)).name != name:
+        if self.graph.is_output(name) and (held := self._written(name)).name != name:
             self.picked[name] = Picked.of(maps.named(held, name))
 
     def _inputs(self, old: Layer) -> list[Layer]:
@@ -126,7 +127,7 @@ class _Rewriter:
         if old.op in (Op.CONCAT, Op.RESIZE):
             readers = self.graph.readers[old.name]
             is_rounded = (x.op is Op.QUANTIZE and x.coefficients for x in readers)
-            return old.name not in self.graph.outputs and all(is_rounded)
+            return not self.graph.is_output(old.name) and all(is_rounded)
         return old.name in self.before_quantizers and len(old.inputs) == 2
 
     def _passed(self, old: Layer) -> Picked | Layer | None:
