@@ -96,7 +96,7 @@ def _is_mark(layer: Layer) -> bool:
 def _input_levels(graph: Graph, layer: Layer) -> Levels | None:
     first, *others = graph.readers[layer.name] or [layer]
     rounds_to_nearest = first.op is Op.QUANTIZE and first.function.startswith("half")
-    is_private = not others and layer.name not in graph.outputs
+    is_private = not others and not graph.is_output(layer.name)
     return quantizer_levels(first) if rounds_to_nearest and is_private else None
 
 

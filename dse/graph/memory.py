@@ -1,7 +1,9 @@
 """Where activations live in memory, which of them share a buffer, and for how long."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from heapq import heappop, heappush
 from itertools import accumulate, pairwise
 
 from dse.graph import Graph, Layer, Op, Precision, Shape
@@ -67,12 +69,20 @@ class JoinedTensors:
         # The largest group stays where it is, so that long chains of views take linear time.
         kept = max(shifts, key=lambda group: len(group.first_channels))
         origin = shifts.pop(kept)
-        kept.written = [(start - origin, end - origin) for start, end in written]
+        kept.written = _coalesced((start - origin, end - origin) for start, end in written)
         for group, shift in [*shifts.items(), (self.groups[layer.name], 0)]:
             for name, channel in group.first_channels.items():
                 kept.first_channels[name] = channel + shift - origin
                 self.groups[name] = kept
         return True
+
+
+def _coalesced(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return ranges that are in order, with those that touch made one."""
+    joined: list[tuple[int, int]] = []
+    for start, end in ranges:
+        joined.append((joined.pop()[0] if joined and joined[-1][1] == start else start, end))
+    return joined
 
 
 def is_aligned(layer: Layer, channel_multiple: int) -> bool:
@@ -143,27 +153,43 @@ def allocate(
 ) -> MemoryMap:
     """Give each buffer the lowest aligned address that is free for all of its life."""
     addresses: dict[str, int] = {}
-    live: list[tuple[int, int, int]] = []  # start, end, last task
-    total_bytes = 0
+    live: list[tuple[int, int, int]] = []  # a heap of last task, address and size
+    free, total_bytes = _FreeSpace(), 0
     for buffer in held_through(find_buffers(graph, channel_multiple), chains):
+        while live and live[0][0] < buffer.first_task:
+            free.release(*heappop(live)[1:])
         size_bytes = _round_up(buffer.shape.size * precision.bytes, alignment_bytes)
-        live = [block for block in live if block[2] >= buffer.first_task]
-        address = lowest_gap((block[:2] for block in live), size_bytes)
-        live.append((address, address + size_bytes, buffer.last_task))
+        address = free.take(size_bytes)
+        heappush(live, (buffer.last_task, address, size_bytes))
         total_bytes = max(total_bytes, address + size_bytes)
         for name, channel in buffer.first_channels.items():
             addresses[name] = address + channel * buffer.shape.pixels * precision.bytes
     return MemoryMap(addresses, total_bytes)
 
 
-def lowest_gap(taken: Iterable[tuple[int, int]], size: int) -> int:
-    """Return the first address with this much room, given the starts and ends of what is taken."""
-    address = 0
-    for start, end in sorted(taken):
-        if address + size <= start:
-            break
-        address = max(address, end)
-    return address
+class _FreeSpace:
+    """The addresses at which memory turns free, and taken, in turn. The last gap has no end."""
+
+    def __init__(self) -> None:
+        self._edges = [0]
+
+    def take(self, size: int) -> int:
+        """Return the start of the lowest gap with this much room."""
+        gaps = zip(self._edges[::2], self._edges[1::2], strict=False)
+        address = next((start for start, end in gaps if end - start >= size), self._edges[-1])
+        self._flip(address, address + size)
+        return address
+
+    def release(self, address: int, size: int) -> None:
+        self._flip(address, address + size)
+
+    def _flip(self, *edges: int) -> None:
+        for edge in edges:
+            at = bisect_left(self._edges, edge)
+            if self._edges[at : at + 1] == [edge]:
+                del self._edges[at]
+            else:
+                self._edges.insert(at, edge)
 
 
 def _uses(graph: Graph) -> list[tuple[str, int]]:

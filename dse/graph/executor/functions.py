@@ -11,7 +11,10 @@ Array: TypeAlias = NDArray[Any]
 
 
 def _erf(x: Array) -> Any:
-    from scipy.special import erf  # slow to load, and few models need it
+    """SciPy takes longer to load than Python takes over a table or a probe."""
+    if np.size(x) <= 2**17:
+        return np.vectorize(math.erf, [np.result_type(x, np.float32)])(x)
+    from scipy.special import erf
 
     return erf(x)
 

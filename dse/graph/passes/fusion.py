@@ -156,5 +156,5 @@ def _ends_plainly(task: Task) -> bool:
 
 def _only_reader(graph: Graph, layer: Layer) -> Layer | None:
     readers = graph.readers[layer.name]
-    is_private = len(readers) == 1 and layer.name not in graph.outputs
+    is_private = len(readers) == 1 and not graph.is_output(layer.name)
     return readers[0] if is_private and not (layer.on_host or readers[0].on_host) else None

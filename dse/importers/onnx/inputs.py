@@ -10,7 +10,7 @@ from dse.importers.onnx import file
 from dse.importers.onnx.integers import MOVING, ZERO
 from dse.importers.onnx.node import FLOAT, Element
 from dse.importers.onnx.order import CHANNELS_LAST_DOMAIN
-from dse.importers.tracing.quantization import integer_range
+from dse.importers.tracing.quantization import integer_limits
 from dse.importers.tracing.tensor import TO_CHANNELS_FIRST
 
 _NEED_CHANNELS_FIRST = ("Conv", "Pool", "BatchNormalization", "SpaceToDepth")
@@ -70,7 +70,7 @@ def input_element(
     """An integer input has the scale and zero point of the first node that gives it any."""
     code = info.type.tensor_type.elem_type
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(code)) if code else FLOAT.dtype
-    if not integer_range(dtype):
+    if not integer_limits(dtype):
         return Element(dtype)
     stored = {tensor.name: tensor for tensor in graph.initializer}
     stored |= {n.output[0]: n.attribute[0].t for n in nodes if n.op_type == "Constant"}

@@ -9,7 +9,7 @@ import numpy as np
 from dse.importers.onnx.node import QUANTIZED, Element, OnnxNode, Typed, unsupported
 from dse.importers.tracing.arithmetic import affine
 from dse.importers.tracing.constant import Constant, derive
-from dse.importers.tracing.quantization import integer_range, quantize
+from dse.importers.tracing.quantization import integer_limits, quantize
 from dse.importers.tracing.tensor import Tensor
 
 ONE, ZERO = Constant.of(np.float32(1)), Constant.of(np.uint8(0))
@@ -23,7 +23,7 @@ MOVING = {
 
 
 def levels(dtype: np.dtype[np.generic]) -> tuple[int, int]:
-    if found := integer_range(dtype):
+    if found := integer_limits(dtype):
         return found
     raise unsupported(f"quantising to {dtype.name}")
 

@@ -8,7 +8,7 @@ from dse.importers.tflite.node import TfliteNode, refusal
 from dse.importers.tflite.stored import StoredTensor
 from dse.importers.tracing.arithmetic import activate, affine
 from dse.importers.tracing.constant import Constant, derive
-from dse.importers.tracing.quantization import along, integer_range, quantize
+from dse.importers.tracing.quantization import along, integer_limits, quantize
 from dse.importers.tracing.tensor import Tensor, Value
 
 # By the values of the schema's ActivationFunctionType. LiteRT's kernels skip the others.
@@ -61,7 +61,7 @@ def _rounding(node: TfliteNode, stored: StoredTensor) -> str:
 
 def _rounded(y: Value, stored: StoredTensor, clamp: tuple[float, ...], rounding: str) -> Value:
     """A fused activation narrows the range to the levels that are nearest its own ends."""
-    limits = np.reshape(integer_range(np.dtype(stored.type)) or (), (2, 1))
+    limits = np.reshape(integer_limits(np.dtype(stored.type)) or (), (2, 1))
     zero = np.broadcast_to(stored.zero if stored.zero.size else 0, stored.scale.shape)
     with np.errstate(all="ignore"):
         ends = np.floor(np.array(clamp, np.float32)[:, None] / stored.scale + 0.5).clip(

@@ -13,7 +13,7 @@ from dse.graph import Graph, Layer, Op, Shape, Terminal
 from dse.importers.place import located
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.layout import Dims, Layout
-from dse.importers.tracing.quantization import integer_range, quantize
+from dse.importers.tracing.quantization import integer_limits, quantize
 from dse.importers.tracing.tensor import Tensor, Value, as_map
 from dse.importers.tracing.trace import Trace
 
@@ -69,7 +69,7 @@ def add_input(
 def _as_stored(x: Tensor, terminal: Terminal) -> Tensor:
     """Round an input as storing it in the file's integers would."""
     dtype, zero = np.dtype(terminal.dtype), terminal.zero_point
-    levels = integer_range(dtype)
+    levels = integer_limits(dtype)
     if not levels or dtype.itemsize > _WIDEST_PIXEL_BYTES:
         return x
     # Whole pixels do not make the network that reads them a quantised one.

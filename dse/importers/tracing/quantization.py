@@ -14,7 +14,7 @@ from dse.importers.tracing.constant import Constant, broadcast, derive, paramete
 from dse.importers.tracing.tensor import Tensor
 
 
-def integer_range(dtype: np.dtype[Any]) -> tuple[int, int] | None:
+def integer_limits(dtype: np.dtype[Any]) -> tuple[int, int] | None:
     """Return the least and greatest value of an integer type, which may be one such as int4."""
     match = re.fullmatch(r"(u?)int(\d+)", dtype.name)
     if not match:
@@ -51,7 +51,7 @@ def real_values(integers: Constant, scale: Constant, zero: Constant, axis: int) 
         [integers, scale, zero],
         dtype=np.float32,
     )
-    levels = integer_range(integers.dtype)
+    levels = integer_limits(integers.dtype)
     if not levels:
         return values
     zeros = zero.integers if zero.load else [0]

@@ -27,6 +27,8 @@ class Maps:
     def __init__(self, lanes: int) -> None:
         self.lanes, self._builder = lanes, GraphBuilder()
         self.layers = self._builder.layers
+        # Each layer's place in the order in which they were added.
+        self.places: dict[str, int] = {}
         # Helpers are named after the layer that first needs them.
         self.name = ""
         # The host's results, and what follows them up to a layer that multiplies.
@@ -35,6 +37,7 @@ class Maps:
 
     def add(self, name: str, op: Op, inputs: Sequence[Layer], shape: Shape, **others: Any) -> Layer:
         layer = self._builder.add(name, op, inputs, shape, **others)
+        self.places[layer.name] = len(self.places)
         follows = op not in (*WEIGHTED, *PRODUCTS) and not self.hosted.isdisjoint(layer.inputs)
         if op in _HOSTED or follows:
             self.hosted.add(layer.name)
@@ -49,6 +52,7 @@ class Maps:
         """Return the same values under an output's name, at no cost."""
         if layer.name == f"{name}/tokens":
             self.layers[name] = replace(self.layers.pop(layer.name), name=name)
+            self.places[name] = len(self.places)
             self.hosted |= {name} if layer.name in self.hosted else set()
             return self.layers[name]
         return self.add(name, Op.REARRANGE, [layer], layer.output_shape, function="reshape")

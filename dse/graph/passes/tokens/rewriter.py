@@ -74,7 +74,7 @@ class _Rewriter:
         return tuple(layers[::-1])
 
     def _visit(self, old: Layer) -> None:
-        name, maps, is_output = old.name, self.maps, old.name in self.graph.outputs
+        name, maps, is_output = old.name, self.maps, self.graph.is_output(old.name)
         maps.name = name
         # An output's name is for the layer that holds it in the file's order.
         view = self._rewritten(replace(old, name=f"{name}/tokens") if is_output else old, name)
@@ -211,13 +211,12 @@ class _Rewriter:
         ):
             return None
         views = [self.views[name].expanded(shape) for name in old.inputs]
-        ages = {name: age for age, name in enumerate(maps.layers)}
         lead = max(
             views,
             key=lambda x: (
                 min(x.source.output_shape.size, shape.size),
                 x.source.name not in maps.hosted,
-                ages[x.source.name],
+                maps.places[x.source.name],
             ),
         )
         channels, pixels = used(lead.channel), used(lead.pixel)
