@@ -5,7 +5,7 @@ from .accuracy.validation.validate import validate as validate
 from .backends.emit import emit as emit
 from .backends.rtl.verify import Verification as Verification
 from .backends.rtl.verify import verify as verify
-from .compiler.pictures import Preparation as Preparation
+from .compiler.preparation import Preparation as Preparation
 from .compiler.run import Inference as Inference
 from .compiler.run import run as run
 from .engines import Design as Design

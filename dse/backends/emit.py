@@ -15,7 +15,7 @@ from dse.predict.evaluate import simulate
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
 
 if TYPE_CHECKING:
-    from dse.compiler.pictures import Preparation
+    from dse.compiler.preparation import Preparation
 
 
 def emit(

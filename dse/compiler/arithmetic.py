@@ -4,6 +4,7 @@ Every back end computes these functions bit for bit. docs/quantisation.md gives 
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ SLOPE_BITS = 16
 SUM_BITS = 24
 # An int16 table has a point for each 2^7 values.
 LINE_BITS = 7
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,12 @@ class OperationNumbers:
     has_mask: bool = False
     norm: NormNumbers | None = None
 
+    @cached_property
+    def weight_length(self) -> float:
+        """The largest Euclidean norm of one output channel's weights."""
+        rows = self.weights.reshape(len(self.weights), -1)
+        return float(np.sqrt(np.einsum("ow,ow->o", rows, rows, dtype=np.float32).max()))
+
 
 @dataclass(frozen=True)
 class Integers:
@@ -114,11 +122,13 @@ class Integers:
 
     widths: Widths
 
-    def requantize(self, accumulators: Array, numbers: OperationNumbers) -> Array:
-        """Return the first stage's results, from C x H x W accumulators."""
+    def requantize(
+        self, accumulators: Array, numbers: OperationNumbers, channels: slice = _ALL
+    ) -> Array:
+        """Return the first stage's results, from the C x H x W accumulators of some channels."""
         widths, first = self.widths, numbers.activations[0]
         biases, shifts, positive, negative = (
-            column.reshape(-1, 1, 1)
+            column[channels, None, None]
             for column in (
                 numbers.biases,
                 numbers.shifts,
@@ -126,11 +136,16 @@ class Integers:
                 numbers.negative_multipliers,
             )
         )
-        x = ((accumulators.astype(np.int64) << widths.bias_fraction) + biases) >> shifts.clip(0)
-        # What would not survive a shift to the left saturates first, so that int64 holds it.
-        left = (-shifts).clip(0)
-        reach = (1 << widths.shifted - 1 >> left) + 1
-        x = saturate(x.clip(-reach, reach) << left, widths.shifted)
+        x = accumulators.astype(np.int64)
+        x <<= widths.bias_fraction
+        x += biases
+        x >>= np.maximum(shifts, 0)
+        if shifts.min() < 0:
+            # What would not survive a shift to the left saturates first, so that int64 holds it.
+            left = np.maximum(-shifts, 0)
+            reach = (1 << widths.shifted - 1 >> left) + 1
+            x = x.clip(-reach, reach) << left
+        x = saturate(x, widths.shifted)
         x *= positive if np.array_equal(positive, negative) else np.where(x < 0, negative, positive)
         if first.rounding == "half_even":
             # ONNX's runtimes hold this product in float32, which makes ties of its near ties.
@@ -163,8 +178,10 @@ class Integers:
 class Floats:
     """The arithmetic of fp32. Arrays are float64, since only what reaches memory is rounded."""
 
-    def requantize(self, accumulators: Array, numbers: OperationNumbers) -> Array:
-        biased = accumulators + numbers.biases.reshape(-1, 1, 1)
+    def requantize(
+        self, accumulators: Array, numbers: OperationNumbers, channels: slice = _ALL
+    ) -> Array:
+        biased = accumulators + numbers.biases[channels, None, None]
         return self._activate(biased, numbers.activations[0])
 
     def add(self, x: Array, residual: Array, numbers: OperationNumbers) -> Array:

@@ -1,7 +1,6 @@
 """Turn each operation's trained values into the accelerator's numbers."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -31,16 +30,15 @@ from dse.compiler.moves import product_numbers, whole_shares
 from dse.compiler.norms import norm_numbers
 from dse.compiler.operations import Lowered, Operation
 from dse.compiler.statistics import FloatModel
+from dse.compiler.weights import WeightRounder
 from dse.engines.tiled.activations import ActivationUnit, NormWidths, StoreStage, Widths
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Mode
-from dse.graph import Op, Parameters
+from dse.graph import Op
 from dse.graph.executor.functions import Array
 from dse.graph.layer import ADDITIONS
 from dse.graph.levels import known_levels
 
-# Weights are taken this many at a time, so that a large layer is never held as float64.
-_CHUNK_WEIGHTS = 2**21
 _LARGEST_SHIFT = 62
 _MASK_RANGES = 1.25
 
@@ -205,67 +203,16 @@ class Quantizer:
         if not head.weights:
             step = 1 / head.window.taps if head.op is Op.AVG_POOL else 1
             parameters = {"weights": np.full((len(gains), 1), step), "weight_step": np.array(step)}
-        weights = np.empty(parameters["weights"].shape, f"i{self.bits // 8}")
-        units = np.empty(len(gains))
-        means = self._input_means(operation)
-        for rows, real, inputs in _chunks(parameters["weights"], len(scale)):
-            gain = gains[rows]
-            # The finest unit in which a bias fits its word.
-            least = np.maximum(np.abs(biases[rows]) / 2 ** (2 * self.bits + 15), 1e-30)
-            found = self._file_weights(
-                operation, parameters, rows, real, scale[inputs], gain, least
-            )
-            if not found:
-                real = real * (gain[:, None] * scale[inputs])[..., None]
-                found = self._rounded_weights(operation, real, 2 * least)
-                error = found[0].sum(2) * found[1][:, None] - real.sum(2)
-                biases[rows] -= (error * means[inputs] / scale[inputs]).sum(1)
-            weights[rows], units[rows] = found[0].reshape(-1, *weights.shape[1:]), found[1]
-        return weights, biases, units
-
-    def _input_means(self, operation: Operation) -> Array:
-        """Rounded weights shift each output's mean, which its bias takes back. Noise would lie."""
-        name = operation.source
-        is_telling = self.model.has_real_samples and operation.head.weights > 0
-        return self.model.statistics[name].mean * is_telling
-
-    def _file_weights(
-        self,
-        operation: Operation,
-        parameters: Parameters,
-        rows: slice,
-        real: Array,
-        scale: Array,
-        gain: Array,
-        least: Array,
-    ) -> tuple[Array, Array] | None:
-        """Keep a file's integers, moved up by as many bits as fit, which sharpens the bias."""
-        if "weight_step" not in parameters or (scale != scale[:, :1]).any():
-            return None
-        steps = np.broadcast_to(parameters["weight_step"].ravel(), len(parameters["weights"]))[rows]
-        integers = np.rint(real * (np.sign(gain) / steps)[:, None, None])
-        units = np.float32(scale[:, 0] * steps) * np.where(gain, np.abs(gain), 1)
-        needed = np.maximum(self._fullness(operation, integers), least / units)
-        if (needed > 1 + 2**-20).any():
-            return None
-        spare = 2.0 ** np.floor(-np.log2(needed)).clip(0, self.bits)
-        return integers * spare[:, None, None], units / spare
-
-    def _rounded_weights(
-        self, operation: Operation, real: Array, least: Array
-    ) -> tuple[Array, Array]:
-        units = np.maximum(self._fullness(operation, real), least)
-        return np.rint(real / units[:, None, None]), units
-
-    def _fullness(self, operation: Operation, weights: Array) -> Array:
-        """Return the share of its words that each output's weights fill, transformed or not."""
-        least, most = integer_range(self.bits)
-        share = np.maximum(weights.min((1, 2)) / least, weights.max((1, 2)) / most)
-        if operation.head.op is not Op.CONV:
-            return np.asarray(share)
-        kernels = weights.reshape(*weights.shape[:2], *operation.job.window.kernel)
-        transformed = self.design.transformed_fullness(operation.job, kernels)
-        return np.asarray(np.maximum(share, transformed))
+        # The finest unit in which a bias fits its word.
+        least = np.maximum(np.abs(biases) / 2 ** (2 * self.bits + 15), 1e-30)
+        # Noise says nothing of the real inputs' means.
+        has_means = self.model.has_real_samples and head.weights > 0
+        means = self.model.statistics[operation.source].mean if has_means else None
+        layer = WeightRounder(operation, self.design, parameters["weights"], scale, gains, least)
+        if "weight_step" in parameters and (kept := layer.kept(parameters["weight_step"])):
+            return kept.weights, biases, kept.units
+        weights, units, drifts = layer.rounded(means)
+        return weights, biases - drifts, units
 
     def _file_format(self, name: str, bits: int) -> Format | None:
         levels = self.levels.get(name)
@@ -323,15 +270,3 @@ def folded_norms(operation: Operation, model: FloatModel) -> tuple[Array, Array]
             biases = biases + np.ravel(parameters.get("bias", 0))
     # A mask may add an infinite bias.
     return gains, biases.clip(-FAR, FAR)
-
-
-def _chunks(weights: Array, channels: int) -> Iterator[tuple[slice, Array, Array]]:
-    """Yield some output channels, their weights as (output, input, tap), and those inputs."""
-    outputs, inputs = len(weights), min(weights.shape[1], channels)
-    groups = channels // inputs
-    firsts = np.arange(outputs) // (outputs // groups) * inputs
-    count = max(1, _CHUNK_WEIGHTS * outputs // weights.size)
-    for start in range(0, outputs, count):
-        rows = slice(start, start + count)
-        real = weights[rows].reshape(len(firsts[rows]), inputs, -1)
-        yield rows, real.astype(float), firsts[rows, None] + np.arange(inputs)

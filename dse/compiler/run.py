@@ -12,13 +12,13 @@ import numpy as np
 
 from dse.compiler.fidelity import Fidelity, judge
 from dse.compiler.golden import GoldenModel
-from dse.compiler.pictures import PICTURE_SUFFIXES, Preparation, drawn, open_picture
 from dse.compiler.predictions import (
     Prediction,
     model_kind,
     predict,
     read_labels,
 )
+from dse.compiler.preparation import Preparation
 from dse.compiler.samples import MAX_FRAME_VALUES, Frames, FrameSource, read_frames, read_samples
 from dse.compiler.statistics import Frame, lacks_parameters
 from dse.engines import Design
@@ -92,6 +92,8 @@ class Inference:
 
     def draw(self, place: str | Path, force: bool = False) -> list[Path]:
         """Write each picture with its predictions into a folder, or a lone one to a .png file."""
+        from dse.compiler.pictures import PICTURE_SUFFIXES, drawn, open_picture
+
         pictures, place = self.frames.pictures, Path(place)
         if not (pictures and self.kind):
             raise InputError(

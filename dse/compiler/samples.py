@@ -17,7 +17,8 @@ from dse.graph.executor.functions import Array
 from dse.graph.terminals import Terminal
 
 if TYPE_CHECKING:
-    from dse.compiler.pictures import Picture, Preparation, Preparer
+    from dse.compiler.pictures import Picture
+    from dse.compiler.preparation import Preparation, Preparer
 
 SAMPLES_NAME = "samples.npz"
 MAX_FRAMES = 100_000
@@ -59,12 +60,13 @@ def read_frames(
     paths = frozenset(item.resolve() for item in items if isinstance(item, Path))
     frames: list[Frame] = []
     if not any(is_array):
-        from dse.compiler.pictures import open_picture, preparer
+        from dse.compiler.pictures import open_picture, picture_frame
+        from dse.compiler.preparation import preparer
 
         prepare, name = preparer(graph, preparation), graph.input_terminals[0].layer
         sizes = []
         for picture in map(open_picture, items):
-            frames.append({name: prepare.frame(picture)})
+            frames.append({name: picture_frame(picture, prepare)})
             sizes.append(picture.size)
         return Frames(frames, False, paths, items, sizes, prepare)
     if not all(is_array):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from dse.compiler.fidelity import Fidelity
-    from dse.compiler.pictures import Preparation
+    from dse.compiler.preparation import Preparation
     from dse.compiler.statistics import Frame
 
 

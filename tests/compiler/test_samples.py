@@ -9,7 +9,7 @@ from PIL import Image
 
 import dse
 from dse.compiler import pictures, samples
-from dse.compiler.pictures import Preparation
+from dse.compiler.preparation import Preparation
 from dse.compiler.samples import frames_archive, read_frames
 
 NHWC = """(float[N, 4, 4, 4] x) => (float[N, 4, 4, 4] y) {

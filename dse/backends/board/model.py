@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dse.backends.board.host import host_constants, host_statement
-from dse.compiler.golden import GoldenModel
 from dse.compiler.operations import Lowered, Step
-from dse.compiler.program.image import Launch, Program
 from dse.compiler.program.packing import to_planes
 from dse.compiler.program.registers import fingerprint
 from dse.engines.core.hardware import CoreHardware
@@ -22,6 +21,10 @@ from dse.graph.detectors.heads import find_detector
 from dse.graph.executor.functions import Array
 from dse.graph.layer import Head
 from dse.graph.memory import find_buffers
+
+if TYPE_CHECKING:
+    from dse.compiler.golden import GoldenModel
+    from dse.compiler.program.image import Program
 
 _MAGIC = b"dse model 1\n"
 # In the order of the driver's `Origin`.
@@ -95,7 +98,7 @@ class HostTables:
         return zlib.crc32(repr((hardware, shapes, statements, terminals, self.heads)).encode())
 
 
-def model_file(program: Program, golden: GoldenModel) -> bytes:
+def model_file(program: "Program", golden: "GoldenModel") -> bytes:
     """A trained model that had no samples gets only a header, which makes the drivers say so."""
     data = bytearray(_MAGIC)
     for array in _arrays(program, golden):
@@ -105,7 +108,7 @@ def model_file(program: Program, golden: GoldenModel) -> bytes:
     return bytes(data)
 
 
-def _arrays(program: Program, golden: GoldenModel) -> Iterator[Array]:
+def _arrays(program: "Program", golden: "GoldenModel") -> Iterator[Array]:
     tables, graph = HostTables(golden.lowered, program.design), golden.graph
     origin = _RANDOM if golden.floats.invented else _TRAINED
     yield np.array([tables.fingerprint, _NO_SAMPLES if golden.needs_samples else origin], "<u4")
@@ -125,7 +128,7 @@ def _arrays(program: Program, golden: GoldenModel) -> Iterator[Array]:
     frame = golden.floats.samples[0]
     known = golden.run(frame)
     for part in program.frame:
-        if isinstance(part, Launch):
+        if not isinstance(part, Step):
             yield np.array([part.entry], "<u4")
             continue
         constants = host_constants(part.layer, golden.floats.parameters[part.layer.name])

@@ -21,7 +21,7 @@ from dse.backends.board.hardware import (
 from dse.backends.board.host import braces, head_initializer, host_layer_files, host_statement
 from dse.backends.board.model import HostTables
 from dse.backends.text import render
-from dse.compiler import pictures, predictions
+from dse.compiler import predictions, preparation
 from dse.compiler.operations import lower
 from dse.compiler.program.registers import fingerprint
 from dse.compiler.samples import Frames
@@ -57,7 +57,7 @@ def board_files(result: Result, core: Core) -> dict[str, str]:
     ports = masters_by_port(masters, platform) if zynq else {}
     preparer = None
     with suppress(InputError):  # Not every model reads a picture.
-        preparer = pictures.preparer(graph)
+        preparer = preparation.preparer(graph)
     values: dict[str, Any] = {
         "result": result,
         "design": design,

@@ -34,7 +34,7 @@ from dse.predict.inputs import (
 from dse.predict.results import LayerResult, Result
 
 if TYPE_CHECKING:
-    from dse.compiler.pictures import Preparation
+    from dse.compiler.preparation import Preparation
 
 # How far the progress bar is when the project is written, and when the bench is built.
 _WRITTEN, _BUILT = 0.1, 0.35

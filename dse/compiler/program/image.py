@@ -4,24 +4,31 @@ The image has the maps first, then the weights and constants, then the steps. Ev
 from its start, so it may lie on any page of memory.
 """
 
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dse.compiler.golden import GoldenModel
 from dse.compiler.operations import Operation, Step
-from dse.compiler.program.descriptors import step_dtype
-from dse.compiler.program.packing import packed_channels, packed_tables, packed_weights, to_planes
-from dse.compiler.program.steps import Addresses, StepWriter, View
+from dse.compiler.program.packing import (
+    packed_channels,
+    packed_tables,
+    packed_weights,
+    padded,
+    to_planes,
+)
+from dse.compiler.program.pieces import Addresses, View
+from dse.compiler.program.steps import write_setup, write_steps
+from dse.compiler.program.table import StepFormat, Steps, step_bytes
+from dse.compiler.program.units import Units
 from dse.engines.core.chains import Chain, first_input
 from dse.engines.core.engine import TiledCore
 from dse.engines.core.tiling import Tiling, frames_together, kept_entries
 from dse.engines.tiled.job import Job
 from dse.files.errors import InputError
+from dse.graph.executor.functions import Array
 from dse.graph.memory import allocate
 from dse.hardware import Platform
 from dse.predict.mapping import plan
@@ -63,7 +70,6 @@ class Program:
     # What is loaded once, at `constants_address`. The maps below it need no first value.
     constants: bytes
     constants_address: int
-    steps: NDArray[np.void]
     # Each further batch in flight has maps of its own, after those of the batch before, and so
     # steps of its own, which lie this far on.
     entry_stride: int
@@ -82,38 +88,24 @@ def compile_program(golden: GoldenModel, design: TiledCore, platform: Platform) 
     for is_launch, group in groupby(golden.lowered.steps, lambda step: bool(step.operations)):
         steps = list(group)
         frame += [image.launch(steps)] if is_launch else steps
-    batch_steps = sum(map(len, image.tables))
+    batch_steps = image.step_count
     for first_frame in range(design.batch, image.frames, design.batch):
         image.first_frame = first_frame
         for launch in (part for part in frame if isinstance(part, Launch)):
             image.launch(launch.tasks)
-    setup = sum(map(len, image.tables)) if image.setups else None
-    program = np.concatenate([np.zeros(0, step_dtype(design)), *image.tables, *image.setups])
-    program["is_last"][-1:] = True
-    step_bytes = design.step_words * design.word_bytes
-    # A last step fetches one more, like any other.
-    rows = np.zeros((len(program) + 1, step_bytes), np.uint8)
-    rows[:-1, : program.itemsize] = program.view(np.uint8).reshape(len(program), program.itemsize)
-    start = image.add(rows.tobytes())
-    if image.size_bytes >> _ADDRESS_BITS:
-        raise InputError(
-            f"{golden.graph.name} needs {image.size_bytes / 2**30:.1f} GiB, and the core reaches "
-            "4. Take a smaller input or batch, fewer cores, or int8."
-        )
+    setup = image.step_count if image.setups else None
+    stride = design.step_words * design.word_bytes
+    start = image.add_steps(stride)
     shared = golden.lowered.shared_tensors - image.residents.keys()
     return Program(
         design,
-        [
-            x._replace(entry=start + x.entry * step_bytes) if isinstance(x, Launch) else x
-            for x in frame
-        ],
+        [x._replace(entry=start + x.entry * stride) if isinstance(x, Launch) else x for x in frame],
         addresses={name: image.maps.addresses[name] for name in shared},
         frame_bytes=image.maps.size_bytes,
-        constants=b"".join(image.parts),
+        constants=image.constants.getvalue(),
         constants_address=image.frames * image.maps.size_bytes,
-        steps=program[:batch_steps],
-        entry_stride=batch_steps * step_bytes,
-        setup_entry=None if setup is None else start + setup * step_bytes,
+        entry_stride=batch_steps * stride,
+        setup_entry=None if setup is None else start + setup * stride,
     )
 
 
@@ -136,23 +128,41 @@ class _Image:
         self.residents, self.chains = placement.residents, placement.chains
         self.accesses, spans = placement.accesses, placement.spans
         self.maps = allocate(graph, design.precision, design.lanes, self.alignment, spans)
-        self.parts: list[bytes] = []
+        self.constants, self.form = io.BytesIO(), StepFormat(design)
         self.frames, self.first_frame = design.batches_in_flight * design.batch, 0
         self.size_bytes = self.frames * self.maps.size_bytes
-        self.tables: list[NDArray[np.void]] = []
-        self.setups: list[NDArray[np.void]] = []
+        self.tables: list[Steps] = []
+        self.setups: list[Steps] = []
         self._constants: dict[Operation, Addresses] = {}
-        self._kept_entries = 0
+        self.step_count = self._kept_entries = 0
 
-    def add(self, data: bytes) -> int:
-        address, gap = self.size_bytes, -len(data) % self.alignment
-        self.parts += [data, bytes(gap)]
-        self.size_bytes += len(data) + gap
+    def add(self, parts: Iterable[bytes | Array]) -> int:
+        """Append contiguous data, one straight after another, and return the first's address."""
+        address = self.size_bytes
+        for part in parts:
+            self.size_bytes += self.constants.write(part if isinstance(part, bytes) else part.data)
+            self._check_size(self.size_bytes)
+        self.size_bytes += self.constants.write(bytes(-self.size_bytes % self.alignment))
         return address
+
+    def add_steps(self, stride: int) -> int:
+        """Append the program. Each step is padded to whole words, which take `stride` bytes."""
+        if self.setups:
+            self.setups[-1]["is_last"][-1] = True
+        # A last step fetches one more, like any other.
+        tables = *self.tables, *self.setups, self.form.empty(1)
+        return self.add(padded(step_bytes(steps), 1, stride) for steps in tables)
+
+    def _check_size(self, size_bytes: int) -> None:
+        if size_bytes >> _ADDRESS_BITS:
+            raise InputError(
+                f"{self.golden.graph.name} needs {size_bytes / 2**30:.1f} GiB or more, and the "
+                "core reaches 4. Take a smaller input or batch, fewer cores, or int8."
+            )
 
     def launch(self, steps: Sequence[Step]) -> Launch:
         """Write the steps of tasks that follow one another on the core."""
-        launch = Launch(sum(map(len, self.tables)), [])
+        launch = Launch(self.step_count, [])
         for turn in self._turns([step for step in steps if step.layer.name in self.accesses]):
             step, job = turn.step, turn.job
             written = [
@@ -161,12 +171,15 @@ class _Image:
                 for operation, call in zip(cycle(step.operations), job.calls)
             ]
             if self.mapped[step.layer.name].is_helped:
-                _move_weights(written[0][:1], self.tables[-1][-1:])
-            access = self.accesses[step.layer.name]
-            launch.passes.append(self._pass(turn, sum(map(len, written)), access.target))
+                # The task before loads this one's first weights, in its last step.
+                self.form.copy_unit("weights", written[0][:1], self.tables[-1][-1:])
+                written[0]["weights.is_on"][0] = False
+            access, length = self.accesses[step.layer.name], sum(map(len, written))
+            launch.passes.append(self._pass(turn, length, access.target))
             if access.unpooled:
                 launch.passes.append(self._pass(turn, 0, access.unpooled, job.pool))
             self.tables += written
+            self.step_count += length
         self.tables[-1]["is_last"][-1] = True
         return launch
 
@@ -204,7 +217,7 @@ class _Image:
         assert job, "a step with operations has a job"
         return job
 
-    def _steps(self, operation: Operation, job: Job, turn: _Turn, frame: int) -> NDArray[np.void]:
+    def _steps(self, operation: Operation, job: Job, turn: _Turn, frame: int) -> Steps:
         cut = self.design.cut(job, self.mapped[turn.step.layer.name].mapping)
         assert cut.fits, "a mapping is chosen among those that the buffers hold"
         if turn.padding is not None:
@@ -244,27 +257,24 @@ class _Image:
             # A dense layer reads a flattened map as it lies: each of its words is a plane.
             stride = job.source.pixels * self.design.word_bytes
             addresses = addresses._replace(source=addresses.source._replace(plane_stride=stride))
-        writer = StepWriter(operation, self.golden.numbers[operation], cut, addresses)
-        steps = writer.write()
+        units = Units(operation, self.golden.numbers[operation], cut, addresses)
         if is_new and self.design.keeps_weights:
-            self.setups.append(writer.setup())
-        return steps
+            self.setups.append(write_setup(units, self.form))
+        return write_steps(units, self.form)
 
     def _add_constants(self, operation: Operation, cut: Tiling) -> Addresses:
         numbers, first_entry = self.golden.numbers[operation], self._kept_entries
-        weights = b""
-        if cut.job.has_stored_weights:
-            weights = packed_weights(operation, numbers, cut).tobytes()
+        weights = packed_weights(operation, numbers, cut) if cut.job.has_stored_weights else ()
         if self.design.keeps_weights:
             self._kept_entries += int(kept_entries(self.design, cut.job))
         return Addresses(
             *(View(),) * 4,
             weights=self.add(weights),
-            channels=self.add(packed_channels(numbers, cut)),
-            tables=self.add(packed_tables(numbers, self.design)),
+            channels=self.add([packed_channels(numbers, cut)]),
+            tables=self.add([packed_tables(numbers, self.design)]),
             kept_entry=first_entry,
             constant=self.add(
-                b"" if numbers.constant is None else to_planes(numbers.constant, self.design)
+                [] if numbers.constant is None else [to_planes(numbers.constant, self.design)]
             ),
         )
 
@@ -280,11 +290,3 @@ class _Image:
         plane_stride = height * width * design.word_bytes
         address += channel // design.lanes * plane_stride + row * width * design.word_bytes
         return View(address + frame * frame_stride, plane_stride, frame_stride, bool(resident))
-
-
-def _move_weights(source: NDArray[np.void], target: NDArray[np.void]) -> None:
-    """Let an earlier step do another's load of weights."""
-    for name in source.dtype.names or ():
-        if name.startswith("weights."):
-            target[name] = source[name]
-    source["weights.is_on"] = False

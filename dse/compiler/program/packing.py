@@ -1,5 +1,7 @@
 """Lay maps, weights and the store's constants out in the order in which the core reads them."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,20 +12,15 @@ from dse.compiler.operations import Operation
 from dse.engines.core.hardware import PART_WINDOW, CoreHardware, split_kernels
 from dse.engines.core.tiling import Channels, Tiling
 from dse.engines.tiled.job import Mode
-from dse.graph import Op, Shape
+from dse.graph import Op
 
 Integers = NDArray[np.integer[Any]]
 
 
 def to_planes(values: Integers, design: CoreHardware) -> bytes:
     """Return a C x H x W map as planes, in which a word holds one pixel of `lanes` channels."""
-    planes = _padded(values, 0, design.lanes).reshape(-1, design.lanes, values[0].size)
-    return planes.swapaxes(1, 2).astype(_value_type(design)).tobytes()
-
-
-def from_planes(data: bytes, shape: Shape, design: CoreHardware) -> Integers:
-    planes = np.frombuffer(data, _value_type(design)).reshape(-1, shape.pixels, design.lanes)
-    return planes.swapaxes(1, 2).reshape(-1, shape.height, shape.width)[: shape.channels]
+    planes = padded(values, 0, design.lanes).reshape(-1, design.lanes, values[0].size)
+    return _as_words(planes.astype(_value_type(design), copy=False).swapaxes(1, 2)).tobytes()
 
 
 def first_planes(channels: Channels, planes: int, shares: int = 1) -> Integers:
@@ -32,43 +29,48 @@ def first_planes(channels: Channels, planes: int, shares: int = 1) -> Integers:
     return np.minimum(np.arange(int(channels.pieces)) * size, planes - size)
 
 
-def packed_weights(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> Integers:
-    """Return spans of weights, by group, output piece, input piece and port."""
+def packed_weights(
+    operation: Operation, numbers: OperationNumbers, cut: Tiling
+) -> Iterator[Integers]:
+    """Yield contiguous spans of weights, by group, output piece, input piece and port."""
     design, job = cut.design, cut.job
+    outputs = _piece_channels(cut.outputs, job.target.channels, design.lanes)
     if cut.resampled:
         # One table by output, tap and channel. A piece's last phases may hang over its end.
         table = np.pad(numbers.weights, ((0, 2 * cut.resampled.phases), (0, 0)))
-        return table.astype(_value_type(design)).repeat(int(cut.outputs.banks) * design.lanes)
-    kernels = _kernels(operation, numbers, cut)
-    outputs = _piece_channels(cut.outputs, job.target.channels, design.lanes)
-    if not cut.mixes:
-        entries = _entries(_with_zero(kernels[0, :, 0], 0)[outputs], cut)
+        yield table.astype(_value_type(design)).repeat(int(cut.outputs.banks) * design.lanes)
+    elif cut.mixes:
+        yield from _mixing_weights(_kernels(operation, numbers, cut), outputs, cut)
+    else:
+        entries = _entries(_chosen(_kernels(operation, numbers, cut)[0, :, 0], outputs, 0), cut)
         # Piece, slice, bank, lane, phase, tap, byte.
         shaped = entries.reshape(
             len(outputs), -1, int(cut.outputs.banks), design.lanes, *entries.shape[2:]
         )
-        steps = int(cut.weighted_steps)
         # The rows of a kernel's parts stand in the place of phases, and each has a step.
-        order = (0, 4, 1, 5) if steps > 1 else (0, 1, 4, 5)
-        return shaped.transpose(*order, 2, 6, 3).reshape(1, len(outputs), steps, 1, -1)
-    inputs = _piece_channels(cut.inputs, job.source.channels, design.lanes)
+        order = (0, 4, 1, 5) if cut.weighted_steps > 1 else (0, 1, 4, 5)
+        yield shaped.transpose(*order, 2, 6, 3).ravel()
+
+
+def _mixing_weights(kernels: Integers, outputs: Integers, cut: Tiling) -> Iterator[Integers]:
+    """Yield the weights of one output piece at a time."""
+    design, ports = cut.design, cut.design.weight_ports
+    inputs = _piece_channels(cut.inputs, cut.job.source.channels, design.lanes)
     if cut.folded_taps > 1:
         kernels, inputs = _folded(kernels, cut), np.arange(design.tn)[None]
     # A piece that moved inwards must not sum again what the one before it has.
     inputs[1:][inputs[1:] <= inputs[:-1].max(1, keepdims=True)] = -1
-    ports, blocks = design.weight_ports, []
-    for group in kernels:
-        for channels in outputs:
-            chosen = group[channels] * (channels >= 0).reshape(-1, 1, 1, 1)
-            entries = _entries(_with_zero(chosen, 1)[:, inputs.ravel()], cut)
-            # Output slice, bank, lane; input piece, slice, port, row; phase, tap, byte.
-            shaped = entries.reshape(
-                *(-1, int(design.output_banks), design.lanes),
-                *(len(inputs), int(cut.inputs.slices), ports, design.tn // ports),
-                *entries.shape[2:],
-            )
-            blocks.append(shaped.transpose(3, 5, 0, 7, 4, 8, 6, 1, 9, 2).ravel())
-    return np.reshape(blocks, (job.groups, len(outputs), len(inputs), ports, -1))
+    for group, channels in product(kernels, outputs):
+        entries = _entries(_chosen(_chosen(group, channels, 0), inputs.ravel(), 1), cut)
+        # The lanes of a word stay together from here on, so they move as one item.
+        words = np.moveaxis(entries.reshape(-1, design.lanes, entries[0].size), 1, 2)
+        # Output slice, bank; input piece, slice, port, row; phase, tap, byte.
+        shaped = _as_words(words).reshape(
+            *(-1, int(design.output_banks)),
+            *(len(inputs), int(cut.inputs.slices), ports, design.tn // ports),
+            *entries.shape[2:],
+        )
+        yield shaped.transpose(2, 4, 0, 6, 3, 7, 5, 1, 8).ravel().view(entries.dtype)
 
 
 def packed_channels(numbers: OperationNumbers, cut: Tiling) -> bytes:
@@ -85,7 +87,7 @@ def packed_channels(numbers: OperationNumbers, cut: Tiling) -> bytes:
         (numbers.negative_multipliers, widths.multiplier),
     )
     parts = [x.astype("<i8").view("u1").reshape(-1, 8)[:, : bits // 8] for x, bits in columns]
-    records = _padded(np.hstack(parts), 1, design.precision.bytes).view(_value_type(design))
+    records = padded(np.hstack(parts), 1, design.precision.bytes).view(_value_type(design))
     return to_planes(records, design)
 
 
@@ -109,15 +111,17 @@ def _kernels(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> In
         channels = len(numbers.biases)
         each = np.ones((channels, 1), np.int8) if job.mode is Mode.MAX else weights
         each = np.broadcast_to(each.reshape(channels, -1), (channels, kernel[0] * kernel[1]))
-        return _padded(each, 0, lanes).reshape(1, -1, 1, *kernel)
+        return padded(each, 0, lanes).reshape(1, -1, 1, *kernel)
     if head.op is Op.DENSE:
         # A flattened map is read as it lies, word by word.
-        maps = _padded(weights.reshape(len(weights), head.input_shape.channels, -1), 1, lanes)
+        maps = padded(weights.reshape(len(weights), head.input_shape.channels, -1), 1, lanes)
         weights = maps.reshape(len(maps), -1, lanes, maps.shape[2]).swapaxes(2, 3)
     joined = head.groups // job.groups
     blocks = weights.reshape(job.groups, joined, len(weights) // head.groups, -1, *kernel)
     _, _, outputs, inputs, _, _ = blocks.shape
     shape = (job.groups, job.target.channels * lanes, job.source.channels * lanes, *kernel)
+    if joined == 1 and blocks[:, 0].shape == shape:
+        return blocks[:, 0]
     kernels = np.zeros(shape, weights.dtype)
     for n in range(joined):
         kernels[:, n * outputs : (n + 1) * outputs, n * inputs : (n + 1) * inputs] = blocks[:, n]
@@ -127,9 +131,9 @@ def _kernels(operation: Operation, numbers: OperationNumbers, cut: Tiling) -> In
 def _folded(kernels: Integers, cut: Tiling) -> Integers:
     """Neighbouring taps of a row become the array's rows: tap by tap, and then by channel."""
     design, taps = cut.design, int(cut.folded_taps)
-    used = _padded(kernels[:, :, : design.fold_channels], -1, taps)
+    used = padded(kernels[:, :, : design.fold_channels], -1, taps)
     split = np.moveaxis(used.reshape(*used.shape[:-1], -1, taps), -1, 2)
-    return _padded(split.reshape(*used.shape[:2], -1, *split.shape[-2:]), 2, design.tn)
+    return padded(split.reshape(*used.shape[:2], -1, *split.shape[-2:]), 2, design.tn)
 
 
 def _entries(kernels: Integers, cut: Tiling) -> Integers:
@@ -141,10 +145,10 @@ def _entries(kernels: Integers, cut: Tiling) -> Integers:
         wide = design.form.transformed(split_kernels(kernels).astype(np.int32), part).astype("<i2")
         return wide.reshape(*outer, int(cut.rows.parts), -1, 1).view(value_type)
     if not cut.job.spreads:
-        return kernels.astype(value_type).reshape(*outer, 1, -1, 1)
+        return kernels.astype(value_type, copy=False).reshape(*outer, 1, -1, 1)
     # Each phase of the stride is a convolution, with every stride-th tap in reverse.
     down, across = cut.job.window.stride
-    whole = _padded(_padded(kernels, -2, down), -1, across)
+    whole = padded(padded(kernels, -2, down), -1, across)
     split = whole.reshape(-1, whole.shape[-2] // down, down, whole.shape[-1] // across, across)
     phases = split[:, ::-1, :, ::-1].transpose(0, 2, 4, 1, 3)
     return phases.astype(value_type).reshape(*outer, down * across, -1, 1)
@@ -157,15 +161,26 @@ def _piece_channels(channels: Channels, planes: int, lanes: int) -> Integers:
     return np.where(places < channels.planes * lanes, starts + places, -1)
 
 
-def _with_zero(values: Integers, axis: int) -> Integers:
-    """Add zeros at the end of an axis, where index -1 finds them."""
-    return _padded(values, axis, values.shape[axis] + 1)
+def _chosen(values: Integers, places: Integers, axis: int) -> Integers:
+    """Return the values at some places along an axis, and zeros for a place of -1."""
+    chosen = values.take(places, axis)
+    chosen[(slice(None),) * axis + (places < 0,)] = 0
+    return chosen
 
 
-def _padded(values: Integers, axis: int, multiple: int) -> Integers:
-    widths = [(0, 0)] * values.ndim
-    widths[axis] = (0, -values.shape[axis] % multiple)
-    return np.pad(values, widths) if widths[axis][1] else values
+def _as_words(lanes: Integers) -> NDArray[np.void]:
+    """Join the last axis into one item. NumPy copies fastest along a long axis, so lane by lane."""
+    words = np.empty(lanes.shape, lanes.dtype)
+    for lane in range(lanes.shape[-1]):
+        words[..., lane] = lanes[..., lane]
+    return words.view(f"V{words.strides[-2]}")
+
+
+def padded(values: Integers, axis: int, multiple: int) -> Integers:
+    """Add zeros at the end of an axis, up to a multiple."""
+    shape = list(values.shape)
+    shape[axis] = -shape[axis] % multiple
+    return np.concatenate([values, np.zeros(shape, values.dtype)], axis) if shape[axis] else values
 
 
 def _value_type(design: CoreHardware) -> str:

@@ -1,26 +1,25 @@
 """The fields that products and norms add to an operation's steps."""
 
-from typing import Any
-
 import numpy as np
 
 from dse.compiler.arithmetic import NormNumbers
-from dse.compiler.program.packing import Integers, first_planes
+from dse.compiler.program.packing import first_planes
+from dse.compiler.program.pieces import Pieces
+from dse.compiler.program.table import Fields
 from dse.engines.core.tiling import Tiling
 from dse.engines.core.tokens import norm_unit
 from dse.graph import Op
 
 
-def operand_fields(
-    cut: Tiling, address: int, group: Integers, part: Integers, output_piece: Integers
-) -> dict[str, Any]:
+def operand_fields(pieces: Pieces, address: int) -> Fields:
     """Return how each piece reads its keys or values, from the map at `address`."""
+    cut, part = pieces.cut, pieces.part
     job, design, places = cut.job, cut.design, cut.job.blocks[0].operand
     assert places
     inputs = first_planes(cut.inputs, job.source.channels)
     # A piece that moved inwards must not sum again what the one before it has.
     repeated = (np.arange(len(inputs)) * int(cut.inputs.planes) - inputs)[part]
-    outputs = first_planes(cut.outputs, job.target.channels)[output_piece]
+    outputs = first_planes(cut.outputs, job.target.channels)[pieces.output_piece]
     planes, read_planes, keys = cut.operand_block
     plane, key = inputs[part], outputs * design.lanes
     first, last = repeated, cut.inputs.planes - 1
@@ -30,7 +29,7 @@ def operand_fields(
             repeated * design.lanes,
             np.minimum(job.keys - key, (last + 1) * design.lanes) - 1,
         )
-    start = np.array(places.starts)[group] + plane * places.plane_pitch + key
+    start = np.array(places.starts)[pieces.group] + plane * places.plane_pitch + key
     walk = {
         "start": address + start * design.word_bytes,
         "plane": places.plane_pitch * design.word_bytes,
@@ -45,7 +44,7 @@ def operand_fields(
     }
 
 
-def norm_fields(cut: Tiling, numbers: NormNumbers, steps_left: int) -> dict[str, Any]:
+def norm_fields(cut: Tiling, numbers: NormNumbers, steps_left: int) -> Fields:
     """Return the norm unit's fields, this many steps before it scales a patch."""
     job, widths, lanes = cut.job, cut.design.norm_widths, cut.design.lanes
     reads_all = steps_left > 0 or job.norm == "argmax"

@@ -290,10 +290,18 @@ def stored_patch(cut: Tiling) -> tuple[Number, Number]:
     return (1, 1) if cut.job.is_global else (cut.rows.piece // pool, cut.columns.piece // pool)
 
 
+def joined_spans(
+    cut: Tiling, places: Places, rows: Number, columns: Number
+) -> tuple[Condition, Condition]:
+    """Return whether a block's rows join into one span, and whether its planes do too."""
+    joins_rows = (columns == places.row_pitch) | (rows == 1)
+    is_whole_plane = (rows * columns == places.plane_pitch) & (cut.job.staging.bands == 1)
+    return joins_rows, joins_rows & is_whole_plane
+
+
 def _spans(cut: Tiling, places: Places, planes: Number, rows: Number, columns: Number) -> Spans:
-    """Whole rows join into one span, and so do whole planes. A band is never a whole plane."""
-    is_whole_rows, banks = columns == places.row_pitch, cut.design.map_banks
-    is_whole = is_whole_rows & (rows * columns == places.plane_pitch) & (cut.job.staging.bands == 1)
+    is_whole_rows, is_whole = joined_spans(cut, places, rows, columns)
+    banks = cut.design.map_banks
     number = where(is_whole, 1, planes * where(is_whole_rows, 1, rows))
     words = planes * (rows * columns) // number
     if not cut.design.map_depth:

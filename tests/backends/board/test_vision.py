@@ -17,7 +17,8 @@ from dse.backends.board.host import host_layer_files
 from dse.backends.board.project import prediction_statements
 from dse.backends.text import render
 from dse.compiler import predictions
-from dse.compiler.pictures import Preparer
+from dse.compiler.pictures import picture_frame
+from dse.compiler.preparation import Preparer
 from dse.graph import Op, Shape
 from dse.graph.builder import GraphBuilder
 from dse.graph.detectors import outputs
@@ -177,5 +178,5 @@ def test_a_picture_is_prepared_to_one_level(harness, shape, size, resize, colors
     frame, box = np.zeros(shape, "f4"), np.zeros(4)
     harness.library.prepare(numbers.ctypes, rgb.ctypes, frame.ctypes, box.ctypes)
     # Pillow rounds between its two passes, and its releases differ in which comes first.
-    np.testing.assert_allclose(frame, made.frame(Image.fromarray(rgb)), atol=0.25, rtol=0)
+    np.testing.assert_allclose(frame, picture_frame(Image.fromarray(rgb), made), atol=0.25, rtol=0)
     np.testing.assert_allclose(box, made.to_picture((1, 0.5, 3, 90), size), atol=1e-9)
