@@ -17,9 +17,8 @@ def write(folder, files):
 class BuiltCore:
     """One Verilator build with its optional units, which then runs any number of models."""
 
-    def __init__(self, folder, keys):
-        usual = {"flow": "rtl", "clock_mhz": 100, "units": get_args(OptionalUnit)}
-        self.folder, self.design = folder, dse.load_design(usual | keys)
+    def __init__(self, folder, design):
+        self.folder, self.design = folder, design
         write(folder, core_files(self.design))
 
     def run(self, model, platform="zedboard", changes=None, **options):
@@ -43,6 +42,11 @@ DESIGNS = {
 }
 
 
+def design_named(name):
+    usual = {"flow": "rtl", "clock_mhz": 100, "units": get_args(OptionalUnit)}
+    return dse.load_design(usual | DESIGNS[name])
+
+
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, need):
     """Return a function that gives one of `DESIGNS`, built once."""
@@ -51,7 +55,7 @@ def built(tmp_path_factory, need):
 
     def core(name):
         if name not in cores:
-            cores[name] = BuiltCore(tmp_path_factory.mktemp(name), DESIGNS[name])
+            cores[name] = BuiltCore(tmp_path_factory.mktemp(name), design_named(name))
         return cores[name]
 
     return core

@@ -37,7 +37,7 @@ def test_an_hls_design_is_verified_as_its_twin_and_a_corrupted_line_fails(
     assert make_sim(folder).returncode == 0
 
     column = folder / "verilog" / "dse_column.v"
-    text, count = re.subn(r"(chain0\)?) \+ ", r"\1 - ", column.read_text(), count=1)
+    text, count = re.subn(r"(chain0\)) \+ ", r"\1 - ", column.read_text(), count=1)
     assert count
     column.write_text(text)
     made = make_sim(folder)

@@ -12,23 +12,15 @@ once, and corrects many sums.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.load import input_write
 from dse.backends.rtl.gateware.loops import running_total
-from dse.backends.rtl.gateware.parts import (
-    Library,
-    delayed,
-    flag,
-    instantiate,
-    lanes_of,
-    ram,
-    register,
-)
+from dse.backends.rtl.gateware.parts import delayed, flag, lanes_of, ram, register
 from dse.backends.rtl.gateware.winograd import POSITION_BITS, transform_inputs, transform_outputs
 from dse.engines.core.hardware import CoreHardware
 
@@ -156,34 +148,34 @@ class Array(wiring.Component):
         }
         if design.paired:
             ports["weight_correction"] = In(signed(design.chain_bits)).array(design.tm)
-            ports["chain"] = Out(signed(design.chain_bits)).array(design.tm)
+            ports["chains"] = Out(design.tm * design.chain_bits)
         super().__init__(ports)
 
     def elaborate(self, library: Library) -> Module:
         m, design, orders = Module(), self.design, self.orders
         operands = self._operands(m, library)
-        columns = [
-            instantiate(m, library, f"column{index}", "dse_column", Column(design))
-            for index in range(design.tm)
-        ]
-        totals = orders.writes, orders.write_address, Cat(column.total for column in columns)
+        totals = Signal(len(self.store_accumulators))
         address = Mux(orders.reads, orders.read_address, self.store_address)
-        held = ram(m, library, "accumulators", totals, address)
+        held = ram(
+            m, library, "accumulators", (orders.writes, orders.write_address, totals), address
+        )
         m.d.comb += self.store_accumulators.eq(register(m, "stored", held))
         earlier = register(m, "earlier", Mux(orders.is_new, 0, held))
-        for column, weights, value in zip(
-            columns, self.weight, lanes_of(earlier, design.built_accumulator_bits), strict=True
-        ):
-            m.d.comb += [pin.eq(x) for pin, x in zip(column.operand, operands, strict=True)]
-            m.d.comb += [pin.eq(x) for pin, x in zip(column.weight, weights, strict=True)]
-            m.d.comb += [
-                column.positions.eq(orders.output_positions),
-                column.is_max.eq(orders.is_max),
-                column.restarts.eq(orders.restarts),
-                column.earlier.eq(value),
-            ]
+        shared = {"operand": operands, "positions": orders.output_positions}
+        shared |= {"is_max": orders.is_max, "restarts": orders.restarts}
         if design.paired:
-            self._correct(m, columns, operands)
+            shared["input_correction"] = self._input_correction(m, operands)
+        columns = []
+        for index, value in enumerate(lanes_of(earlier, design.built_accumulator_bits)):
+            inputs = shared | {"weight": self.weight[index], "earlier": value}
+            if design.paired:
+                inputs["weight_correction"] = self.weight_correction[index]
+            columns.append(
+                instantiate(m, library, f"column{index}", "dse_column", Column, design, **inputs)
+            )
+        m.d.comb += totals.eq(Cat(column.total for column in columns))
+        if design.paired:
+            m.d.comb += self.chains.eq(Cat(column.chain for column in columns))
         return m
 
     def _operands(self, m: Module, library: Library) -> list[Value]:
@@ -216,9 +208,11 @@ class Array(wiring.Component):
         operands = []
         for row, stored in enumerate(x for word in words for x in lanes_of(word, design.bits)):
             tap = min(row // (design.fold_channels or design.tn), design.folded_taps - 1)
-            lane = instantiate(m, library, f"row{row}", "dse_input_lane", InputLane(design))
-            m.d.comb += [lane.stored.eq(stored), lane.zero.eq(orders.zero)]
-            m.d.comb += [lane.is_inside.eq(inside[tap]), lane.positions.eq(orders.input_positions)]
+            inputs = {"stored": stored, "zero": orders.zero, "is_inside": inside[tap]}
+            inputs["positions"] = orders.input_positions
+            lane = instantiate(
+                m, library, f"row{row}", "dse_input_lane", InputLane, design, **inputs
+            )
             # A paired array's odd rows go straight into an adder.
             skew = row >> design.paired
             is_added = design.paired and row % 2 == 1 and skew > 0
@@ -240,13 +234,10 @@ class Array(wiring.Component):
             for tap, own in enumerate(in_columns)
         ]
 
-    def _correct(self, m: Module, columns: Sequence[Any], operands: Sequence[Value]) -> None:
+    def _input_correction(self, m: Module, operands: Sequence[Value]) -> Value:
         late = [delayed(m, f"late{row}", x, 2) for row, x in enumerate(operands)]
         pairs = list(zip(late[::2], late[1::2], strict=True))
-        correction = _chain(m, "input_correction", pairs, self.design.chain_bits)
-        for column, start, chain in zip(columns, self.weight_correction, self.chain, strict=True):
-            m.d.comb += [column.weight_correction.eq(start), column.input_correction.eq(correction)]
-            m.d.comb += chain.eq(column.chain)
+        return _chain(m, "input_correction", pairs, self.design.chain_bits)
 
 
 def _chain(

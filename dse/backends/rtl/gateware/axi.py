@@ -8,8 +8,9 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.loops import Nest
-from dse.backends.rtl.gateware.parts import Library, fifo, flag, instantiate, register
+from dse.backends.rtl.gateware.parts import fifo, flag, register
 from dse.engines.core.hardware import BURST_WORDS, BURSTS_IN_FLIGHT
 
 _INCREMENTING = 0b01
@@ -100,8 +101,10 @@ class ReadArbiter(wiring.Component):
     def elaborate(self, library: Library) -> Module:
         m, port, units = Module(), self.port, self.units
         # One-hot: who was served last, and whose request goes out next.
-        last, granted = Signal(len(units), init=1), Signal(len(units))
-        has_grant, in_flight = Signal(), Signal(range(BURSTS_IN_FLIGHT + 1))
+        last = Signal(len(units), init=1)
+        granted = Signal(len(units))
+        has_grant = Signal()
+        in_flight = Signal(range(BURSTS_IN_FLIGHT + 1))
         takes = has_grant & (port.arready | ~port.arvalid)
         with m.If(~has_grant & ~in_flight[-1]):
             m.d.sync += has_grant.eq(Cat(unit.arvalid for unit in units).any())
@@ -136,7 +139,7 @@ def share(m: Module, library: Library, name: str, port: Any, count: int) -> list
     if count == 1:
         return [port]
     bits = len(port.rdata)
-    arbiter = instantiate(m, library, name, f"dse_arbiter_{count}", ReadArbiter(count, bits))
+    arbiter = instantiate(m, library, name, f"dse_arbiter_{count}", ReadArbiter, count, bits)
     join(m, arbiter.port, port)
     return list(arbiter.units)
 
@@ -215,7 +218,8 @@ def receive(m: Module, bus: Any) -> tuple[Signal, Signal]:
 def send(m: Module, library: Library, bus: Any, bursts: Bursts, words: Any) -> Value:
     """Write a stream of words in these bursts. Return whether any lacks its response."""
     lengths = fifo(m, library, "lengths", BURSTS_IN_FLIGHT, bursts.issues, bursts.length)
-    beat, unanswered = Signal(BURST_BITS), Signal(range(BURSTS_IN_FLIGHT + 1))
+    beat = Signal(BURST_BITS)
+    unanswered = Signal(range(BURSTS_IN_FLIGHT + 1))
     moves = Signal()
     is_last, is_free = beat == lengths.payload, bus.wready | ~bus.wvalid
     answered = flag(m, "answered", bus.bvalid)

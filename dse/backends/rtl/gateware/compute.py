@@ -7,18 +7,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.array import READ_CYCLES, Array, array_orders, walk_bits
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.load import input_write, unit_ports, weight_write
 from dse.backends.rtl.gateware.loops import Countdown, Nest, counter
-from dse.backends.rtl.gateware.parts import (
-    Library,
-    delayed,
-    flag,
-    forward,
-    instantiate,
-    lanes_of,
-    ram,
-    register,
-)
+from dse.backends.rtl.gateware.parts import delayed, flag, lanes_of, ram, register
 from dse.backends.rtl.gateware.winograd import DIRECT, POSITION_BITS, positions_for
 from dse.engines.core.filters import input_filter, output_filter
 from dse.engines.core.hardware import CoreHardware
@@ -44,17 +36,6 @@ class ComputeUnit(wiring.Component):
     def elaborate(self, library: Library) -> Module:
         m, design, step = Module(), self.design, self.descriptor
         orders = array_orders(design).create(path=("orders",))
-        arrays = [
-            instantiate(m, library, f"array{index}", "dse_array", Array(design))
-            for index in range(design.tp)
-        ]
-        for index, array in enumerate(arrays):
-            forward(m, array.orders, orders)
-            forward(m, array.inputs, self.inputs[index])
-            for name in ("store_address", *(f"first_{name}" for name in walk_bits(design))):
-                m.d.comb += getattr(array, name).eq(getattr(self, name)[index])
-            m.d.comb += self.store_accumulators[index].eq(array.store_accumulators)
-
         start = self.start & step.is_on
         nest = Nest(m, "loop", step.last, orders.start)
         address = nest.walk("weight_address", step.weight)
@@ -62,13 +43,18 @@ class ComputeUnit(wiring.Component):
         entry = READ_CYCLES + design.input_transform_cycles
         chained = entry + design.chain_cycles
         self._is_correcting: Value | int = 0
+        shared = {"orders": orders}
         if design.paired:
-            address = self._correct_weights(m, library, arrays, start, orders, address, entry)
+            chains = Signal(design.tm * design.chain_bits)
+            address, shared["weight_correction"] = self._correct_weights(
+                m, library, chains, start, orders, address, entry
+            )
         else:
             m.d.comb += orders.start.eq(start)
-        for row, weights in enumerate(self._weights(m, library, address, entry)):
-            for column, weight in enumerate(weights):
-                m.d.comb += [array.weight[column][row].eq(weight) for array in arrays]
+        shared["weight"] = [*zip(*self._weights(m, library, address, entry), strict=True)]
+        arrays = [self._array(m, library, index, shared) for index in range(design.tp)]
+        if design.paired:
+            m.d.comb += chains.eq(arrays[0].chains)
         x, y = self._tile_position(m, nest)
         self._read_inputs(m, nest, orders)
         if form := design.form:
@@ -88,6 +74,13 @@ class ComputeUnit(wiring.Component):
         m.d.sync += draining.eq(nest.is_done | draining & ~drained)
         m.d.sync += self.busy.eq(start | self.busy & ~(draining & drained))
         return m
+
+    def _array(self, m: Module, library: Library, index: int, shared: dict[str, Any]) -> Any:
+        own = "inputs", "store_address", *(f"first_{name}" for name in walk_bits(self.design))
+        inputs = shared | {name: getattr(self, name)[index] for name in own}
+        array = instantiate(m, library, f"array{index}", "dse_array", Array, self.design, **inputs)
+        m.d.comb += self.store_accumulators[index].eq(array.store_accumulators)
+        return array
 
     def _tile_position(self, m: Module, nest: Nest) -> tuple[Signal, Signal]:
         x, y = (Signal(POSITION_BITS, name=name, reset_less=True) for name in ("tile_x", "tile_y"))
@@ -129,16 +122,14 @@ class ComputeUnit(wiring.Component):
             write = self.weights[port]
             if not (design.paired and row % 2):
                 address = register(m, f"row{row}_weight_address", address)
-            diagonal, others = (
-                lanes_of(x, design.weight_bits) for x in (write.diagonal, write.others)
-            )
-            weights = []
+            weights, is_chosen = [], write.rows[place]
             for bank, chosen in enumerate(write.columns):
-                data = Cat(
-                    (diagonal if bank * design.lanes + lane == row else others)[lane]
-                    for lane in range(design.lanes)
-                )
-                writing = chosen & write.rows[place], write.address, data
+                data = write.others
+                if bank == row // design.lanes:
+                    low = row % design.lanes * design.weight_bits
+                    high = low + design.weight_bits
+                    data = Cat(data[:low], write.diagonal[low:high], data[high:])
+                writing = chosen & is_chosen, write.address, data
                 word = ram(m, library, f"weights{row}_{bank}", writing, address)
                 word = delayed(m, f"weights{row}_{bank}", word, design.paired)
                 weights += lanes_of(word, design.weight_bits)
@@ -149,18 +140,19 @@ class ComputeUnit(wiring.Component):
         self,
         m: Module,
         library: Library,
-        arrays: list[Any],
+        chains: Value,
         start: Value,
         orders: Any,
         address: Value,
         entry: int,
-    ) -> Value:
-        """Before the loops start, sweep new weights with no inputs. Return the weights' address.
+    ) -> tuple[Value, list[Value]]:
+        """Before the loops start, sweep new weights with no inputs.
 
         A chain that starts from -1 then ends on the complement of the correction that it needs.
+        Return the weights' address, and each column's correction.
         """
         design, step = self.design, self.descriptor
-        begins, sweeps = start & step.has_new_weights, Signal()
+        begins, sweeps = start & step.has_new_weights, Signal(name="sweeps")
         self._is_correcting = begins | sweeps
         ends = sweeps & Countdown(m, "swept", step.last_entry, begins, sweeps).is_last
         m.d.sync += sweeps.eq(begins | sweeps & ~ends)
@@ -174,13 +166,11 @@ class ComputeUnit(wiring.Component):
         write = (
             delayed(m, "corrects", is_swept, design.chain_cycles - 1),
             delayed(m, "corrected_address", read_address, design.chain_cycles),
-            register(m, "new_corrections", ~Cat(arrays[0].chain)),
+            register(m, "new_corrections", ~chains),
         )
         held = ram(m, library, "corrections", write, read_address, 1, design.input_in_uram)
-        held = register(m, "corrections", Mux(is_swept, -1, held), len(held))
-        for column, correction in enumerate(lanes_of(held, design.chain_bits)):
-            m.d.comb += [array.weight_correction[column].eq(correction) for array in arrays]
-        return address
+        held = register(m, "corrections_held", Mux(is_swept, -1, held), len(held))
+        return address, lanes_of(held, design.chain_bits)
 
     def _accumulate(self, m: Module, nest: Nest, orders: Any, at: Value, written: int) -> None:
         """A direct layer sums a pixel in the columns' registers. Winograd adds slice by slice."""

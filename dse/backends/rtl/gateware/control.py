@@ -5,8 +5,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.axi import PAGE_BITS
-from dse.backends.rtl.gateware.parts import Library, choose, register
-from dse.compiler.program.registers import COUNTERS, REGISTERS, Status
+from dse.backends.rtl.gateware.library import Library
+from dse.backends.rtl.gateware.parts import choose, register
+from dse.compiler.program.registers import COUNTERS, REGISTERS, Status, fingerprint
+from dse.engines.core.hardware import CoreHardware
 
 _ADDRESS_BITS = 12
 
@@ -43,8 +45,8 @@ def lite_signature() -> wiring.Signature:
 
 
 class ControlRegisters(wiring.Component):
-    def __init__(self, fingerprint: int) -> None:
-        self.fingerprint = fingerprint
+    def __init__(self, design: CoreHardware) -> None:
+        self.fingerprint = fingerprint(design)
         super().__init__(
             {
                 "bus": Out(lite_signature()),
@@ -62,8 +64,10 @@ class ControlRegisters(wiring.Component):
 
     def elaborate(self, library: Library) -> Module:
         m, bus = Module(), self.bus
-        is_done, interrupts = Signal(), Signal()
-        base_low, base_high = Signal(32), Signal(32)
+        is_done = Signal()
+        interrupts = Signal()
+        base_low = Signal(32)
+        base_high = Signal(32)
         m.d.comb += self.base.eq(Cat(Const(0, PAGE_BITS), base_low[PAGE_BITS:], base_high))
 
         writes = Signal()

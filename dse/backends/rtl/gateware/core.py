@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import reduce
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth import Cat, ClockDomain, Module, Mux, Signal, Value
@@ -12,20 +13,14 @@ from dse.backends.rtl.gateware.array import walk_bits
 from dse.backends.rtl.gateware.axi import drive_master, join, master_signature, share
 from dse.backends.rtl.gateware.compute import ComputeUnit
 from dse.backends.rtl.gateware.control import ControlRegisters, lite_signature
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.load import Fetcher, InputReader, ResidualReader, WeightReader
+from dse.backends.rtl.gateware.loops import fields
 from dse.backends.rtl.gateware.maps import MapMemory, probe_signature
 from dse.backends.rtl.gateware.operand import OperandReader
-from dse.backends.rtl.gateware.parts import (
-    Library,
-    descriptor_signature,
-    flag,
-    forward,
-    instantiate,
-    register,
-)
+from dse.backends.rtl.gateware.parts import descriptor_signature, flag, forward, register
 from dse.backends.rtl.gateware.store import StoreUnit
 from dse.compiler.program.descriptors import flattened, step_dtype, step_layout
-from dse.compiler.program.registers import fingerprint
 from dse.engines.core.hardware import CoreHardware
 
 TOP = "dse_core"
@@ -65,7 +60,7 @@ class Sequencer(wiring.Component):
                 m.d.sync += word.eq(self.word)
         # A program that could not be read must not run, so a bus error ends the run.
         is_idle = self.busy & ~self.start & ~self.units_busy
-        stops, takes = self.step.is_last | self.has_failed | self.error, Signal()
+        stops, takes = self.step.is_last | self.has_failed | self.error, Signal(name="takes")
         ends = is_idle & ~takes
         m.d.sync += [
             takes.eq(ends & ~stops),
@@ -75,15 +70,21 @@ class Sequencer(wiring.Component):
             self.has_failed.eq(self.error | self.has_failed & ~self.run),
         ]
         offsets: Any = step_dtype(design).fields
+        loads, clears = [], []
         for path, field in flattened(layout):
             held = Signal(field.bits, name="_".join(("held", *path)), reset_less=True)
             m.d.comb += reduce(getattr, path, self.step).eq(held)
             word, first = divmod(8 * offsets[".".join(path)][1], design.word_bits)
-            with m.If(takes):
-                m.d.sync += held.eq(Cat(words[word : word + 9])[first : first + field.bits])
+            last = first + field.bits
+            loads.append(
+                held.eq(Cat(words[word : word + last // design.word_bits + 1])[first:last])
+            )
             if path[-1] in ("is_on", "is_last"):
-                with m.If(self.run):
-                    m.d.sync += held.eq(0)
+                clears.append(held.eq(0))
+        with m.If(takes):
+            m.d.sync += loads
+        with m.If(self.run):
+            m.d.sync += clears
         with m.If(self.run):
             m.d.sync += self.next_address.eq(self.entry)
         with m.Elif(takes):
@@ -115,12 +116,12 @@ class AcceleratorCore(wiring.Component):
         self._readers: dict[Any, list[tuple[Any, Value | None]]] = defaultdict(list)
         self._masters = [getattr(self, f"m_axi_{name}") for name in design.masters]
 
-        self._control = control = self._add("control", ControlRegisters(fingerprint(design)))
-        self._sequencer = sequencer = self._add("sequencer", Sequencer(design))
-        self._maps: Any = self._add("map_memory", MapMemory(design)) if design.map_depth else None
-        fetcher = self._unit("fetcher", Fetcher(design), "constants")
+        self._control = control = self._add("control", ControlRegisters)
+        self._sequencer = sequencer = self._add("sequencer", Sequencer)
+        self._maps: Any = self._add("map_memory", MapMemory) if design.map_depth else None
+        fetcher = self._unit("fetcher", Fetcher, "constants")
         self._connect(fetcher, design.first_ports.output)
-        compute = self._unit("compute", ComputeUnit(design), "compute")
+        compute = self._unit("compute", ComputeUnit, "compute")
         weights = [self._weight_loader(compute, port) for port in range(design.weight_ports)]
         if design.has("product"):
             weights.append(self._operand_loader(weights))
@@ -165,19 +166,18 @@ class AcceleratorCore(wiring.Component):
         ]
         return m
 
-    def _add(self, kind: str, component: wiring.Component, index: int | str = "") -> Any:
-        return instantiate(self._m, self._library, f"{kind}{index}", f"dse_{kind}", component)
+    def _add(self, kind: str, build: Any, index: int | str = "", **inputs: Any) -> Any:
+        name = f"{kind}{index}"
+        return instantiate(
+            self._m, self._library, name, f"dse_{kind}", build, self.design, **inputs
+        )
 
-    def _unit(
-        self, kind: str, component: wiring.Component, name: str, index: int | str = ""
-    ) -> Any:
+    def _unit(self, kind: str, build: Any, name: str, index: int | str = "") -> Any:
         """Add a unit that takes the descriptor `name` of each step."""
-        unit = self._add(kind, component, index)
-        forward(self._m, unit.descriptor, getattr(self._sequencer.step, name))
+        descriptor = getattr(self._sequencer.step, name)
         if name in ("input", "store") and index:
-            forward(self._m, unit.descriptor, getattr(self._own_fields(int(index)), name))
-        self._m.d.comb += unit.start.eq(self._sequencer.start)
-        return unit
+            descriptor = _overlaid(descriptor, getattr(self._own_fields(int(index)), name))
+        return self._add(kind, build, index, descriptor=descriptor, start=self._sequencer.start)
 
     def _own_fields(self, array: int) -> Any:
         step = self._sequencer.step
@@ -185,7 +185,7 @@ class AcceleratorCore(wiring.Component):
 
     def _weight_loader(self, compute: Any, port: int) -> Any:
         m, design = self._m, self.design
-        unit = self._unit("weight_loader", WeightReader(design), "weights", port)
+        unit = self._unit("weight_loader", WeightReader, "weights", port)
         m.d.comb += unit.address.eq(getattr(self._sequencer.step.weights.address, f"port{port}"))
         forward(m, compute.weights[port], unit.write)
         self._connect(unit, design.first_ports.weights + port)
@@ -193,7 +193,7 @@ class AcceleratorCore(wiring.Component):
 
     def _operand_loader(self, weight_loaders: list[Any]) -> Any:
         m, design = self._m, self.design
-        unit = self._unit("operand_loader", OperandReader(design), "operand")
+        unit = self._unit("operand_loader", OperandReader, "operand")
         for port, loader in enumerate(weight_loaders):
             forward(m, loader.operand, unit.write)
             m.d.comb += loader.operand.rows.eq(unit.write.rows[port * len(loader.write.rows) :])
@@ -202,7 +202,7 @@ class AcceleratorCore(wiring.Component):
 
     def _input_loader(self, compute: Any, array: int) -> Any:
         m, design, own = self._m, self.design, self._own_fields(array).compute
-        unit = self._unit("input_loader", InputReader(design), "input", array)
+        unit = self._unit("input_loader", InputReader, "input", array)
         forward(m, compute.inputs[array], unit.write)
         for name in walk_bits(design):
             m.d.comb += getattr(compute, f"first_{name}")[array].eq(getattr(own, name).start)
@@ -211,7 +211,7 @@ class AcceleratorCore(wiring.Component):
 
     def _store(self, compute: Any, fetcher: Any, array: int) -> Any:
         m, design, port = self._m, self.design, self.design.first_ports.output + array
-        unit = self._unit("store", StoreUnit(design), "store", array)
+        unit = self._unit("store", StoreUnit, "store", array)
         forward(m, unit.constants, fetcher.write)
         m.d.comb += [
             unit.must_wait.eq(compute.stores_wait),
@@ -220,7 +220,7 @@ class AcceleratorCore(wiring.Component):
         ]
         self._connect(unit, port, array, "is_on_chip")
         if design.has("residual"):
-            reader = self._unit("residual_loader", ResidualReader(design), "store", array)
+            reader = self._unit("residual_loader", ResidualReader, "store", array)
             m.d.comb += [
                 unit.has_residual.eq(reader.words.valid),
                 unit.residual.eq(reader.words.payload),
@@ -235,7 +235,7 @@ class AcceleratorCore(wiring.Component):
         ways: dict[tuple[str, int], Value | None] = {("master", master): None}
         if choice and self._maps:
             is_on_chip = getattr(unit.descriptor, choice)
-            base = register(m, f"{unit.start.name}_base", Mux(is_on_chip, 0, base))
+            base = register(m, f"{unit.base.name}_held", Mux(is_on_chip, 0, base))
             ways = {("master", master): ~is_on_chip, ("maps", array): is_on_chip}
         m.d.comb += unit.base.eq(base)
         for (kind, index), is_chosen in ways.items():
@@ -251,3 +251,12 @@ class AcceleratorCore(wiring.Component):
             buses = share(self._m, self._library, f"{kind}{index}_arbiter", port, len(readers))
             for (bus, is_chosen), shared in zip(readers, buses, strict=True):
                 join(self._m, bus, shared, is_chosen)
+
+
+def _overlaid(descriptor: Any, own: Any) -> Any:
+    """Return a descriptor in which an array's own fields replace those of the first array."""
+    if isinstance(own, Signal):
+        return own
+    shared = fields(descriptor)
+    replaced = {name: _overlaid(shared[name], field) for name, field in fields(own).items()}
+    return SimpleNamespace(**shared | replaced)

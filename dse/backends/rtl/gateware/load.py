@@ -7,15 +7,13 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.axi import Bursts, read_bus, receive, request_block
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.loops import Countdown, counter
 from dse.backends.rtl.gateware.norm import NormUnit
 from dse.backends.rtl.gateware.parts import (
-    Library,
     descriptor_signature,
     fifo,
     flag,
-    forward,
-    instantiate,
     lanes_of,
     register,
 )
@@ -121,11 +119,9 @@ class InputReader(wiring.Component):
         if not self.design.has_norm_unit:
             return *receive(m, self.bus), Const(0)
         step, bus = self.descriptor.norm, self.bus
-        unit = instantiate(m, library, "norm", "dse_norm_unit", NormUnit(self.design))
         is_on = register(m, "normalizes", step.is_norm | step.is_softmax | step.is_argmax)
-        forward(m, unit.step, step)
-        m.d.comb += [unit.start.eq(start), unit.has_word.eq(bus.rvalid & is_on)]
-        m.d.comb += unit.word.eq(bus.rdata)
+        inputs = {"step": step, "start": start, "has_word": bus.rvalid & is_on, "word": bus.rdata}
+        unit = instantiate(m, library, "norm", "dse_norm_unit", NormUnit, self.design, **inputs)
         has_word = flag(m, "has_word", Mux(is_on, unit.has_result, bus.rvalid))
         return has_word, register(m, "word", Mux(is_on, unit.result, bus.rdata)), unit.is_done
 
@@ -174,8 +170,8 @@ class WeightReader(wiring.Component):
         _stay_busy(m, self.busy, start, has_word & (left == 1))
 
         has_weights, weights = self._weights(m, has_word, word)
-        rows, columns = (Signal(len(x), reset_less=True) for x in (write.rows, write.columns))
-        rows.name, columns.name = "row", "column"
+        rows = Signal(len(write.rows), reset_less=True)
+        columns = Signal(len(write.columns), reset_less=True)
         diagonal_banks = min(design.input_banks, design.output_banks)
         ends_row = has_weights & Mux(step.is_diagonal, columns[diagonal_banks - 1], columns[-1])
         ends_entry = ends_row & rows[-1]
@@ -210,7 +206,7 @@ class WeightReader(wiring.Component):
         lanes = lanes_of(word, design.bits)
         values = [lane - step.zero if design.has("scale") else lane for lane in lanes]
         if design.form and design.transformed_words > 1:
-            is_high, low = Signal(), Signal.like(word, name="low_bytes")
+            is_high, low = Signal(name="is_high"), Signal.like(word, name="low_bytes")
             with m.If(has_word):
                 m.d.sync += [is_high.eq(step.is_wide & ~is_high), low.eq(word)]
             wide = [Cat(pair).as_signed() for pair in zip(lanes_of(low, 8), lanes, strict=True)]
@@ -249,7 +245,8 @@ class Fetcher(wiring.Component):
             m.d.sync += asks_constants.eq(~bursts.ready)
 
         has_word, word = receive(m, self.bus)
-        in_step, in_constants = Signal(), Signal()
+        in_step = Signal()
+        in_constants = Signal()
         is_step, is_constant = has_word & in_step, has_word & in_constants
         last_word = Const(design.step_words - 1)
         ends_step = is_step & Countdown(m, "step", last_word, self.start, is_step).is_last

@@ -11,7 +11,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.axi import BURST_BITS, read_bus, write_bus
-from dse.backends.rtl.gateware.parts import Library, choose, delayed, flag, ram, register
+from dse.backends.rtl.gateware.library import Library
+from dse.backends.rtl.gateware.parts import choose, delayed, flag, ram, register
 from dse.engines.core.hardware import CoreHardware, bits_for
 
 # From a port's turn to its word.

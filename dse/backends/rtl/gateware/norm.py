@@ -11,14 +11,12 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.loops import Countdown, counter
 from dse.backends.rtl.gateware.parts import (
-    Library,
     delayed,
     descriptor_signature,
     flag,
-    forward,
-    instantiate,
     lanes_of,
     ram,
     register,
@@ -119,7 +117,7 @@ class NormUnit(wiring.Component):
         m.d.sync += is_first.eq(self.start | is_first & ~ends_plane)
         pixel = counter(m, "pixel", NORM_PIXELS, self.start | ends_plane, has_word)
         self._words = [_Word(has_word, is_first, is_last, pixel)]
-        drain, draining = norm_cycles(design, "") - 1, Signal()
+        drain, draining = norm_cycles(design, "") - 1, Signal(name="draining")
         drained = counter(m, "drained", drain, ~draining, draining) == drain - 1
         m.d.sync += draining.eq(ends_plane & is_last & step.measures | draining & ~drained)
         m.d.sync += self.is_done.eq(draining & drained)
@@ -182,9 +180,11 @@ class NormUnit(wiring.Component):
         """Add the lanes, and what finds each pixel's centre and factor. Return their results."""
         m, design, step, library = self._m, self.design, self.step, self._library
         widths, is_softmax = design.norm_widths, step.is_softmax & design.has("softmax")
-        centre, factor = Signal(widths.centred), Signal(widths.gain)
+        centre = Signal(widths.centred)
+        factor = Signal(widths.gain)
         level = Mux(step.measures, 0, delayed(m, "level", factor[: widths.level], 3))
         shared = {
+            "step": step,
             "centre": register(
                 m, "centre", Mux(step.has_centre, centre, step.zero << widths.fraction)
             ),
@@ -193,12 +193,11 @@ class NormUnit(wiring.Component):
         }
         lanes = []
         for index, value in enumerate(values):
-            lane = instantiate(m, library, f"lane{index}", "dse_norm_lane", NormLane(design))
-            forward(m, lane.step, step)
             own = {"value": value, "is_used": used[index]}
-            own = {name: delayed(m, f"{name}{index}", x, 2) for name, x in own.items()}
-            m.d.comb += [getattr(lane, name).eq(x) for name, x in (shared | own).items()]
-            lanes.append(lane)
+            inputs = shared | {name: delayed(m, f"{name}{index}", x, 2) for name, x in own.items()}
+            lanes.append(
+                instantiate(m, library, f"lane{index}", "dse_norm_lane", NormLane, design, **inputs)
+            )
         terms = _tree(m, "terms", [lane.term for lane in lanes], lambda a, b: a + b)
         early, late = (self._at(cycle + self._levels - 1) for cycle in (_PRODUCT, _POWER))
         at = _Word(*(Mux(is_softmax, *pair) for pair in zip(late, early, strict=True)))

@@ -9,9 +9,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from dse.backends.rtl.gateware.axi import Bursts, receive, request_block
+from dse.backends.rtl.gateware.library import Library
 from dse.backends.rtl.gateware.load import operand_write, reader_ports, unit_ports
 from dse.backends.rtl.gateware.loops import Countdown, counter
-from dse.backends.rtl.gateware.parts import Library, choose, flag, lanes_of, ram, register
+from dse.backends.rtl.gateware.parts import choose, flag, lanes_of, ram, register
 from dse.engines.core.hardware import CoreHardware
 
 
@@ -36,7 +37,7 @@ class OperandReader(wiring.Component):
 
     def _masked(self, m: Module, start: Value, has_word: Value, word: Value) -> tuple[Value, Value]:
         """Rows with no term of the sum get zeros. So do planes after the last that is read."""
-        step, fills = self.descriptor, Signal()
+        step, fills = self.descriptor, Signal(name="fills")
         moves = has_word | fills
         ends_plane = moves & Countdown(m, "key", step.last_key, start, moves).is_last
         is_last = Countdown(m, "plane", step.last_plane, start, ends_plane).is_last

@@ -1,20 +1,18 @@
-"""What every unit is made of: pipeline registers, memories, FIFOs and shared modules."""
+"""What every unit is made of: pipeline registers, memories and FIFOs."""
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
-from amaranth import Cat, ClockSignal, Instance, Module, ResetSignal, Shape, Signal, Value
+from amaranth import Cat, Module, Shape, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.compiler.program.descriptors import Layout, StepField
 from dse.engines.core.hardware import DEEPEST_LUT_RAM
 from dse.engines.core.memories import block_widths
-
-# The components that become Verilog modules of their own, by name. It is Amaranth's `platform`.
-Library: TypeAlias = dict[str, wiring.Component]
 
 
 def register(m: Module, name: str, value: Value, shape: Shape | int | None = None) -> Signal:
@@ -70,23 +68,6 @@ def forward(m: Module, target: Any, source: Any) -> None:
         m.d.comb += reduce(getattr, path, target).eq(value)
 
 
-def port_name(path: Sequence[str | int]) -> str:
-    return "_".join(map(str, path))
-
-
-def instantiate(m: Module, library: Library, name: str, kind: str, component: Any) -> Any:
-    """Add an instance of the module `kind`, which is written once, and return its ports."""
-    component = library.setdefault(kind, component)
-    ports = component.signature.create(path=(name,))
-    connections = []
-    for path, member, signal in component.signature.flatten(ports):
-        signal.name = port_name((name, *path))
-        connections.append(("i" if member.flow is In else "o", port_name(path), signal))
-    clocking = ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())
-    m.submodules[name] = Instance(kind, *clocking, *connections)
-    return ports
-
-
 class Ram(wiring.Component):
     """One write port, and one read port that answers a cycle later. They never meet on a word."""
 
@@ -112,7 +93,8 @@ class Ram(wiring.Component):
         for index, width in enumerate(block_widths(depth, bits) if style == "block" else [bits]):
             memory = Memory(shape=width, depth=depth, init=[], attrs=attributes)
             m.submodules[f"words{index}"] = memory
-            writer, reader = memory.write_port(), memory.read_port()
+            writer = memory.write_port()
+            reader = memory.read_port()
             m.d.comb += [
                 writer.en.eq(self.write),
                 writer.addr.eq(self.write_address),
@@ -137,15 +119,10 @@ def ram(
     """Add a memory, given its write port's enable, address and data. Return what it reads."""
     enable, address, data = write
     kind = f"dse_{'uram' if in_uram else 'ram'}_{2 ** len(address)}x{len(data)}"
-    ports = instantiate(m, library, name, kind, Ram(len(address), len(data), in_uram))
-    m.d.comb += [
-        ports.write.eq(enable),
-        ports.write_address.eq(address),
-        ports.write_data.eq(data),
-        ports.read.eq(read),
-        ports.read_address.eq(read_address),
-    ]
-    return ports.read_data
+    inputs = {"write": enable, "write_address": address, "write_data": data}
+    inputs |= {"read": read, "read_address": read_address}
+    size = len(address), len(data), in_uram
+    return instantiate(m, library, name, kind, Ram, *size, **inputs).read_data
 
 
 class Rom(wiring.Component):
@@ -168,9 +145,8 @@ class Rom(wiring.Component):
 
 def rom(m: Module, library: Library, name: str, words: Any, address: Value, bits: int) -> Value:
     """Add a table that holds an array's words. Return what it reads."""
-    ports = instantiate(m, library, name, f"dse_rom_{name}", Rom(words.tolist(), bits))
-    m.d.comb += ports.address.eq(address)
-    return ports.data
+    kind = f"dse_rom_{name}"
+    return instantiate(m, library, name, kind, Rom, words.tolist(), bits, address=address).data
 
 
 class CreditFifo(wiring.Component):
@@ -182,7 +158,8 @@ class CreditFifo(wiring.Component):
 
     def elaborate(self, library: Library) -> Module:
         m = Module()
-        head, tail = Signal(range(2 * self.depth)), Signal(range(2 * self.depth))
+        head = Signal(range(2 * self.depth))
+        tail = Signal.like(head)
         has_more, takes = head != tail, self.out.ready | ~self.out.valid
         write = self.push, tail[:-1], self.data
         m.d.comb += self.out.payload.eq(ram(m, library, "entries", write, head[:-1], takes))
@@ -197,8 +174,5 @@ class CreditFifo(wiring.Component):
 
 def fifo(m: Module, library: Library, name: str, depth: int, push: Value, data: Value) -> Any:
     """Add a FIFO, and return the stream that leaves it."""
-    ports = instantiate(
-        m, library, name, f"dse_fifo_{depth}x{len(data)}", CreditFifo(depth, len(data))
-    )
-    m.d.comb += [ports.push.eq(push), ports.data.eq(data)]
-    return ports.out
+    kind, size = f"dse_fifo_{depth}x{len(data)}", (depth, len(data))
+    return instantiate(m, library, name, kind, CreditFifo, *size, push=push, data=data).out

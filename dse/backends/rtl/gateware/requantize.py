@@ -7,8 +7,8 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from dse.backends.rtl.gateware.library import Library
 from dse.backends.rtl.gateware.parts import (
-    Library,
     choose,
     delayed,
     descriptor_signature,
@@ -214,7 +214,8 @@ class StoreLane(wiring.Component):
             point = ram(m, self._library, name, write, Cat(value[:-1], ~value[-1]))
             return self._stage(f"{name}_point", point.as_signed())
         # An entry holds both ends of a line, so it is written as the second arrives.
-        previous, entry = Signal(bits, reset_less=True), Signal(9, reset_less=True)
+        previous = Signal(bits, name=f"{name}_previous", reset_less=True)
+        entry = Signal(9, name=f"{name}_entry", reset_less=True)
         with m.If(self.is_point):
             m.d.sync += [previous.eq(self.constant), entry.eq(self.index)]
         write = writes & self.index.any(), entry, Cat(previous, self.constant)

@@ -5,19 +5,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dse.backends.rtl.gateware.axi import Bursts, request_block, send, write_bus
+from dse.backends.rtl.gateware.library import Library, instantiate
 from dse.backends.rtl.gateware.load import constant_write, unit_ports
 from dse.backends.rtl.gateware.loops import Countdown, Nest, counter
-from dse.backends.rtl.gateware.parts import (
-    Library,
-    choose,
-    delayed,
-    fifo,
-    flag,
-    forward,
-    instantiate,
-    lanes_of,
-    register,
-)
+from dse.backends.rtl.gateware.parts import choose, delayed, fifo, flag, lanes_of, register
 from dse.backends.rtl.gateware.requantize import PLANE_LEAD_CYCLES, StoreLane
 from dse.engines.core.hardware import CoreHardware
 
@@ -50,7 +41,8 @@ class StoreUnit(wiring.Component):
         m, design, step = Module(), self.design, self.descriptor
         start = self.start & step.is_on
         # Nothing stalls past the loops: a trip starts only if the FIFO will have room for its word.
-        advance, has_room = Signal(), Signal()
+        advance = Signal()
+        has_room = Signal()
         nest = Nest(m, "loop", step.last, start, advance)
         needs_residual = step.has_residual & design.has("residual")
         m.d.comb += advance.eq(~nest.valid | has_room & (self.has_residual | ~needs_residual))
@@ -108,21 +100,25 @@ class StoreUnit(wiring.Component):
     ) -> tuple[list[Value], Value]:
         design, step, constants = self.design, self.descriptor, self.constants
         residuals = delayed(m, "residual", self.residual, _READ_CYCLES)
-        lanes = []
-        for index in range(design.lanes):
-            lane = instantiate(m, library, f"lane{index}", "dse_store_lane", StoreLane(design))
-            for name in ("first", "add", "second"):
-                forward(m, getattr(lane, name), getattr(step, name))
-            for name in ("is_point", "is_channel", "ends_record", "record", "index"):
-                m.d.comb += getattr(lane, name).eq(getattr(constants, name))
-            m.d.comb += [
-                lane.constant.eq(constants.word.word_select(index, design.bits)),
-                lane.plane.eq(plane),
-                lane.accumulator.eq(accumulators.word_select(index, design.built_accumulator_bits)),
-                lane.has_residual.eq(step.has_residual),
-                lane.residual.eq(residuals.word_select(index, design.bits)),
-            ]
-            lanes.append(lane)
+        shared = {name: getattr(step, name) for name in ("first", "add", "second", "has_residual")}
+        for name in ("is_point", "is_channel", "ends_record", "record", "index"):
+            shared[name] = getattr(constants, name)
+        lanes = [
+            instantiate(
+                m,
+                library,
+                f"lane{index}",
+                "dse_store_lane",
+                StoreLane,
+                design,
+                **shared,
+                plane=plane,
+                constant=constants.word.word_select(index, design.bits),
+                accumulator=accumulators.word_select(index, design.built_accumulator_bits),
+                residual=residuals.word_select(index, design.bits),
+            )
+            for index in range(design.lanes)
+        ]
         return [lane.value for lane in lanes], Cat(lane.saturates for lane in lanes).any()
 
     def _pool(self, m: Module, values: list[Value], is_valid: Value, ends_pool: Value) -> Value:
