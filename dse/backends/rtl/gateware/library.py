@@ -56,7 +56,7 @@ def instantiate(
     ports = SimpleNamespace(**inputs, **others.create(path=(name,)))
     connections = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())]
     for pin in part.pins:
-        value = ports
+        value: Any = ports
         for key in pin.path:
             value = value[key] if isinstance(key, int) else getattr(value, key)
         connections.append(

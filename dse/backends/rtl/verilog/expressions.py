@@ -139,7 +139,7 @@ class Expressions:
     def _arithmetic(self, value: Operator) -> str:
         operator, operands = value.operator, value.operands
         if len(operands) == 1:
-            return operator + self._numbers(operands)[0]
+            return f"{operator}{self._numbers(operands)[0]}"
         if operator in ("<<", ">>"):
             (number,), (amount,) = self._numbers(operands[:1]), self._numbers(operands[1:])
             return f"{number} {operator.replace('>>', '>>>')} {amount}"
