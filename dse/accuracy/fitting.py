@@ -44,7 +44,7 @@ class Observation(Protocol):
     @property
     def weight(self) -> float: ...
 
-    def errors(self, values: Mapping[str, float]) -> list[float]: ...
+    def errors(self, values: Mapping[str, float]) -> list[float] | Numbers: ...
 
 
 @dataclass(frozen=True)
@@ -141,12 +141,8 @@ def fit(samples: Sequence[Observation], constants: Sequence[FreeConstant]) -> Fi
 
     def residuals(position: Numbers) -> Numbers:
         values = named(low + (position - 1) * (high - low))
-        misses = [
-            np.log1p(error) * sample.weight**0.5 / NOISE
-            for sample in samples
-            for error in sample.errors(values)
-        ]
-        return np.concatenate([misses, (position - start) / prior_spread])
+        misses = (np.log1p(each.errors(values)) * each.weight**0.5 / NOISE for each in samples)
+        return np.concatenate([*misses, (position - start) / prior_spread])
 
     steps = [_STEP] * len(keys)
     found = least_squares(

@@ -1,5 +1,6 @@
 """Builds are made by simulating a board with known constants, and adding noise."""
 
+import csv
 import json
 import tomllib
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 from typer.testing import CliRunner
 
 import dse
+from dse.accuracy.calibration.builds import Build, Reading
+from dse.accuracy.calibration.trial_boards import TrialBoards
+from dse.accuracy.reports import FlowStage
 from dse.cli import app
 
 NET = """\
@@ -97,6 +101,59 @@ def test_known_constants_are_recovered_from_noisy_builds_and_no_others_move():
 def test_a_slow_memory_is_recovered():
     found = dse.calibrate(synthetic(9, {"memory.sustained_gb_s": 0.6}), "zedboard")
     assert fitted(found) == pytest.approx({"memory.sustained_gb_s": 0.6}, rel=0.1)
+
+
+def test_a_design_with_background_traffic_is_never_tried_on_a_memory_slower_than_that():
+    write("d.toml", "tn = 4\ntm = 32\nclock_mhz = 100\nbackground_mb_s = 500\n")
+    found = dse.calibrate(synthetic(6, {"host.call_us": 150}), "zedboard")
+    assert fitted(found) == pytest.approx({"host.call_us": 150}, rel=0.1)
+
+
+def test_the_figures_before_and_after_are_the_simulations():
+    found = dse.calibrate(synthetic(4, {"memory.sustained_gb_s": 0.6}), "zedboard")
+    with Path("builds.csv").open() as file:
+        row = next(csv.DictReader(file))
+    keys = {key: row[key] for key in ("tn", "tm", "tr", "ports", "clock_mhz", "ping_pong")}
+    for board, when in ((ZEDBOARD, "before"), (found.platform, "after")):
+        result = dse.simulate(row["model"], board, "d.toml", changes=keys)
+        figures = {x.figure: getattr(x, when) for x in found.comparisons if x.build == "line 2"}
+        assert figures == {
+            "latency_ms": result.latency_ms,
+            "power_w": result.power_w,
+            **{name: getattr(result.resources, name) for name in ("dsp", "lut", "ff")},
+        }
+
+
+@pytest.mark.parametrize("figure", ["latency_ms", "cycles"])
+@pytest.mark.parametrize(
+    ("model", "board", "design", "changes"),
+    [
+        ("20.net", "zedboard", "d.toml", {}),
+        ("20.net", "zcu102", "d.toml", {"flow": "rtl", "cores": 2}),
+        ("20.net", "zedboard", "xu2022", {}),
+        ("20.net", "zedboard", "cai2021", {}),
+        ("20.net", "zcu102", "dpu-b512", {}),
+        ("20.net", "k210", "kpu", {}),
+        ("sobel", "de5-net", "almomany2020", {}),
+    ],
+)
+def test_one_fold_for_all_trial_boards_agrees_with_simulating_each(
+    model, board, design, changes, figure
+):
+    board = dse.load_platform(board)
+    trials = [
+        {},
+        {"memory.read_latency_ns": 900},
+        {"memory.write_latency_cycles": 200},
+        {"memory.sustained_gb_s": board.memory.sustained_gb_s / 2},
+        {"host.call_us": 900, "host.overhead_ns_per_byte": 5},
+        {"link.to_card_gb_s": 1} if board.link else {},
+    ]
+    boards = [dse.load_platform(board, trial) for trial in trials]
+    build = Build("", dse.load_model(model), dse.load_design(design, changes))
+    found = build.predict_each(Reading(figure, 1, FlowStage.MEASURED), TrialBoards(boards))
+    simulated = [getattr(dse.simulate(build.graph, x, build.design), figure) for x in boards]
+    assert found.tolist() == pytest.approx(simulated, rel=0.03)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -243,7 +300,7 @@ def test_a_table_as_people_save_it_gives_the_clean_tables_result(text):
         (CLEAN.replace("power_w", "LUTs"), "line 1: two columns give lut"),
         (CLEAN.replace("tn=8", "tnn=8"), "line 2: .*unknown key 'tnn'"),
         (CLEAN.replace("d.toml", ""), "line 2: the build's design is not given. Pass -d"),
-        (HEAD + "48.net,d.toml", "0 rows give a figure or a report"),
+        (HEAD + "48.net,d.toml", "no row gives a figure or a report"),
         ("a,b\n1,2", "neither a vendor's report nor a table of builds"),
         ("board,lut,ff\nkv260,1,1", "line 2: this build is on kv260, but -p gives zedboard"),
     ],

@@ -6,16 +6,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dse.accuracy.calibration.unknowns import topics
+import numpy as np
+
+from dse.accuracy.calibration.trial_boards import TrialBoards
+from dse.accuracy.calibration.unknowns import TIMES, topics
 from dse.accuracy.hls_modules import Module, read_modules
 from dse.accuracy.reports import FlowStage, Report
 from dse.engines import Design
 from dse.files.errors import InputError
 from dse.graph import Graph
-from dse.hardware import Platform, load_platform
+from dse.hardware import Hls, Logic, Platform, load_platform
 from dse.hardware.resources import LABELS, Resources
-from dse.predict.evaluate import evaluate, used_resources
+from dse.predict.evaluate import as_built, evaluate
 from dse.predict.results import Result
+from dse.schedule import Numbers
 
 # The figure that each value of a report gives.
 _REPORTED = {
@@ -32,6 +36,7 @@ _AMD_DEVICE = re.compile(r"(?:x[acq])?(\d?[a-z]+\d+)")
 
 # A figure this many times its prediction, or as far below it, is in another unit or design.
 _ABSURD_FACTOR = 10
+_SIZE_RATIOS = {"lut_per_estimated_lut", *(f"{name}_ratio" for name in LABELS)}
 _CHIP_POWER = ("chip_power_w", "static_w", "processor_w")
 
 
@@ -53,7 +58,10 @@ class Build:
     board_changes: Mapping[str, Any] = field(default_factory=dict)
     given: Sequence[Reading] = ()
     reports: Sequence[Report] = ()
+    # Each is kept under the part of a board that it depends on.
     _timed: dict[object, Result] = field(default_factory=dict, repr=False)
+    _cores: dict[Logic, Resources] = field(default_factory=dict, repr=False)
+    _sizes: dict[tuple[Logic, Hls], Resources] = field(default_factory=dict, repr=False)
 
     def readings(self, board: Platform) -> list[Reading]:
         """Return every known figure, the most trustworthy first."""
@@ -66,23 +74,43 @@ class Build:
         return sorted(readings, key=lambda reading: list(FlowStage).index(reading.stage))
 
     def result(self, board: Platform) -> Result:
-        """Return the prediction. It is simulated again only if the board's timing has changed."""
-        board = load_platform(board, self.board_changes)
-        timing = board.model_dump_json(exclude={"logic", "power"})
-        if timing not in self._timed:
-            self._timed[timing] = evaluate(self.graph, board, self.design)
-        timed = self._timed[timing]
-        used = used_resources(timed.design, self._prepared, board)
-        return replace(timed, platform=board, resources=used)
+        return self._result(load_platform(board, self.board_changes))
 
     def predict(self, reading: Reading, board: Platform) -> float:
         """Return the predicted figure, covering what the reading covers."""
-        result = self.result(board)
-        board, used = result.platform, result.resources
-        if reading.stage in (FlowStage.KERNEL, FlowStage.HLS):
-            used = used - Resources.of(board.shell)
-        holder = next(part for part in (used, result, board.power) if hasattr(part, reading.figure))
-        return float(getattr(holder, reading.figure))
+        return _figure(self.result(board), reading)
+
+    def predict_each(self, reading: Reading, boards: TrialBoards) -> Numbers:
+        """Return the figure on each board.
+
+        A time is simulated on the first, and moved as the formula's is on the others. A user's
+        engine may not take arrays of constants, and the formula leaves out a vendor's runtime.
+        """
+        boards = boards.changed(self.board_changes)
+        if reading.figure not in TIMES or self.design.is_own or self.design.is_vendor_core:
+            return np.array([_figure(self._result(board), reading) for board in boards.each])
+        board = boards.each[0]
+        design = self.design.clocked_for(board).sized_for(self._prepared, board)
+        is_cycles = reading.figure == "cycles"
+        folded = boards.with_free_host if is_cycles else boards
+        times_ms = folded.latencies_ms(design.one_copy, self._prepared)
+        moves: Numbers = (times_ms - times_ms[0]) * (1000 * design.clock_mhz if is_cycles else 1)
+        return _figure(self._result(board), reading) + moves
+
+    def _result(self, board: Platform) -> Result:
+        """The board has this build's changes. Only a change in its timing is simulated again."""
+        achieved = (value for key, value in vars(board.hls).items() if key not in _SIZE_RATIOS)
+        timing = (board.memory, board.host, board.link, *achieved)
+        if (timed := self._timed.get(timing)) is None:
+            timed = self._timed[timing] = evaluate(self.graph, board, self.design)
+        return replace(timed, platform=board, resources=self._size(timed.design, board))
+
+    def _size(self, design: Design, board: Platform) -> Resources:
+        if (size := self._sizes.get(key := (board.logic, board.hls))) is None:
+            if board.logic not in self._cores:
+                self._cores[board.logic] = design.resources(self._prepared, board)
+            size = self._sizes[key] = as_built(self._cores[board.logic], design, board)
+        return size
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -117,6 +145,16 @@ def weigh(builds: Sequence[Build], board: Platform) -> Iterator[Evidence]:
             elif not unused:
                 used.add(reading.figure)
             yield Evidence(build, reading, unused)
+
+
+def _figure(result: Result, reading: Reading) -> float:
+    if reading.figure not in LABELS:
+        power = result.platform.power
+        return float(getattr(power if hasattr(power, reading.figure) else result, reading.figure))
+    used = result.resources
+    if reading.stage in (FlowStage.KERNEL, FlowStage.HLS):
+        used = used - Resources.of(result.platform.shell)
+    return float(getattr(used, reading.figure))
 
 
 def _readings(report: Report, board: Platform) -> Iterator[Reading]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from dse.accuracy.calibration.achieved import (
     counted_figures,
     schedule_verdicts,
@@ -13,17 +15,11 @@ from dse.accuracy.calibration.achieved import (
 from dse.accuracy.calibration.builds import Build, Evidence, weigh
 from dse.accuracy.calibration.few_times import TimeCorrection
 from dse.accuracy.calibration.outcome import BuildFigure, Calibration, Verdict, platform_toml
-from dse.accuracy.calibration.selection import (
-    ConstantChoice,
-    Explanation,
-    Response,
-    fit_responses,
-    response_of,
-)
+from dse.accuracy.calibration.responses import trace_responses
+from dse.accuracy.calibration.selection import ConstantChoice, Explanation
 from dse.accuracy.calibration.table import BuildLoader, read_table
-from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, Topic, Unknown, topics
+from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, TIMES, Topic, Unknown, topics
 from dse.accuracy.reports import read_report, recognise
-from dse.engines.hls.engine import TiledDesign
 from dse.files.errors import InputError
 from dse.files.output import write_file
 from dse.graph import Shape
@@ -33,9 +29,10 @@ from dse.hardware.resources import LABELS
 from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
 
-_DIGITS = 4
 # A value within this share of the range from a bound has been stopped by it.
 _AT_BOUND = 1e-3
+# A choice mostly stays after one round. A slow memory, whose units contend, takes a few.
+_MOST_ROUNDS = 6
 
 
 def calibrate(
@@ -80,7 +77,7 @@ def calibrate(
     if out:
         write_file(Path(out), text, force)
     notes = [f"The column '{name}' is ignored." for name in sorted(loader.ignored_columns)]
-    if not {"latency_ms", "cycles"} & set(calibrator.left_out):
+    if not set(TIMES) & set(calibrator.left_out):
         notes.append("No time on the board is used, so memory and host constants are unchanged.")
     if any(b.modules and not any(module.loops for module in b.modules) for b in builds):
         notes.append("No HLS report lists a pipelined loop. For the IIs, give every *_csynth.rpt.")
@@ -125,8 +122,7 @@ class Calibrator:
             for name in sorted(counted_figures(self.evidence))
             if (ratio := getattr(original.hls, f"{name}_ratio")) != 1
         )
-        has_kernel = any(isinstance(build.design, TiledDesign) for build in self.builds)
-        known = list(filter(self._used, topics(self.board, has_kernel)))
+        known = list(filter(self._used, topics(self.board, [x.design for x in self.builds])))
         sizes = [topic for topic in known if topic.figures[0] in LABELS]
         for topic in sizes:
             self._fit(topic)
@@ -150,9 +146,7 @@ class Calibrator:
 
     def _fit(self, topic: Topic) -> None:
         unknowns = [u for u in topic.unknowns if not any(map(self._is_fitted, u.keys))]
-        responses = self._responses(topic, {unknown: unknown.start for unknown in unknowns})
-        selection = ConstantChoice(responses, unknowns, topic.scatter)
-        chosen = selection.best()
+        selection, chosen = self._choose(topic, unknowns)
         self.left_out |= dict.fromkeys(topic.figures, selection.left_out_error())
         for unknown in unknowns:
             if not unknown.is_factor:
@@ -160,9 +154,30 @@ class Calibrator:
                 before = unknown.start
                 self.verdicts[unknown.name] = Verdict(unknown.name, before, before, note=note)
         if chosen.values:
-            self._apply(self._refined(topic, selection, chosen))
-        elif "latency_ms" in topic.figures and len(selection.builds) < BUILDS_TO_TELL_APART:
+            self._apply(self._verdicts(topic, selection, chosen))
+        elif (
+            "latency_ms" in topic.figures and len(selection.responses.builds) < BUILDS_TO_TELL_APART
+        ):
             self._correct_times(self._used(topic), unknowns)
+
+    def _choose(
+        self, topic: Topic, unknowns: Sequence[Unknown]
+    ) -> tuple[ConstantChoice, Explanation]:
+        """Choose constants, simulate the builds with them, and choose again until they stay."""
+        responses = trace_responses(self._each_used(topic), self.board, unknowns, topic.scatter)
+        selection = ConstantChoice(responses, unknowns)
+        chosen = selection.best()
+        for _ in range(_MOST_ROUNDS if chosen.values else 0):
+            changes = {k: x for u, at in chosen.values.items() for k, x in u.as_written(at).items()}
+            board = load_platform(self.board, changes)
+            simulated = [each.build.predict(each.reading, board) for each in self._each_used(topic)]
+            written = {u: changes.get(u.name, value) for u, value in chosen.values.items()}
+            responses = responses.through(written, np.array(simulated))
+            selection = ConstantChoice(responses, unknowns)
+            if selection.is_as_good(chosen, again := selection.best()):
+                break
+            chosen = again
+        return selection, selection.explanation(chosen.values)
 
     def _correct_times(self, times: Sequence[Evidence], unknowns: Sequence[Unknown]) -> None:
         """Counted cycles settle the fabric's share, and leave the rest to the host."""
@@ -179,15 +194,14 @@ class Calibrator:
         for key, each in changed.items():
             self.verdicts[key] = replace(each, before=self.verdicts.get(key, each).before)
 
-    def _refined(
+    def _verdicts(
         self, topic: Topic, selection: ConstantChoice, chosen: Explanation
     ) -> Iterator[Verdict]:
-        """Fit again, on responses simulated around the first fit, where they are exact."""
-        found = fit_responses(self._responses(topic, chosen.values), chosen.values)
+        """Yield the chosen constants, each with what the user should know of its value."""
+        spreads = selection.responses.fit(chosen.values).spreads
         count = len(selection.responses)
         clocks = {each.build.design.clock_mhz for each in self._used(topic)}
-        for unknown in chosen.values:
-            value = found.values[unknown.name]
+        for unknown, value in chosen.values.items():
             remarks = [f"fitted to {count} build{'s' * (count > 1)}"]
             if unknown.is_factor:
                 remarks.append(f"{unknown.name} are scaled together")
@@ -199,18 +213,16 @@ class Calibrator:
                 remarks.append(f"the builds cannot tell it from {', '.join(dict.fromkeys(rivals))}")
             if _is_at_bound(unknown, value):
                 remarks.append("stopped at its physical bound")
-            spreads = unknown.changes(found.spreads[unknown.name])
-            befores = unknown.changes(unknown.start)
-            for key, after in unknown.changes(value).items():
-                after = round(after) if key.endswith("_dsp") else float(f"{after:.{_DIGITS}g}")
-                yield Verdict(key, befores[key], after, True, spreads[key], "; ".join(remarks))
+            befores, spread = map(unknown.changes, (unknown.start, spreads[unknown.name]))
+            for key, after in unknown.as_written(value).items():
+                yield Verdict(key, befores[key], after, True, spread[key], "; ".join(remarks))
 
-    def _responses(self, topic: Topic, around: dict[Unknown, float]) -> list[Response]:
-        responses = []
-        for build, reading, _ in self._used(topic):
-            responses.append(response_of(build, reading, self.board, topic.scatter, around))
-            self.progress(len(responses) / len(self._used(topic)))
-        return responses
+    def _each_used(self, topic: Topic) -> Iterator[Evidence]:
+        """Make one pass over the topic's figures."""
+        used = self._used(topic)
+        for done, each in enumerate(used, 1):
+            yield each
+            self.progress(done / len(used))
 
     def _used(self, topic: Topic) -> list[Evidence]:
         return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]

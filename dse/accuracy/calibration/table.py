@@ -22,7 +22,6 @@ from dse.hardware.resources import LABELS
 from dse.importers.cutting import Outputs
 from dse.predict.inputs import DesignSource, ModelSource, load_graph
 
-MAX_BUILDS = 200
 _FIGURES = ("latency_ms", "cycles", "power_w", "chip_power_w", *LABELS)
 _TEXTS = (
     *("name", "model", "input_shape", "outputs", "design", "set"),
@@ -190,10 +189,8 @@ def read_table(path: Path) -> list[BuildRow]:
         if row.cells != header.cells and row.cells[0].lower().rstrip(":") not in _SUMMARIES
     }
     tables = {line: cells for line, cells in tables.items() if set(cells) & _EVIDENCE}
-    if not 0 < len(tables) <= MAX_BUILDS:
-        raise InputError(
-            f"{path}: {len(tables):,} rows give a figure or a report. Give 1 to {MAX_BUILDS}."
-        )
+    if not tables:
+        raise InputError(f"{path}: no row gives a figure or a report. Fill one in.")
     marks = decimal_marks(row[key] for row in tables.values() for key in row if key not in _TEXTS)
     return [BuildRow(path, line, cells, marks) for line, cells in tables.items()]
 

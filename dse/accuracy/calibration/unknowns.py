@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
+from dse.engines import Design
+from dse.engines.hls.engine import TiledDesign
 from dse.hardware import Logic, Platform, Power
 
 # It takes this many different builds to tell one cause of an error from another.
 BUILDS_TO_TELL_APART = 3
+TIMES = ("latency_ms", "cycles")
 _MOST_FACTOR = 4
 _ENERGIES = [f"power.{name}" for name in Power.model_fields if name.endswith("_pj")]
 _LUT_COSTS = [f"logic.{name}" for name in Logic.model_fields if "lut" in name.split("per_")[0]]
@@ -34,17 +37,24 @@ class Unknown:
     def start(self) -> float:
         return 1.0 if self.is_factor else self.present[0]
 
-    def trials(self, value: float) -> list[float]:
-        """Return the values, around this one, between which its effect is nearly straight."""
+    @property
+    def trials(self) -> list[float]:
+        """The values between which its effect is nearly straight."""
+        start = self.start
         between = (
-            value + share * (self.high - value if share > 0 else value - self.low)
+            start + share * (self.high - start if share > 0 else start - self.low)
             for share in self.bends
         )
-        return sorted({self.low, value, self.high, *between})
+        return sorted({self.low, start, self.high, *between})
 
     def changes(self, value: float) -> dict[str, float]:
         values = [value * each for each in self.present] if self.is_factor else [value]
         return dict(zip(self.keys, values, strict=True))
+
+    def as_written(self, value: float) -> dict[str, float]:
+        """Return its changes to the digits that the platform's file gets."""
+        changes = self.changes(value).items()
+        return {key: round(x) if key.endswith("_dsp") else float(f"{x:.4g}") for key, x in changes}
 
 
 @dataclass(frozen=True)
@@ -57,10 +67,11 @@ class Topic:
     unknowns: Sequence[Unknown]
 
 
-def topics(board: Platform, has_kernel: bool = False) -> list[Topic]:
+def topics(board: Platform, designs: Sequence[Design] = ()) -> list[Topic]:
     """Return the topics in the order in which they are fitted: power needs size and time.
 
-    dse's own kernel takes its size from its RTL twin, so with `has_kernel` the ratios are fitted.
+    dse's own kernel takes its size from its RTL twin, so if it is among the `designs`, the ratios
+    are fitted in place of the costs of logic.
     """
 
     def value(key: str) -> float:
@@ -84,7 +95,9 @@ def topics(board: Platform, has_kernel: bool = False) -> list[Topic]:
         for direction in ("read", "write")
         for unit, most in (("ns", 2000), ("cycles", 300))
     ]
-    bandwidth = within("memory.sustained_gb_s", rate / 10, rate * 1.5)
+    # A camera or a display must still leave the accelerator some.
+    background_gb_s = max((design.background_mb_s for design in designs), default=0) / 1000
+    bandwidth = within("memory.sustained_gb_s", max(rate / 10, 1.1 * background_gb_s), rate * 1.5)
     # Memory hides behind computing until it becomes the slower of the two.
     time = [
         *(replace(latency, bends=(1 / 8, 3 / 8)) for latency in latencies),
@@ -103,13 +116,13 @@ def topics(board: Platform, has_kernel: bool = False) -> list[Topic]:
         within("power.dram_pj_per_byte", 20, 2000),
     ]
     dsps, ffs = [within("logic.control_dsp", 0, 200, builds=1)], [near("logic.ff_per_lut", 1)]
-    if has_kernel:
+    if any(isinstance(design, TiledDesign) for design in designs):
         dsps, luts, ffs = ([near(f"hls.{name}_ratio", 1)] for name in ("dsp", "lut", "ff"))
     return [
         Topic(("dsp",), 0.001, dsps),
         Topic(("lut",), 0.02, luts),
         Topic(("ff",), 0.02, ffs),
-        Topic(("latency_ms", "cycles"), 0.02, time),
+        Topic(TIMES, 0.02, time),
         Topic(("static_w",), 0.005, [near("power.static_w", builds=1)]),
         Topic(("processor_w",), 0.005, [near("power.processor_w", builds=1)]),
         Topic(
