@@ -1,5 +1,6 @@
 """Write output, so that a folder holds one whole result and nothing of the user's is lost."""
 
+import filecmp
 import hashlib
 import json
 import logging
@@ -24,7 +25,7 @@ _BUILD_PRODUCTS = ("build/", "hls/", "hls_project/", "csim", "board", "filter.ao
 # What make and Verilator write again in build/, so that it needs no backup.
 _REMADE = re.compile(
     r"(test-)?weights\.bin|expected\.bin|quantization\.json|testbench"
-    r"|bench(\.cpp|\.[do])?|memory\.h|Vdse_core.*|verilated.*"
+    r"|bench(\.cpp|\.[do])?|memory\.h|core|Vdse_core.*|verilated.*"
     r"|(driver|demo|linux)\.o|lib(dse|simulated)\.so|demo(-simulated)?"
 )
 # The files of a project that new weights or samples change. No hardware is built from them.
@@ -217,29 +218,41 @@ def _replace(
             for product, parts in _outdated_products(each, names):
                 kept += parts
                 outgoing += dict.fromkeys([*parts, product])
-    backup = next(p for n in count(1) if not (p := _root(folder) / BACKUP_NAME / str(n)).exists())
     # A folder's ledger goes in before those below it, and all of them before the files.
     records = {
         each / LEDGER_NAME: json.dumps(asdict(ledgers[each]), indent=1).encode()
         for each in sorted(ledgers)
     }
-    backups = {path: backup / path.relative_to(folder) for path in kept}
-    _swap(folder / _STAGING_NAME, outgoing, records | changed, backups)
+    backups = _backup_folders(folder, kept)
+    targets = {path: backup / path.relative_to(folder) for path, backup in backups.items()}
+    _swap(folder / _STAGING_NAME, outgoing, records | changed, targets)
     for each in sorted(ledgers, reverse=True):
         if ledgers[each] == _Ledger():
             (each / LEDGER_NAME).unlink()
             with suppress(OSError):  # The user's own files keep a folder alive.
                 each.rmdir()
-    if kept:
-        moved = ", ".join(str(path.relative_to(folder)) for path in kept)
-        logging.getLogger("dse").warning("Moved to %s: %s", backup, moved)
+    for backup in dict.fromkeys(backups.values()):
+        moved = (str(path.relative_to(folder)) for path in backups if backups[path] == backup)
+        logging.getLogger("dse").warning("Moved to %s: %s", backup, ", ".join(moved))
+
+
+def _backup_folders(folder: Path, paths: list[Path]) -> dict[Path, Path]:
+    """Return a numbered folder for each path: one that holds an equal file, or else a new one."""
+    top = _root(folder) / BACKUP_NAME
+    new = next(top / str(number) for number in count(1) if not (top / str(number)).exists())
+
+    def holds(backup: Path, path: Path) -> bool:
+        copy = backup / path.relative_to(folder)
+        return path.is_file() and copy.is_file() and filecmp.cmp(path, copy, shallow=False)
+
+    return {path: next((old for old in top.glob("*") if holds(old, path)), new) for path in paths}
 
 
 def _outdated_products(project: Path, changed: list[str]) -> Iterator[tuple[Path, list[Path]]]:
     """Yield each path that the changed sources outdate, with the parts of it to back up."""
     for product in _build_products(project) if changed else ():
         parts = _worth_keeping(product)
-        if product in parts or not all(map(_MODEL_FILES.fullmatch, changed)):
+        if not (_is_build_folder(product) and all(map(_MODEL_FILES.fullmatch, changed))):
             yield product, parts
             continue
         for path in product.iterdir():
@@ -256,9 +269,15 @@ def _build_products(project: Path) -> Iterator[Path]:
 
 
 def _worth_keeping(product: Path) -> list[Path]:
-    if product.name != "build" or product.is_symlink():
-        return [product]
-    return [path for path in product.iterdir() if not _REMADE.fullmatch(path.name)]
+    if _is_build_folder(product):
+        return [path for path in product.iterdir() if not _REMADE.fullmatch(path.name)]
+    # make compiles these two again. A script of the same name is the user's.
+    is_program = product.name in ("csim", "board") and b"\0" in product.read_bytes()[:16]
+    return [] if is_program else [product]
+
+
+def _is_build_folder(product: Path) -> bool:
+    return product.name == "build" and not product.is_symlink()
 
 
 def _swap(
@@ -284,7 +303,8 @@ def _swap(
         for path, data in incoming.items():
             staged[path].write_bytes(data)
         for path in outgoing:
-            move(path, backups.get(path) or next(spare))
+            is_kept = path in backups and not backups[path].exists()
+            move(path, backups[path] if is_kept else next(spare))
         for path in incoming:
             if path.exists():
                 move(path, next(spare))

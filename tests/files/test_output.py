@@ -65,6 +65,13 @@ def test_an_edit_stops_every_write_and_force_backs_it_up(tmp_path, name):
     assert shown(tmp_path / ".dse-replaced") == {f"1/{name}": "mine"}
 
 
+def test_a_file_is_backed_up_once(tmp_path, caplog):
+    for samples in ("day", "night") * 3:
+        write_files(tmp_path, {"Makefile": "one", "samples.npz": samples})
+    assert shown(tmp_path / ".dse-replaced") == {"1/samples.npz": "day", "2/samples.npz": "night"}
+    assert caplog.messages[-1] == f"Moved to {tmp_path}/.dse-replaced/1: samples.npz"
+
+
 def test_a_single_file_does_not_replace_a_part_of_a_result(tmp_path):
     write_files(tmp_path, result("one"))
     with pytest.raises(InputError, match="part of another result"):
@@ -93,11 +100,13 @@ def test_build_products_last_only_as_long_as_their_sources(tmp_path):
 
 def test_what_make_writes_again_needs_no_backup(tmp_path):
     write_files(tmp_path, result("one"))
-    (tmp_path / "hls/build").mkdir()
-    (tmp_path / "hls/build/weights.bin").write_text("one")
+    (tmp_path / "hls/build/core").mkdir(parents=True)
+    for name in ("build/weights.bin", "build/core/Vdse_core.o", "csim"):
+        (tmp_path / "hls" / name).write_bytes(b"\x7fELF\2\1\1\0")
+    (tmp_path / "hls/board").write_text("#!/bin/sh")
     write_files(tmp_path, result("two", "rtl"))
     assert not (tmp_path / "hls").exists()
-    assert not (tmp_path / ".dse-replaced").exists()
+    assert shown(tmp_path / ".dse-replaced") == {"1/hls/board": "#!/bin/sh"}
 
 
 @pytest.mark.parametrize(
@@ -181,7 +190,7 @@ def test_commands_keep_what_the_user_gave(tmp_path, small_model, run_dse):
         dse.save(found.best, best)
     simulate = "simulate", small_model, "-p", "zedboard", "-d", "best/design.toml", "--out", "best"
     done = run_dse(*simulate, "--set", "tn=2", "--trace", "best/trace.json", "--force")
-    assert "Moved to best/.dse-replaced/2: design.toml" in done.stderr
+    assert "Moved to best/.dse-replaced/1: design.toml" in done.stderr  # It has this one already.
     assert (best / "trace.json").exists()
     dse.save(found.best, best)
     names = {path.name for path in best.rglob("[!.]*") if ".dse-" not in str(path)}
