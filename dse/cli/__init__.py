@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -18,17 +19,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("list")(inspect.list_bundled)
-app.command()(inspect.inspect)
-app.command()(accelerator.simulate)
-app.command()(accelerator.explore)
-app.command()(sweep.sweep)
-app.command()(accelerator.emit)
-app.command()(verify.verify)
-app.command()(run.run)
-app.command()(pipeline.pipeline)
-app.command()(accuracy.calibrate)
-app.command()(accuracy.validate)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "list": inspect.list_bundled,
+    "inspect": inspect.inspect,
+    "simulate": accelerator.simulate,
+    "explore": accelerator.explore,
+    "sweep": sweep.sweep,
+    "emit": accelerator.emit,
+    "verify": verify.verify,
+    "run": run.run,
+    "pipeline": pipeline.pipeline,
+    "calibrate": accuracy.calibrate,
+    "validate": accuracy.validate,
+}
+for name, command in _COMMANDS.items():
+    # Without `short_help`, the list of commands cuts each sentence off at one line.
+    app.command(name, short_help=command.__doc__)(command)
 
 
 def main() -> None:

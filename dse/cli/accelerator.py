@@ -75,7 +75,8 @@ def simulate(
     platform: options.Platform,
     design: options.Design,
     method: Annotated[
-        Literal["event", "formula"], Option(help="SimPy, or the formula that bounds it.")
+        Literal["event", "formula"],
+        Option(help="Simulate with SimPy (event), or take the formula's lower bound (formula)."),
     ] = "event",
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
@@ -83,7 +84,8 @@ def simulate(
     batch: options.Batch = None,
     out: options.Out = None,
     trace: Annotated[
-        Path | None, Option(metavar="FILE", help="Write SimPy's whole trace, for Perfetto.")
+        Path | None,
+        Option(metavar="FILE", help="Write the simulation's whole trace, which Perfetto opens."),
     ] = None,
     force: options.Force = False,
     json: options.Json = False,
@@ -123,9 +125,10 @@ def emit(
     model: options.Model,
     platform: options.Platform,
     design: options.Design,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")],
+    out: Annotated[Path, options.OUT],
     tool: Annotated[
-        Literal["vitis", "vivado"], Option(help="Vitis HLS, or Vivado HLS up to 2020.1.")
+        Literal["vitis", "vivado"],
+        Option(help="Write for Vitis HLS, or for Vivado HLS up to 2020.1."),
     ] = "vitis",
     samples: options.Samples = None,
     preparation: Any = None,

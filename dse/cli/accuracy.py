@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import dse
 from dse.cli import options
+from dse.cli.options import option
 from dse.cli.printing import console, print_files, print_json, progress_bar, table
 
 if TYPE_CHECKING:
@@ -15,20 +16,23 @@ if TYPE_CHECKING:
 
 
 def calibrate(
-    files: Annotated[list[Path], Argument(help="A CSV of measured builds, or vendor reports.")],
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE", help="A CSV file of measured builds, or a vendor's reports."),
+    ],
     platform: Annotated[
-        str | None, Option("--platform", "-p", help="The board to start from.")
+        str | None, option("BOARD", "Start the fit from this board.", "--platform", "-p")
     ] = None,
     model: Annotated[
-        str | None, Option("--model", "-m", help="The model of the reports, or of every row.")
+        str | None, option("MODEL", "Name the model of the reports or rows.", "--model", "-m")
     ] = None,
     design: Annotated[
-        str | None, Option("--design", "-d", help="The design of the reports, or of every row.")
+        str | None, option("DESIGN", "Name the design of the reports or rows.", "--design", "-d")
     ] = None,
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
     assignments: options.Set = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="The platform file to write.")] = None,
+    out: Annotated[Path | None, option("FILE", "Write the fitted platform to this file.")] = None,
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
@@ -96,7 +100,7 @@ def _print_constants(found: "dse.Calibration") -> None:
 
 def validate(
     refit: Annotated[
-        bool, Option("--refit", help="First refit the bundled constants. For a source checkout.")
+        bool, Option("--refit", help="First refit the bundled constants, in a source checkout.")
     ] = False,
     out: options.Out = None,
     force: options.Force = False,

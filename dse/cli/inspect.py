@@ -70,10 +70,10 @@ def _totals(description: "ModelDescription") -> str:
 
 
 def list_bundled(
-    kind: Annotated[Listed | None, Argument(help="Default: all.")] = None,
+    kind: Annotated[Listed | None, Argument(help="Show only this kind.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Show what is bundled."""
+    """Show the models, boards, designs, pipelines and studies that are bundled."""
     names = {each: list(bundled(each)) for each in ([kind] if kind else get_args(Listed))}
     if json:
         print_json(names)

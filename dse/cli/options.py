@@ -10,104 +10,153 @@ from typer import Argument, Option
 
 import dse
 
+
+def option(metavar: str, text: str, *names: str, **limits: Any) -> Any:
+    """Return an option that takes a value, which the help calls `metavar`."""
+    return Option(*names, metavar=metavar, help=text, **limits)
+
+
 Model = Annotated[
-    str, Argument(help="A bundled name, or an .onnx, .tflite, .cfg, .csv or .net file.")
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A bundled model's name, or an .onnx, .tflite, .cfg, .csv or .net file.",
+    ),
 ]
-Platform = Annotated[str, Option("--platform", "-p", help="A bundled board or a .toml file.")]
-Design = Annotated[str, Option("--design", "-d", help="A bundled design or a .toml file.")]
-InputShape = Annotated[str | None, Option(metavar="CxHxW", help="The size of the model's input.")]
-Outputs = Annotated[
-    str | None, Option(metavar="NAME,NAME", help="Cut the model at these tensors or layers.")
+_PLATFORM = option("BOARD", "A bundled board's name, or a .toml file.", "--platform", "-p")
+Platform = Annotated[str, _PLATFORM]
+OptionalPlatform = Annotated[str | None, _PLATFORM]
+Design = Annotated[
+    str, option("DESIGN", "A bundled design's name, or a .toml file.", "--design", "-d")
 ]
+InputShape = Annotated[
+    str | None, option("CxHxW", "Give the model an input of this size, such as 3x416x416.")
+]
+Outputs = Annotated[str | None, option("NAME,NAME", "Cut the model at these tensors or layers.")]
 Set = Annotated[
     list[str] | None,
-    Option(
+    option(
+        "KEY=VALUE",
+        "Set a key of the design, as in tn=8, or of the board, as in platform.chip.dsp=180. "
+        "You can repeat this.",
         "--set",
-        metavar="KEY=VALUE",
-        help="Set a design key (tn=8) or a platform key (platform.chip.dsp=180). Repeatable.",
     ),
 ]
 Batch = Annotated[
-    int | None, Option(min=1, help="Frames that go through each layer together, as --set batch=N.")
+    int | None, option("N", "Take N frames through each layer together, like --set batch=N.", min=1)
 ]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")]
-Force = Annotated[bool, Option("--force", help="Replace another kind of result, or edited files.")]
+OUT = option("DIR", "Write the results to this folder.")
+Out = Annotated[Path | None, OUT]
+Force = Annotated[
+    bool,
+    Option(
+        "--force",
+        help="Replace another kind of result. Back up and replace files that you edited.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 Samples = Annotated[
     list[Path] | None,
-    Option(
-        metavar="PATH",
-        help="Real frames, which set the number formats: .npy, .npz, pictures or their folder.",
+    option(
+        "PATH",
+        "Choose the number formats from these real frames: a .npy or .npz file, a picture, or a "
+        "folder of pictures. You can repeat this.",
     ),
 ]
 
 _PICTURE_OPTIONS = {
     "resize": Annotated[
         Literal["stretch", "letterbox", "crop"] | None,
-        Option(help="How a picture is fitted to the input. Default: by the kind of model."),
+        Option(help="Fit each picture to the input in this way. The default suits the model."),
     ],
     "colors": Annotated[
         Literal["rgb", "bgr", "grey"] | None,
-        Option(help="A picture's channels. Default: rgb or grey."),
+        Option(help="Give the model these channels. The default is rgb, or grey if it takes one."),
     ],
     "normalize": Annotated[
         Literal["unit", "signed", "pixels", "imagenet"] | None,
         Option(
-            help="A picture's values: 0 to 1, -1 to 1, 0 to 255, or by ImageNet's mean and std."
+            help="Bring pixels to the range 0 to 1 (unit), -1 to 1 (signed) or 0 to 255 (pixels), "
+            "or use ImageNet's mean and standard deviation. The default suits the model."
         ),
     ],
     "scale": Annotated[
-        str | None,
-        Option(metavar="X", help="A value is (pixel * scale - mean) / std; white is 255."),
+        str | None, option("X", "Give the model (pixel * scale - mean) / std, where white is 255.")
     ],
-    **dict.fromkeys(
-        ("mean", "std"),
-        Annotated[str | None, Option(metavar="X,X,X", help="One number, or one for each channel.")],
-    ),
+    "mean": Annotated[
+        str | None, option("X,X,X", "Subtract this number, or one for each channel, after --scale.")
+    ],
+    "std": Annotated[
+        str | None, option("X,X,X", "Divide by this number, or one for each channel, after --mean.")
+    ],
 }
 
 Engine = Annotated[
     str | None,
-    Option(help="tiled, winograd, stream or your own .py file. Default: all that suit the model."),
+    option(
+        "NAME",
+        "Search only this engine: tiled, winograd, stream or your own .py file. By default, all "
+        "that suit the model are searched.",
+    ),
 ]
 Flow = Annotated[
     Literal["hls", "rtl"] | None,
-    Option(help="C++ for Vitis HLS, or Verilog. Default: hls on AMD boards, and otherwise rtl."),
+    Option(
+        help="Design for C++ and Vitis HLS (hls), or for Verilog (rtl). The default is hls on AMD "
+        "boards, and rtl on others."
+    ),
 ]
 Search = Annotated[
     Literal["auto", "optuna", "exhaustive"] | None,
-    Option(help="How hardware is chosen. Default: auto."),
+    Option(
+        help="Run Optuna before the bound search: briefly if the space is large (auto, the "
+        "default), at length (optuna), or not at all (exhaustive).",
+        show_default=False,
+    ),
 ]
-Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Seed of Optuna's sampler.")]
+Seed = Annotated[int | None, option("N", "Seed Optuna's sampler.", min=0, max=2**32 - 1)]
 
 # By the key of `Goal` that each sets.
 _GOAL_OPTIONS = {
     "objectives": Annotated[
         list[str] | None,
-        Option(
+        option(
+            "NAME",
+            "Optimise latency (the default), throughput, energy, gops_per_w, power or resources. "
+            "If you give several, the first picks the winner and all are axes of the Pareto front.",
             "--objective",
-            metavar="NAME",
-            help="latency (default), throughput, energy, gops_per_w, power or resources. "
-            "Repeatable.",
         ),
     ],
     "min_fps": Annotated[
         float | None,
-        Option(help="The least fps; with the objective throughput, the least throughput."),
+        option(
+            "FPS",
+            "Require this frame rate. It counts one frame at a time, unless throughput is an "
+            "objective.",
+        ),
     ],
-    "max_watts": Annotated[float | None, Option(help="The most power for the whole board.")],
-    "max_dsp": Annotated[int | None, Option(help="The most DSP blocks.")],
-    "max_bram": Annotated[int | None, Option(help="The most RAM blocks (36 Kb on AMD parts).")],
-    "max_lut": Annotated[int | None, Option(help="The most LUTs.")],
-    "lut_percent": Annotated[float | None, Option(help="The share of LUTs to use. Default: 80.")],
-    "bram_percent": Annotated[float | None, Option(help="The share of RAM blocks. Default: 90.")],
-    "dsp_percent": Annotated[float | None, Option(help="The share of DSP blocks. Default: 100.")],
+    "max_watts": Annotated[float | None, option("W", "Limit the power of the whole board.")],
+    "max_dsp": Annotated[int | None, option("N", "Use at most N DSP blocks.")],
+    "max_bram": Annotated[
+        int | None, option("N", "Use at most N RAM blocks (36 Kb on AMD parts).")
+    ],
+    "max_lut": Annotated[int | None, option("N", "Use at most N LUTs.")],
+    "lut_percent": Annotated[
+        float | None, option("PERCENT", "Use at most this share of the LUTs. The default is 80.")
+    ],
+    "bram_percent": Annotated[
+        float | None, option("PERCENT", "Use at most this share of the RAM. The default is 90.")
+    ],
+    "dsp_percent": Annotated[
+        float | None, option("PERCENT", "Use at most this share of the DSPs. The default is 100.")
+    ],
     "reserve": Annotated[
         list[str] | None,
-        Option(
-            metavar="KEY=COUNT",
-            help="Keep dsp, bram, uram, lut, ff or bandwidth (mb_s) for your own logic.",
+        option(
+            "KEY=COUNT",
+            "Keep resources for your own logic. KEY is dsp, bram, uram, lut, ff, or mb_s for "
+            "memory bandwidth. You can repeat this.",
         ),
     ],
 }

@@ -23,19 +23,21 @@ _SYMBOLS = ascii_uppercase + digits
 
 
 def pipeline(
-    pipeline: Annotated[str, Argument(help="A bundled pipeline or a .toml file.")],
+    pipeline: Annotated[
+        str, Argument(metavar="PIPELINE", help="A bundled pipeline's name, or a .toml file.")
+    ],
     search: Annotated[
         bool, Option("--search", help="Find the best placement and buffering, step by step.")
     ] = False,
     max_bytes: Annotated[
-        str | None, Option(metavar="SIZE", help="The memory for buffers, such as 512KiB.")
+        str | None, Option(metavar="SIZE", help="Limit the buffers to this size, such as 512KiB.")
     ] = None,
     assignments: Annotated[
         list[str] | None,
         Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Set a key of the file (stages.upload.on=dma). Repeatable.",
+            help="Set a key of the file, as in stages.upload.on=dma. You can repeat this.",
         ),
     ] = None,
     out: options.Out = None,

@@ -1,4 +1,4 @@
-"""`dse run`."""
+"""`dse run`: compute a model's outputs, and show what it found."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -7,6 +7,7 @@ from typer import Option
 
 import dse
 from dse.cli import options
+from dse.cli.options import option
 from dse.cli.printing import console, labelled, print_json, progress_bar, table
 
 if TYPE_CHECKING:
@@ -20,26 +21,25 @@ def run(
     model: options.Model,
     inputs: Annotated[
         list[Path],
-        Option(
+        option(
+            "PATH",
+            "Run on this .npy or .npz file, picture, or folder of pictures. You can repeat this.",
             "--input",
             "-i",
-            metavar="FILE",
-            help="A .npy or .npz file, a picture, or a folder of pictures. Repeatable.",
         ),
     ],
-    out: Annotated[
-        Path | None, Option(metavar="FILE.npz", help="The file for the model's outputs.")
-    ] = None,
+    out: Annotated[Path | None, option("FILE.npz", "Write the outputs to this file.")] = None,
     precision: Annotated[
         Literal["float", "int16", "int8"] | None,
-        Option(case_sensitive=False, help="Default: the design's, or what explore would take."),
+        Option(
+            case_sensitive=False,
+            help="Compute in these numbers. The default is the design's, or what explore takes.",
+        ),
     ] = None,
     samples: options.Samples = None,
-    platform: Annotated[
-        str | None, Option("--platform", "-p", help="A bundled board or a .toml file.")
-    ] = None,
+    platform: options.OptionalPlatform = None,
     design: Annotated[
-        str | None, Option("--design", "-d", help="Compute bit for bit as this design does.")
+        str | None, option("DESIGN", "Compute bit for bit as this design does.", "--design", "-d")
     ] = None,
     assignments: options.Set = None,
     batch: options.Batch = None,
@@ -47,22 +47,29 @@ def run(
     outputs: options.Outputs = None,
     preparation: Any = None,
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="The classes' names, one on each line.")
+        Path | None, option("FILE", "Name the classes from this file, which has one on each line.")
     ] = None,
     min_score: Annotated[
         float | None,
-        Option(min=0, max=1, help="The least score of a box. Default: the design's, or 0.25."),
+        option(
+            "X", "Drop boxes that score less. The default is the design's, or 0.25.", min=0, max=1
+        ),
     ] = None,
     max_overlap: Annotated[
-        float, Option(min=0, max=1, help="The most that two boxes of one class may overlap.")
+        float,
+        option("X", "Drop a box that overlaps a better one of its class by more.", min=0, max=1),
     ] = 0.45,
     max_candidates: Annotated[
         int | None,
-        Option(min=0, help="The most boxes that enter suppression. Default: the design's, or all."),
+        option(
+            "N",
+            "Let only the N best boxes into suppression. The default is the design's, or all.",
+            min=0,
+        ),
     ] = None,
     draw: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Draw the results on the pictures; for one, FILE.png will do."),
+        option("DIR", "Draw the results on the pictures. For one picture, FILE.png will do."),
     ] = None,
     force: options.Force = False,
     json: options.Json = False,

@@ -14,23 +14,36 @@ from dse.files.output import check_kind
 
 @options.with_goal
 def sweep(
-    models: Annotated[list[str] | None, Argument(help="Bundled names or model files.")] = None,
+    models: Annotated[
+        list[str] | None,
+        Argument(metavar="MODEL", help="Bundled models' names, or model files."),
+    ] = None,
     *,
     platforms: Annotated[
-        list[str] | None, Option("--platform", "-p", help="A board, a file, or all. Repeatable.")
+        list[str] | None,
+        options.option(
+            "BOARD",
+            "A bundled board's name, a .toml file, or all. You can repeat this.",
+            "--platform",
+            "-p",
+        ),
     ] = None,
     study: Annotated[
-        str | None, Option(help="A bundled study or a .toml file; options override it.")
+        str | None,
+        options.option("STUDY", "Run this bundled study or .toml file. Options override it."),
     ] = None,
     assignments: Annotated[
         list[str] | None,
         Option(
             "--set",
             metavar="KEY=VALUES",
-            help="Values of a key: precision=int8,int16 or clock_mhz=100:200:25. Repeatable.",
+            help="Try each value of a key, as in precision=int8,int16 or clock_mhz=100:200:25. "
+            "You can repeat this.",
         ),
     ] = None,
-    joint: Annotated[bool | None, Option("--joint", help="One design for all the models.")] = None,
+    joint: Annotated[
+        bool | None, Option("--joint", help="Find one design for all the models.")
+    ] = None,
     engine: options.Engine = None,
     flow: options.Flow = None,
     batch: options.Batch = None,
@@ -39,10 +52,15 @@ def sweep(
     input_shape: options.InputShape = None,
     outputs: options.Outputs = None,
     goal: dict[str, Any],
-    jobs: Annotated[int | None, Option(min=1, help="Local processes. Default: all cores.")] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    jobs: Annotated[
+        int | None, options.option("N", "Run N processes. The default is one for each core.", min=1)
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None,
     storage: Annotated[
-        str | None, Option(metavar="URL", help="Optuna's database. Default: a file in --out.")
+        str | None,
+        options.option("URL", "Keep the trials in this database. The default is a file in --out."),
     ] = None,
     out: options.Out = None,
     force: options.Force = False,

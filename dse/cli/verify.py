@@ -18,7 +18,9 @@ def verify(
     platform: options.Platform,
     design: options.Design,
     synth: Annotated[bool, Option("--synth", help="Also synthesise the core with Yosys.")] = False,
-    frames: Annotated[int, Option(min=1, max=64, help="Frames or batches to run in a row.")] = 1,
+    frames: Annotated[
+        int, options.option("N", "Run N frames, or batches, in a row.", min=1, max=64)
+    ] = 1,
     samples: options.Samples = None,
     preparation: Any = None,
     input_shape: options.InputShape = None,
