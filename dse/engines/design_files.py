@@ -29,7 +29,10 @@ def load_design(
         # An engine's path counts from the file that names it.
         folder = next((p.parent for p in reversed(tables) if "engine" in tables[p]), Path())
         name, design_class = find_engine(str(table.get("engine", "tiled")), folder, source)
-        design = validate(design_class.class_for(table), {**table, "engine": name}, source)
+        schema = design_class.class_for(table)
+        lacks_engine = "engine" not in table and table.keys() - schema.model_fields.keys()
+        place = f"{source}, which names no engine and so is tiled" if lacks_engine else source
+        design = validate(schema, {**table, "engine": name}, place)
     if not (changes := _without_batch_of_one(changes or {}, type(design))):
         return design
     if is_rtl(merged({}, changes)):

@@ -206,7 +206,7 @@ def _constant_shapes(layer: Layer) -> list[Shape]:
         return []
     if layer.view:
         return [Shape(*layer.view)]
-    arrays = layer.parameters().values() if layer.parameters else ()
+    arrays = layer.load_parameters().values()
     shapes = [Shape(*(1, 1, 1, *array.shape)[-3:]) for array in arrays]
     return shapes or [Shape(layer.output_shape.channels)]
 

@@ -74,7 +74,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(
             f"{path}: format is {version!r}, but this dse reads format {FORMAT_VERSION}. "
-            "Upgrade dse, or correct it."
+            "Upgrade dse, or correct the number."
         )
     return table
 

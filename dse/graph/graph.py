@@ -51,10 +51,6 @@ class Task:
     def output_shape(self) -> Shape:
         return self.layers[-1].output_shape
 
-    @property
-    def io_values(self) -> int:
-        return sum(shape.size for shape in self.io_shapes)
-
     def find(self, *ops: Op) -> Layer | None:
         """Return the first fused layer with one of these operators."""
         return next((layer for layer in self.fused if layer.op in ops), None)

@@ -79,6 +79,8 @@ MOVE = "move"
 ADDITIONS = (Op.ADD, Op.ADD_CONSTANT, Op.MULTIPLY_MAPS)
 PRODUCTS = (Op.SCORES, Op.CONTEXT)
 CORE_ONLY = (*PRODUCTS, Op.CHANNEL_NORM, Op.ARGMAX, Op.GATHER, Op.ADD_CONSTANT)
+# What no array runs, unless a pass puts it in another form.
+HOST_ONLY = (Op.ELEMENTWISE, Op.NORMALIZE, Op.REDUCE, Op.MATMUL, Op.REARRANGE)
 # The core takes a norm over at most 2^13 channels.
 NORM_CHANNEL_BITS = 13
 WEIGHTED = (Op.CONV, Op.CONV_TRANSPOSE, Op.DENSE)
@@ -207,6 +209,10 @@ class Layer:
     shared: tuple[bool, ...] = ()
     # Set by an engine that keeps maps on chip, on the first layer of a task.
     staging: Staging = Staging()  # noqa: RUF009
+
+    def load_parameters(self) -> Parameters:
+        """Return the trained values, which are none if the file has none."""
+        return self.parameters() if self.parameters else {}
 
     @property
     def input_shape(self) -> Shape:

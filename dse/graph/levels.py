@@ -32,7 +32,7 @@ def quantizer_levels(layer: Layer) -> Levels | None:
     """Return a quantiser's levels, unless they have no end, or vary other than by channel."""
     if not (layer.coefficients or layer.parameters):
         return None
-    given = layer.coefficients or itemgetter("step", "low", "high")((layer.parameters or dict)())
+    given = layer.coefficients or itemgetter("step", "low", "high")(layer.load_parameters())
     steps, *ends = np.broadcast_arrays(*given)
     lowest, highest = (np.unique(np.rint(end / steps)) for end in ends)
     is_by_channel = steps.shape in ((), (layer.output_shape.channels, 1, 1))

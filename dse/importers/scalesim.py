@@ -59,16 +59,15 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
         for row in rows[has_header:]
         if row.cells[1:] != titles or not has_header
         if not re.fullmatch("totals?:?", row.cells[0].lower())
-        if row.cells[1:] or (row is rows[-1] and " " not in row.cells[0])
+        if row.cells[1:] or (row is rows[-1] and re.fullmatch(r"\S*\w\S*", row.cells[0]))
     ]
     if not layers:
         raise InputError(
             f"{path}: no layers found. Give a row for each, with a name and then "
             f"{', '.join(CONV_COLUMNS)}; or a name and then {', '.join(GEMM_COLUMNS)}."
         )
-    return [title.lower() for title in titles] if has_header else [], _without_thousands_marks(
-        layers
-    )
+    header = [title.lower() for title in titles] if has_header else []
+    return header, _without_thousands_marks(layers)
 
 
 def _without_thousands_marks(rows: list[Row]) -> list[Row]:

@@ -72,7 +72,7 @@ class Goal(Settings):
     max_bram: Count | None = None
     max_lut: Count | None = None
     # Kept free, inside the limits above, for the user's own logic.
-    reserve: Reserve = Reserve()
+    reserve: Reserve = Reserve.model_construct()
 
     @property
     def max_frame_ms(self) -> float:

@@ -43,3 +43,8 @@ def test_a_new_name_overrides_the_old_one_that_it_inherits(tmp_path):
     (tmp_path / "old.toml").write_text('family = "zedboard"\n[host]\nhandover_ns_per_byte = 7\n')
     (tmp_path / "new.toml").write_text('family = "old.toml"\n[host]\noverhead_ns_per_byte = 3\n')
     assert dse.load_platform(tmp_path / "new.toml").host.overhead_ns_per_byte == 3
+
+
+def test_a_design_that_lost_its_engine_says_so():
+    with pytest.raises(dse.InputError, match="names no engine and so is tiled: unknown key 'tile'"):
+        dse.load_design({"tn": 4, "tm": 4, "clock_mhz": 100, "tile": 2})

@@ -100,6 +100,10 @@ def test_a_column_of_three_decimals_is_not_taken_for_thousands(load):
         load(f'{HEADER}\na,8,8,1,1,3,"64,000",1\nb,8,8,1,1,3,"32,000",1')
 
 
+def test_a_table_may_be_pasted_with_its_code_fence(load):
+    assert load("```\nLayer,M,N,K\nfc,2,3,4\n```\n").macs == 24
+
+
 def test_a_windows_space_does_not_hide_a_title(tmp_path):
     (path := tmp_path / "gemm.csv").write_bytes("Layer,N\xa0,M,K\na,5,7,3".encode("cp1252"))
     assert load_model(path).output_shapes[0] == (5, 1, 7)

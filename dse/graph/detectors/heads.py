@@ -110,7 +110,7 @@ def _declared_detector(graph: Graph, layers: Sequence[Layer]) -> Detector | None
         count, (_, rows, columns) = int(layer.coefficients[0]), layer.input_shape
         cell = np.divide(graph.input_shape[:0:-1], (columns, rows))
         corners = np.indices((rows, columns))[::-1].reshape(2, -1).T * cell
-        sizes = (layer.parameters or dict)().get("anchor_sizes", [cell] * count)
+        sizes = layer.load_parameters().get("anchor_sizes", [cell] * count)
         for anchor in range(count):
             first_row = heads[-1].first_row + heads[-1].cells if heads else 0
             heads.append(_declared_head(layer, anchor, first_row))

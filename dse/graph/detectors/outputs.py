@@ -78,7 +78,7 @@ def darknet_heads(graph: Graph) -> list[Layer]:
 def decode_darknet(heads: list[Layer], size: Array, outputs: Arrays) -> tuple[Array, Array]:
     boxes, scores = [], []
     for head in heads:
-        anchors, (_, rows, columns) = (head.parameters or dict)()["anchor_sizes"], head.output_shape
+        anchors, (_, rows, columns) = head.load_parameters()["anchor_sizes"], head.output_shape
         values = np.moveaxis(outputs[head.name].reshape(len(anchors), -1, rows, columns), 1, -1)
         certainty = 1
         if head.function == "gaussian_yolo":
@@ -98,7 +98,7 @@ def decode_darknet(heads: list[Layer], size: Array, outputs: Arrays) -> tuple[Ar
 def suppressed_columns(graph: Graph) -> tuple[str, ...]:
     """Return the outputs that hold the boxes, classes and scores of TFLite's post-processing."""
     columns = {
-        int(source_index(layer, (layer.parameters or dict)()).flat[0]): layer.name
+        int(source_index(layer, layer.load_parameters()).flat[0]): layer.name
         for layer in map(graph.__getitem__, graph.outputs)
         if layer.op is Op.REARRANGE and graph[layer.inputs[0]].function == "nms"
     }

@@ -134,7 +134,7 @@ def run_graph(
     outputs: dict[str, Array] = {}
     for layer in graph.layers:
         operands = [outputs[name] for name in layer.inputs] or [inputs[layer.name]]
-        values = (parameters or {}).get(layer.name) or (layer.parameters or dict)()
+        values = (parameters or {}).get(layer.name) or layer.load_parameters()
         outputs[layer.name] = run_layer(layer, operands, values)
         for name in {layer.name, *layer.inputs}:
             is_last_use = (graph.readers[name] or [layer])[-1] is layer

@@ -1,4 +1,8 @@
-"""Graph passes. Those here only mark layers, so names, shapes and counts stay the file's."""
+"""Graph passes.
+
+Those in `PASSES` only mark layers, so names, shapes and counts stay the file's. The packages
+`moves` and `tokens` rewrite layers, and build their new graphs with `maps` and `views`.
+"""
 
 from collections.abc import Callable, Collection
 

@@ -4,13 +4,12 @@ from enum import IntEnum
 
 from dse.graph import Graph, Layer, Op
 from dse.graph.graph import marked, remembered
-from dse.graph.layer import PRODUCTS, WEIGHTED
+from dse.graph.layer import HOST_ONLY, PRODUCTS, WEIGHTED
 from dse.graph.levels import Levels, changes_nothing, keeps_values, known_levels
 
 
-# The roundings that a requantiser can do.
 class Rounding(IntEnum):
-    """Those that the store has, by their numbers in a step."""
+    """The roundings that the store's requantiser has, by their numbers in a step."""
 
     HALF_UP = 0
     HALF_EVEN = 1
@@ -26,7 +25,6 @@ _UNTABLED = (
     *("sin", "cos", "log", "exp"),
 )
 _ARITHMETIC = (Op.ADD, Op.MULTIPLY, Op.BATCH_NORM, Op.ACTIVATION, Op.CONCAT, Op.SLICE)
-_HOST_ONLY = (Op.ELEMENTWISE, Op.NORMALIZE, Op.REDUCE, Op.MATMUL, Op.REARRANGE)
 
 
 @remembered
@@ -58,7 +56,7 @@ def keep_in_floats(graph: Graph, has_integers: bool) -> Graph:
         else:
             stays = reads_floats and (name in masks or _decodes(layer, before_weights))
         on_host[name] = layer.on_host or stays or _has_no_table(layer)
-        is_host_only = layer.op in (*_HOST_ONLY, Op.ARGMAX) and not keeps_values(layer)
+        is_host_only = layer.op in (*HOST_ONLY, Op.ARGMAX) and not keeps_values(layer)
         if (on_host[name] or reads_floats or is_host_only) and name not in levels:
             floats.add(name)
     return marked(graph, "on_host", on_host)

@@ -15,7 +15,7 @@ from dse.importers.onnx.arithmetic import VALUE_BY_VALUE
 from dse.importers.onnx.node import OnnxNode
 from dse.importers.tracing.constant import Constant
 from dse.importers.tracing.layout import Dims
-from dse.importers.tracing.movement import replaced
+from dse.importers.tracing.movement import completed, replaced
 from dse.importers.tracing.tensor import Tensor, Value
 
 _BROADCASTING = VALUE_BY_VALUE | {
@@ -103,7 +103,7 @@ class Batch:
         """Return the whole batch's new sizes, and where the batch then lies."""
         dims = self._full_dims(x, position)
         sizes = [size or dims[axis] for axis, size in enumerate(node.setting("shape", 1, []))]
-        target = tuple(prod(dims) // -prod(sizes) if size == -1 else size for size in sizes)
+        target = completed(sizes, prod(dims))
         return target, self._after_reshape(x, position, target)
 
     def _after_reshape(self, x: Tensor, position: Position, target: Dims) -> Position:

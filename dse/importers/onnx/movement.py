@@ -72,8 +72,7 @@ def _reshape(node: OnnxNode) -> Value:
     x, target = node.value(), node.setting("shape", 1, [])
     if not node.get("allowzero"):
         target = [size or x.dims[axis] for axis, size in enumerate(target)]
-    known = prod(size for size in target if size != -1)
-    return x.reshaped([x.size // known if size == -1 else size for size in target])
+    return x.reshaped(movement.completed(target, x.size))
 
 
 @operator("Flatten", folds=True)

@@ -116,7 +116,7 @@ def _is_whole(layer: Layer, layers: Mapping[str, Layer]) -> bool:
         is_linear = layer.op in (*WEIGHTED, Op.BATCH_NORM) and layer.parameters
         if not (is_linear or layer.op in (Op.MAX_POOL, Op.REARRANGE)) or len(layer.inputs) > 1:
             return False
-        if is_linear and any(np.any(each % 1) for each in (layer.parameters or dict)().values()):
+        if is_linear and any(np.any(each % 1) for each in layer.load_parameters().values()):
             return False
         layer = layers[layer.inputs[0]]
     return bool(layer.coefficients) and layer.coefficients[0] % 1 == 0

@@ -48,8 +48,13 @@ def reshape(x: Value, target: Sequence[int]) -> Value:
         is_open = -1 in target and x.dims[:1] == (1,)
         if is_open or prod(target) == x.size * batch:
             target = [target[0] // batch, *target[1:]]
+    return x.reshaped(completed(target, x.size))
+
+
+def completed(target: Sequence[int], values: int) -> Dims:
+    """Return the sizes with whatever is left of that many values in place of -1."""
     known = prod(size for size in target if size != -1)
-    return x.reshaped([x.size // known if size == -1 else size for size in target])
+    return tuple(values // known if size == -1 else size for size in target)
 
 
 def channels_to_front(x: Value) -> Value:

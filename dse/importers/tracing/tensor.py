@@ -70,7 +70,9 @@ class Tensor:
 
     def transposed(self, order: Sequence[int]) -> "Tensor":
         if sorted(axis % len(order) for axis in order) != list(range(len(self.dims))):
-            raise InputError(f"{list(order)} does not order the axes of {self.dims}.")
+            raise InputError(
+                f"{list(order)} does not order the axes of {self.dims}. Export the model again."
+            )
         return replace(self, layout=self.layout.transposed(order))
 
     def expanded(self, dims: Dims) -> "Tensor":

@@ -27,7 +27,9 @@ class WindowAxis:
 
     def __post_init__(self) -> None:
         if min(self.kernel, self.stride, self.dilation) < 1:
-            raise InputError("its kernel, stride and dilation must each be at least 1.")
+            raise InputError(
+                "its kernel, stride and dilation must each be at least 1. Export the model again."
+            )
 
     @property
     def span(self) -> int:
@@ -73,7 +75,8 @@ def image_size(x: Tensor) -> Dims:
     """Return the sizes after the channel axis."""
     if len(x.dims) not in (3, 4) or x.dims[0] != 1:
         raise InputError(
-            f"its input is {x.dims}, but only 1-D and 2-D windows over one frame are supported."
+            f"its input is {x.dims}, but only 1-D and 2-D windows over one frame are supported. "
+            "Cut the model before it with --outputs."
         )
     return x.dims[2:]
 

@@ -10,9 +10,9 @@ import numpy as np
 from dse.graph import Layer, Op, Parameters, Shape, Window
 from dse.graph.executor.functions import Array
 from dse.graph.layer import MOVE
+from dse.graph.passes.maps import Maps
 from dse.graph.passes.moves.patterns import Picks, Spread
-from dse.graph.passes.tokens.maps import Maps
-from dse.graph.passes.tokens.views import ZERO, counts_to
+from dse.graph.passes.views import ZERO, counts_to
 
 
 class Picked(NamedTuple):
@@ -107,7 +107,7 @@ def folded(maps: Maps, old: Layer, picked: Picked) -> Layer | None:
         return None
 
     def load() -> Parameters:
-        given = (old.parameters or dict)()
+        given = old.load_parameters()
         weights = np.zeros((len(given["weights"]), count, *old.window.kernel), np.float32)
         weights[:, channels] = given["weights"]
         return given | {"weights": weights}

@@ -11,7 +11,7 @@ from dse.graph.executor import source_index
 from dse.graph.executor.functions import Array
 from dse.graph.executor.movement import StridedIndex
 from dse.graph.graph import remembered
-from dse.graph.passes.tokens.views import ZERO, counts_to
+from dse.graph.passes.views import ZERO, counts_to
 
 # Costing a model must not take gigabytes, so no larger index is written out.
 _MOST_INDEXED = 2**26

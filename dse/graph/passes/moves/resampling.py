@@ -10,9 +10,9 @@ from dse.graph import Layer, Op, Shape, Window
 from dse.graph.executor.functions import Array
 from dse.graph.executor.windows import resize_sampling, resize_taps
 from dse.graph.layer import Resampling
+from dse.graph.passes.maps import Maps
 from dse.graph.passes.moves.patterns import Lines
-from dse.graph.passes.tokens.maps import Maps
-from dse.graph.passes.tokens.views import ZERO
+from dse.graph.passes.views import ZERO
 
 # Beside a multiplier, for the least piece of a map. It is the default depth of a weight buffer.
 _MOST_WEIGHTS = 256

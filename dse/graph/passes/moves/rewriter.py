@@ -1,16 +1,15 @@
 """Walk a graph, and keep each moved tensor as picks from a map until some layer needs it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from dse.graph import Graph, Layer, Op, Parameters, Shape
 from dse.graph.detectors.outputs import box_decoder, is_yolo
 from dse.graph.executor.run import fit_shortcut
 from dse.graph.graph import remembered
-from dse.graph.layer import PRODUCTS, QUANTIZERS, WEIGHTED
+from dse.graph.layer import HOST_ONLY, PRODUCTS, QUANTIZERS, WEIGHTED
 from dse.graph.levels import changes_nothing, keeps_values, known_levels
 from dse.graph.memory import is_aligned
+from dse.graph.passes.maps import Maps
 from dse.graph.passes.movement import only_repeats_values
 from dse.graph.passes.moves import channels, resampling
 from dse.graph.passes.moves.channels import Picked
@@ -22,10 +21,7 @@ from dse.graph.passes.moves.patterns import (
     find_pattern,
     rearranged,
 )
-from dse.graph.passes.tokens.constants import scaled
-from dse.graph.passes.tokens.maps import Maps
 
-_HOST_ONLY = (Op.ELEMENTWISE, Op.NORMALIZE, Op.REDUCE, Op.MATMUL, Op.REARRANGE)
 _BY_CONSTANT = {"add": Op.ADD_CONSTANT, "multiply": Op.MULTIPLY_MAPS}
 # A nearest upscale with more takes fewer weights one axis at a time.
 _MOST_PHASES = 64
@@ -35,8 +31,7 @@ _MOST_PHASES = 64
 def moves_as_products(graph: Graph, lanes: int, bits: int) -> Graph:
     if not any(_is_candidate(layer, lanes) for layer in graph.layers):
         return graph
-    layers = _Rewriter(graph, lanes, bits).layers()
-    return graph if layers == graph.layers else replace(graph, layers=layers)
+    return _Rewriter(graph, lanes, bits).rewrite()
 
 
 def _is_candidate(layer: Layer, lanes: int) -> bool:
@@ -76,20 +71,16 @@ class _Rewriter:
         # The host's results, and what follows them up to a layer that multiplies.
         self.hosted: set[str] = set()
 
-    def layers(self) -> tuple[Layer, ...]:
+    def rewrite(self) -> Graph:
         for old in self.graph.layers:
             self._visit(old)
-        needed = {*self.graph.outputs, *(x.name for x in self.graph.layers if not x.inputs)}
-        for layer in reversed(self.maps.layers.values()):
-            if layer.name in needed:
-                needed.update(layer.inputs)
-        return tuple(layer for layer in self.maps.layers.values() if layer.name in needed)
+        return self.maps.in_place_of(self.graph)
 
     def _visit(self, old: Layer) -> None:
         name, maps = old.name, self.maps
         follows_host = not self.hosted.isdisjoint(old.inputs)
         new = self._rewritten(old) if self._may_rewrite(old, follows_host) else None
-        is_hosted = new is None and old.op in _HOST_ONLY and not keeps_values(old)
+        is_hosted = new is None and old.op in HOST_ONLY and not keeps_values(old)
         if is_hosted or (follows_host and old.op not in (*WEIGHTED, *PRODUCTS)):
             self.hosted.add(name)
         new = new or self._passed(old) or maps.like(old, self._inputs(old), old.output_shape)
@@ -213,7 +204,7 @@ class _Rewriter:
                 return None
             operands.append(operand)
         if old.function == "subtract":
-            operands[1] = scaled(maps, operands[1], -1, 0, f"{old.name}/negated")
+            operands[1] = maps.scaled(operands[1], -1, 0, f"{old.name}/negated")
         return maps.add(old.name, op, operands, shape)
 
     def _expanded(self, name: str, source: str, shape: Shape) -> Layer | None:
@@ -237,14 +228,14 @@ def _with_constant(maps: Maps, old: Layer, source: Layer) -> Layer:
     shape = old.output_shape
 
     def constant() -> Parameters:
-        return {"constant": np.broadcast_to((old.parameters or dict)()["constant"], shape)}
+        return {"constant": np.broadcast_to(old.load_parameters()["constant"], shape)}
 
     def gains() -> Parameters:
         return {"weights": 1 - constant()["constant"][:, None, :1, :1]}
 
     if op := _BY_CONSTANT.get(old.function):
         return maps.add(old.name, op, [source], shape, parameters=old.parameters and constant)
-    below = scaled(maps, source, -1, 0, f"{old.name}/negated")
+    below = maps.scaled(source, -1, 0, f"{old.name}/negated")
     below = maps.add(f"{old.name}/below", Op.ACTIVATION, [below], shape, function="relu")
     others = {"groups": shape.channels, "parameters": old.parameters and gains}
     below = maps.add(f"{old.name}/slopes", Op.CONV, [below], shape, **others)

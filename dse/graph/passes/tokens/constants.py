@@ -6,8 +6,8 @@ import numpy as np
 
 from dse.graph import Layer, Op, Parameters
 from dse.graph.executor.functions import Array
-from dse.graph.passes.tokens.maps import Loader, Maps
-from dse.graph.passes.tokens.views import View, compact
+from dse.graph.passes.maps import Loader, Maps
+from dse.graph.passes.views import View, compact
 
 # It hides a key as well as the least float does, and its square is still a float.
 _LEAST_BIAS = -1e9
@@ -17,20 +17,13 @@ def has_constant(layer: Layer) -> bool:
     return layer.op is Op.ELEMENTWISE and len(layer.inputs) == 1
 
 
-def scaled(maps: Maps, source: Layer, gain: float, offset: float = 0, name: str = "") -> Layer:
-    shape = source.output_shape
-    values = {"scale": np.full(shape.channels, gain), "bias": np.full(shape.channels, offset)}
-    others = {"coefficients": (gain, offset), "parameters": partial(dict, values)}
-    return maps.add(name or f"{source.name}/gain", Op.BATCH_NORM, [source], shape, **others)
-
-
 def applied(maps: Maps, old: Layer, view: View) -> Layer | None:
     """Apply a function of one tensor to the view's whole source, if its constants allow that."""
     source, shape = view.source, view.source.output_shape
     if old.op is Op.ACTIVATION:
         return maps.like(old, [source], shape)
     if old.op is Op.BATCH_NORM and old.coefficients:
-        return scaled(maps, source, old.coefficients[0], old.coefficients[1], old.name)
+        return maps.scaled(source, old.coefficients[0], old.coefficients[1], old.name)
     given = _constants(old)
     by_channel = _scattered(given, (view.channel,), (shape.channels,))
     if by_channel and (old.op is Op.BATCH_NORM or old.function in ("add", "multiply")):
@@ -45,7 +38,7 @@ def applied(maps: Maps, old: Layer, view: View) -> Layer | None:
     constant, is_known = whole["bias"].reshape(shape), bool(old.parameters)
     if source.op is Op.ADD_CONSTANT:
         is_known &= bool(source.parameters)
-        constant = constant + (source.parameters or dict)().get("constant", 0)
+        constant = constant + source.load_parameters().get("constant", 0)
         source = maps.source_of(source)
     loader = partial(dict, constant=constant) if is_known else None
     return maps.add(old.name, Op.ADD_CONSTANT, [source], shape, parameters=loader)

@@ -7,8 +7,8 @@ import numpy as np
 from dse.graph import Op, Shape
 from dse.graph.executor.functions import Array
 from dse.graph.layer import PRODUCTS, Layer
-from dse.graph.passes.tokens.maps import Maps
-from dse.graph.passes.tokens.views import ZERO, View, used
+from dse.graph.passes.maps import Maps
+from dse.graph.passes.views import ZERO, View, used
 
 
 class _Form(NamedTuple):

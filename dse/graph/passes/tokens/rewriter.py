@@ -12,11 +12,11 @@ from dse.graph.executor.functions import Array
 from dse.graph.graph import remembered
 from dse.graph.layer import CORE_ONLY, NORM_CHANNEL_BITS, WEIGHTED
 from dse.graph.levels import known_levels
+from dse.graph.passes.maps import Maps
 from dse.graph.passes.tokens import constants
-from dse.graph.passes.tokens.maps import Maps
 from dse.graph.passes.tokens.products import add_product
 from dse.graph.passes.tokens.spelt_norms import Norm, input_view, spelt_norms
-from dse.graph.passes.tokens.views import ZERO, View, counts_to, ranked, used
+from dse.graph.passes.views import ZERO, View, counts_to, ranked, used
 
 _MOVERS = (Op.REARRANGE, Op.SLICE, Op.CONCAT)
 _POINTWISE = (Op.ACTIVATION, Op.BATCH_NORM, Op.ELEMENTWISE, Op.ADD, Op.MULTIPLY)
@@ -30,8 +30,7 @@ def tokens_as_pixels(graph: Graph, lanes: int, bits: int) -> Graph:
     kinds = (Op.MATMUL, Op.NORMALIZE, Op.REDUCE, Op.ELEMENTWISE, Op.REARRANGE)
     if ops.isdisjoint(kinds) or not ops.isdisjoint(CORE_ONLY) or known_levels(graph):
         return graph
-    layers = _Rewriter(graph, lanes, bits).layers()
-    return graph if layers == graph.layers else replace(graph, layers=layers)
+    return _Rewriter(graph, lanes, bits).rewrite()
 
 
 class _Rewriter:
@@ -57,8 +56,8 @@ class _Rewriter:
             if layer.op is Op.MATMUL or (passes_on and layer.name in self.projections):
                 self.projections.update(layer.inputs)
 
-    def layers(self) -> tuple[Layer, ...]:
-        graph, maps = self.graph, self.maps
+    def rewrite(self) -> Graph:
+        graph = self.graph
         uses = Counter(name for layer in graph.layers for name in layer.inputs)
         uses.update(norm.layer.inputs[0] for norm in self.norms.values())
         for old in graph.layers:
@@ -66,12 +65,7 @@ class _Rewriter:
             uses.subtract(old.inputs)
             for name in {name for name in old.inputs if not uses[name]}:
                 del self.views[name]
-        needed, layers = {*graph.outputs, *(x.name for x in graph.layers if not x.inputs)}, []
-        for layer in reversed(maps.layers.values()):
-            if layer.name in needed:
-                needed.update(layer.inputs)
-                layers.append(layer)
-        return tuple(layers[::-1])
+        return self.maps.in_place_of(graph)
 
     def _visit(self, old: Layer) -> None:
         name, maps, is_output = old.name, self.maps, self.graph.is_output(old.name)
@@ -146,7 +140,7 @@ class _Rewriter:
             return views[0].reshaped(*shape)
         index = np.arange(shape.size).reshape(shape)
         if old.op is Op.REARRANGE:
-            index = source_index(old, (old.parameters or dict)())
+            index = source_index(old, old.load_parameters())
         channel, pixel = (
             np.concatenate([*(places.ravel() for places in each), [ZERO]], dtype=np.int32)[index]
             for each in ([view.channel for view in views], [view.pixel for view in views])
@@ -183,7 +177,7 @@ class _Rewriter:
         shape = source.output_shape._replace(channels=old.output_shape.channels)
 
         def load() -> Parameters:
-            given = (old.parameters or dict)()
+            given = old.load_parameters()
             return given | {"weights": given["weights"][:, columns] * (columns != ZERO)}
 
         loader = old.parameters if counts_to(columns, len(order)) else old.parameters and load
@@ -266,7 +260,7 @@ class _Rewriter:
         op = Op.NORMALIZE if is_hosted and view.source.op is not Op.REARRANGE else Op.CHANNEL_NORM
         new = maps.like(layer, [source], source.output_shape, name=old.name, op=op, view=None)
         if norm.gain != 1:
-            new = constants.scaled(maps, new, norm.gain)
+            new = maps.scaled(new, norm.gain)
         lines = View.at(new, np.argsort(order)[:, None], places)
         return lines.unlined(outer, inner, old.output_shape)
 

@@ -82,7 +82,7 @@ def _probe(root: Layer, steps: list[Layer], view: tuple[int, int, int]) -> dict[
     probes = [noise * size for size in (_MOST_PROBE, _LEAST_PROBE)]
     values = {root.name: [x.reshape(root.output_shape) for x in probes]}
     for layer in steps:
-        parameters, operands = (layer.parameters or dict)(), map(values.__getitem__, layer.inputs)
+        parameters, operands = layer.load_parameters(), map(values.__getitem__, layer.inputs)
         values[layer.name] = [
             run_layer(layer, [*x], parameters) for x in zip(*operands, strict=True)
         ]

@@ -1,28 +1,28 @@
-"""Add the layers that turn a view into a map, at the least cost."""
+"""The new graph of a rewriting pass, and the cheapest layers that turn a view into a map."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from dse.graph import Layer, Op, Parameters, Shape
+from dse.graph import Graph, Layer, Op, Parameters, Shape
 from dse.graph.builder import GraphBuilder
 from dse.graph.executor.functions import Array
-from dse.graph.layer import PRODUCTS, WEIGHTED
-from dse.graph.passes.tokens.views import ZERO, Grid, View, counts_to
+from dse.graph.layer import HOST_ONLY, PRODUCTS, WEIGHTED
+from dse.graph.passes.views import ZERO, Grid, View, counts_to
 
 Loader: TypeAlias = Callable[[], Parameters] | None
 
-_HOSTED = (Op.INPUT, Op.ELEMENTWISE, Op.NORMALIZE, Op.REDUCE, Op.MATMUL, Op.REARRANGE)
 _WIRING = ("name", "op", "inputs", "input_shapes", "output_shape")
 # A merge of 4 x 4 patches takes this many gathers.
 _MOST_GATHERS = 16
 
 
 class Maps:
-    """The new graph. A layer that nothing comes to read is dropped at the end."""
+    """The layers of the new graph."""
 
     def __init__(self, lanes: int) -> None:
         self.lanes, self._builder = lanes, GraphBuilder()
@@ -39,7 +39,7 @@ class Maps:
         layer = self._builder.add(name, op, inputs, shape, **others)
         self.places[layer.name] = len(self.places)
         follows = op not in (*WEIGHTED, *PRODUCTS) and not self.hosted.isdisjoint(layer.inputs)
-        if op in _HOSTED or follows:
+        if op in (Op.INPUT, *HOST_ONLY) or follows:
             self.hosted.add(layer.name)
         return layer
 
@@ -47,6 +47,21 @@ class Maps:
         kept = {x.name: getattr(old, x.name) for x in fields(old) if x.name not in _WIRING}
         kept |= {"name": old.name, "op": old.op}
         return self.add(inputs=inputs, shape=shape, **(kept | changes))
+
+    def scaled(self, source: Layer, gain: float, offset: float = 0, name: str = "") -> Layer:
+        shape = source.output_shape
+        values = {"scale": np.full(shape.channels, gain), "bias": np.full(shape.channels, offset)}
+        others = {"coefficients": (gain, offset), "parameters": partial(dict, values)}
+        return self.add(name or f"{source.name}/gain", Op.BATCH_NORM, [source], shape, **others)
+
+    def in_place_of(self, graph: Graph) -> Graph:
+        """Return the graph with those of the new layers that its outputs need, and its inputs."""
+        needed = {*graph.outputs, *(layer.name for layer in graph.layers if not layer.inputs)}
+        for layer in reversed(self.layers.values()):
+            if layer.name in needed:
+                needed.update(layer.inputs)
+        layers = tuple(layer for layer in self.layers.values() if layer.name in needed)
+        return graph if layers == graph.layers else replace(graph, layers=layers)
 
     def named(self, layer: Layer, name: str) -> Layer:
         """Return the same values under an output's name, at no cost."""
