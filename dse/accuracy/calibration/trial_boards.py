@@ -55,7 +55,18 @@ class TrialBoards:
         return np.broadcast_to(np.ravel(frame_ms(in_order) - hidden_ms), len(self.each))
 
     @cached_property
-    def _stack(kind: type[Settings], tables: Sequence[Settings]) -> Settings:
+    def _stacked(self) -> Platform:
+        """One board whose constants of time are columns, with an entry for each of these."""
+        links = [board.link for board in self.each if board.link]
+        tables = {
+            "memory": _stack(_Memories, [board.memory for board in self.each]),
+            "host": _stack(Host, [board.host for board in self.each]),
+            "link": _stack(_Links, links) if links else None,
+        }
+        return self.each[0].model_copy(update=tables)
+
+
+def _stack(kind: type[Settings], tables: Sequence[Settings]) -> Settings:
     columns = {key: [getattr(table, key) for table in tables] for key in kind.model_fields}
     values: dict[str, Any] = {
         key: np.array(column, float)[:, None] if len(set(column)) > 1 else column[0]
