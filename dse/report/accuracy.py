@@ -5,7 +5,8 @@ from typing import Any
 
 from dse.accuracy.fitting import Metric
 from dse.accuracy.validation.measurements import Comparison
-from dse.accuracy.validation.scores import SCORED, Validation
+from dse.accuracy.validation.rows import SCORED
+from dse.accuracy.validation.scores import Validation
 from dse.files.bundled import data_folder
 from dse.files.output import write_atomically, write_files
 from dse.report import accuracy_tables as tables

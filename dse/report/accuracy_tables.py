@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from dse.accuracy.fitting import Metric
 from dse.accuracy.validation.measurements import Comparison
-from dse.accuracy.validation.scores import SIZES, ValidatedBuild, Validation
+from dse.accuracy.validation.rows import SIZES, ValidatedBuild
+from dse.accuracy.validation.scores import Validation
 from dse.predict.error_range import stored_accuracy
 from dse.report.page import Table, cell_text
 

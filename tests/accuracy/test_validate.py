@@ -13,13 +13,9 @@ import dse
 from dse.accuracy.validation import constants, dpu
 from dse.accuracy.validation import validate as refit
 from dse.accuracy.validation.measurements import BuildRole, Comparison
-from dse.accuracy.validation.scores import (
-    Miss,
-    ValidatedBuild,
-    figure_score,
-    nine_in_ten_factor,
-    range_factors,
-)
+from dse.accuracy.validation.ranges import Miss, nine_in_ten_factor, range_factors
+from dse.accuracy.validation.rows import ValidatedBuild
+from dse.accuracy.validation.scores import figure_score
 from dse.cli import app
 from dse.engines.published.tiled import engine
 from dse.predict.error_range import error_ranges, stored_accuracy

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,11 @@ from dse.files.bundled import data_folder
 from dse.files.output import write_atomically
 from dse.files.settings import to_toml
 from dse.files.text import read_text
-from dse.predict.evaluate import simulate
+from dse.graph import Graph
+from dse.graph.graph import remembered
+from dse.hardware import load_platform
+from dse.importers import load_model
+from dse.predict.evaluate import evaluate
 
 _PARTS = {"lut": lut_parts, "ff": ff_parts}
 _TABLES: dict[Fabric, str] = {"xc7": "sizes", "ecp5": "ecp5"}
@@ -67,12 +72,11 @@ def core_builds(table: str) -> list[CoreBuild]:
 
 def core_comparisons() -> dict[str, list[Comparison]]:
     """Return today's predictions, by the name of their score."""
-    builds, sized = core_builds("cycles"), core_builds(_TABLES["xc7"])
+    sized = core_builds(_TABLES["xc7"])
     shipped = [fabric_resources(build.design, "xc7").counts() for build in sized]
     left_out = _left_out(sized, "xc7")
     return {
-        "core_cycles_ideal": [_cycles(x, "rtl-bench", "ideal_cycles") for x in builds],
-        "core_cycles_board": _board_cycles(),
+        **_cycles(),
         **{f"core_{x}": _sizes(sized, shipped, x) for x in ("dsp", "ram_blocks", "lut", "ff")},
         **{f"core_{x}_left_out": _sizes(sized, left_out, x) for x in _PARTS},
     }
@@ -91,23 +95,34 @@ def refit() -> None:
         **fits,
         logic_ns=max(build["logic_ns"] for build in core_builds(_TABLES["xc7"])),
         ecp5_clock_mhz=math.floor(_ROUTING_MARGIN * slowest_mhz),
-        worst_cycles=_worst(_board_cycles()),
+        worst_cycles=_worst(_cycles()["core_cycles_board"]),
     )
     text = "# Written by experiments/core/measure.py.\n" + to_toml(model.model_dump())
     write_atomically(measured_path(), text.encode())
     measured.cache_clear()
 
 
-def _board_cycles() -> list[Comparison]:
-    builds = [*core_builds("cycles"), *core_builds("networks")]
-    return [_cycles(build, build.row["platform"], "board_cycles") for build in builds]
+def _cycles() -> dict[str, list[Comparison]]:
+    """On the ideal memory, and then with each row's board."""
+    network, platform = cache(_network), cache(load_platform)
+
+    def compared(build: CoreBuild, board: str, column: str) -> Comparison:
+        name = build.row["network"]
+        cycles = evaluate(network(name), platform(board), build.design).cycles
+        return Comparison(f"{name} on {board}: {build.name}", cycles, build[column])
+
+    small = core_builds("cycles")
+    return {
+        "core_cycles_ideal": [compared(x, "rtl-bench", "ideal_cycles") for x in small],
+        "core_cycles_board": [
+            compared(x, x.row["platform"], "board_cycles") for x in small + core_builds("networks")
+        ],
+    }
 
 
-def _cycles(build: CoreBuild, platform: str, column: str) -> Comparison:
-    network = build.row["network"]
-    path = _folder() / "networks" / f"{network}.net"
-    result = simulate(path if path.exists() else network, platform, build.design)
-    return Comparison(f"{network} on {platform}: {build.name}", result.cycles, build[column])
+def _network(name: str) -> Graph:
+    path = _folder() / "networks" / f"{name}.net"
+    return load_model(path if path.exists() else name)
 
 
 def _sizes(builds: Sequence[CoreBuild], counts: Sequence[Any], figure: str) -> list[Comparison]:
@@ -132,14 +147,19 @@ def _fit(builds: Sequence[CoreBuild], fabric: Fabric) -> LogicFactors:
     from scipy.optimize import nnls
 
     factors = {}
-    for figure, count in _PARTS.items():
-        parts = [count(build.design, fabric) for build in builds]
+    for figure in _PARTS:
+        parts = [_parts(build, figure, fabric) for build in builds]
         shares = np.array([list(each.values()) for each in parts], float)
         shares /= [[build[figure]] for build in builds]
         prior = np.eye(shares.shape[1]) * 0.01 / _FACTOR_SPREAD
         found, _ = nnls(np.vstack([shares, prior]), [*np.ones(len(builds)), *prior.sum(1)])
         factors[figure] = dict(zip(parts[0], found.round(3).tolist(), strict=True))
     return LogicFactors(**factors, worst={})
+
+
+@remembered
+def _parts(build: CoreBuild, figure: str, fabric: Fabric) -> dict[str, Any]:
+    return _PARTS[figure](build.design, fabric)
 
 
 def _worst(comparisons: list[Comparison]) -> float:

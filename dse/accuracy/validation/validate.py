@@ -13,13 +13,9 @@ from dse.accuracy.validation.constants import SCOPES, Fitter, values_of
 from dse.accuracy.validation.core import core_comparisons
 from dse.accuracy.validation.dpu import dpu_comparisons, refit_dpu
 from dse.accuracy.validation.measurements import families
-from dse.accuracy.validation.scores import (
-    ValidatedBuild,
-    Validation,
-    build_rows,
-    range_factors,
-    timed_platforms,
-)
+from dse.accuracy.validation.ranges import range_factors, timed_platforms
+from dse.accuracy.validation.rows import ValidatedBuild, build_rows
+from dse.accuracy.validation.scores import Validation
 from dse.files.bundled import bundled, data_folder
 from dse.files.errors import InputError
 from dse.files.output import write_atomically
