@@ -26,17 +26,15 @@ from dse.predict.error_range import Accuracy, FittedConstant, Folds, accuracy_pa
 
 def validate(*, refit: bool = False) -> Validation:
     """Predict every published build. `refit` first rewrites the fitted constants of a checkout."""
-    if refit:
-        _refit()
+    rows = _refit() if refit else build_rows(stored_accuracy().folds)
     compared = {f.title: list(resolve_name(f.comparisons)()) for f in families() if f.comparisons}
-    rows = build_rows(stored_accuracy().folds)
     return Validation(
         rows, tuple(rtl_comparisons()), compared, core_comparisons(), dpu_comparisons()
     )
 
 
-def _refit() -> None:
-    """Rewrite the fitted constants in the platform files, and the stored accuracy."""
+def _refit() -> tuple[ValidatedBuild, ...]:
+    """Rewrite the platforms' fitted constants and the stored accuracy. Return the new rows."""
     if not (data_folder("experiments").parent / "pyproject.toml").is_file():
         raise InputError(
             "--refit rewrites the files of a source checkout, and this dse is not one. "
@@ -48,10 +46,13 @@ def _refit() -> None:
     for name, found in fits.items():
         for owner in SCOPES[name].owners:
             _write_constants((bundled("platforms") | bundled("families"))[owner], found)
-    text = "# Written by `dse validate --refit`.\n" + to_toml(_summary(fits, folds).model_dump())
+    rows = build_rows(folds)
+    summary = _summary(rows, fits, folds)
+    text = "# Written by `dse validate --refit`.\n" + to_toml(summary.model_dump())
     write_atomically(accuracy_path(), text.encode())
     stored_accuracy.cache_clear()
     refit_dpu()
+    return rows
 
 
 def fitter_for(rows: Sequence[ValidatedBuild]) -> Fitter:
@@ -78,8 +79,7 @@ def _write_constants(path: Path, found: Fit) -> None:
     write_atomically(path, tomlkit.dumps(document).encode())
 
 
-def _summary(fits: Mapping[str, Fit], folds: Folds) -> Accuracy:
-    rows = build_rows(folds)
+def _summary(rows: Sequence[ValidatedBuild], fits: Mapping[str, Fit], folds: Folds) -> Accuracy:
     timed = [row.result for row in rows if "latency_ms" in row.trusted]
     return Accuracy(
         platforms=tuple(sorted({result.platform.name for result in timed})),
