@@ -11,7 +11,8 @@ import lazy_loader
 from dse.files.arguments import checked
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-# An engine calls these in its inner loops, and its mistakes are reported with its own line.
+# The arguments of these are not checked. An engine calls them in its inner loops, and a mistake
+# there is reported with the line of the engine's own file.
 _ENGINE_PARTS = (
     "accumulators",
     "axi_master",

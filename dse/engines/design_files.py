@@ -66,8 +66,9 @@ def pinned_keys(table: Mapping[str, Any], *engines: type[Design]) -> dict[str, A
 
 def _without_batch_of_one(keys: Mapping[str, Any], *engines: type[Design]) -> dict[str, Any]:
     """An engine that has no batches takes one frame at a time, so it may be asked for that."""
-    is_idle = keys.get("batch") in (1, "1") and any("batch" not in x.model_fields for x in engines)
-    return {key: value for key, value in keys.items() if key != "batch" or not is_idle}
+    if keys.get("batch") in (1, "1") and any("batch" not in x.model_fields for x in engines):
+        return {key: value for key, value in keys.items() if key != "batch"}
+    return dict(keys)
 
 
 @cache

@@ -32,7 +32,8 @@ class Settings(BaseModel):
         with _explained(type(self), type(self).__name__):
             super().__init__(**as_builtins(table))
 
-    # Without this mark, pydantic would also call it for inner tables, and errors lose their place.
+    # Without this mark pydantic would call it for inner tables too, whose errors would then lack
+    # the outer keys.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @field_validator("*", mode="wrap")

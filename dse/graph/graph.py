@@ -141,7 +141,7 @@ class Graph:
             if layer.op is not Op.INPUT:
                 head = layer.fused_into or layer.name
                 chains[head] = [*chains.pop(head, []), layer]
-        # Layers that each have an input of their own are a list to cost, with no frame.
+        # In a SCALE-Sim topology each layer has an input of its own, so no frame is handed over.
         has_frame = len(self.layers) - sum(map(len, chains.values())) < max(2, len(chains))
         # A detector's decoding comes last, so that its raw maps outlive the frame.
         ordered = sorted(chains.values(), key=lambda chain: bool(chain[0].heads))

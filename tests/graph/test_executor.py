@@ -100,3 +100,10 @@ def test_a_convolution_in_bands_is_exact_on_whole_numbers():
     x, weights = (random.integers(-(2**15), 2**15, dims) for dims in [(2, 400, 300), (1, 2, 3, 3)])
     found = run_layer(layer, [x.astype(float)], {"weights": weights.astype(np.float32)})
     np.testing.assert_array_equal(found, correlate(x, weights[0], "valid", "direct"))
+
+
+@pytest.mark.parametrize("count", [2, 2**18])
+def test_erf_of_few_values_and_of_many(count):
+    values = activate("erf", np.resize(np.float32([0.5, -1]), count))
+    assert values.dtype == np.float32
+    assert values[-2:] == pytest.approx([0.5204999, -0.8427008])  # from the function's tables

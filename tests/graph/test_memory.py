@@ -85,3 +85,13 @@ def test_every_task_finds_its_inputs_intact(graph, plane, left_out, use_all):
         check({name for layer in task.layers for name in layer.inputs} - inner)
     check(graph.outputs)
     assert peak_activation_bytes(graph, Precision.INT8, plane) <= memory_map.size_bytes
+
+
+def test_a_buffer_takes_the_lowest_gap_and_gaps_that_touch_are_one():
+    builder = GraphBuilder()
+    layer = builder.add("x", Op.INPUT, [], Shape(4))
+    for name, size in {"a": 2, "b": 5, "c": 6, "d": 5}.items():
+        layer = builder.add(name, Op.DENSE, [layer], Shape(size))
+    found = allocate(builder.finish("chain"), Precision.INT8, alignment_bytes=1)
+    assert found.addresses == {"x": 0, "a": 4, "b": 6, "c": 0, "d": 6}
+    assert found.size_bytes == 11

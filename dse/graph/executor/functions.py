@@ -11,7 +11,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def _erf(x: Array) -> Any:
-    """SciPy takes longer to load than Python takes over a table or a probe."""
+    """SciPy takes a fifth of a second to load, which only a large array repays."""
     if np.size(x) <= 2**17:
         return np.vectorize(math.erf, [np.result_type(x, np.float32)])(x)
     from scipy.special import erf

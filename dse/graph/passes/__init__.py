@@ -20,7 +20,7 @@ PASSES: dict[str, Callable[[Graph, int], Graph]] = {
     "concat": movement.concatenate_in_place,
     "upscale": movement.mark_fast_upscales,
 }
-# This one follows, but only on an engine that lists it among its default passes.
+# "crop" runs last, and only for an engine that lists it among its default passes.
 _ALL = PASSES | {"crop": fusion.fuse_crops}
 
 
