@@ -194,11 +194,11 @@ def test_landmarks_before_the_classes_leave_a_table_undecoded(detectors, tmp_pat
     assert "its boxes are not decoded" in inference.to_dict()["notes"][0]
 
 
-def test_designs_of_other_widths_share_one_tracing(detectors, tmp_path, tiny_core):
+def test_the_graphs_of_a_search_share_one_tracing(detectors, tmp_path, tiny_core):
     graph = loaded(detectors.yolov8(), tmp_path)
-    narrow, wide = (tiny_core.replace(tn=n, tm=n, units=None).prepare(graph) for n in (4, 16))
-    assert narrow.layers != wide.layers
-    assert find_detector(narrow).anchors is find_detector(wide).anchors
+    prepared = tiny_core.replace(units=None).prepare(graph)
+    assert prepared.layers != graph.layers
+    assert find_detector(prepared).anchors is find_detector(graph).anchors
 
 
 def test_a_decoder_that_computes_something_else_runs_whole(detectors, tmp_path, tiny_core):
