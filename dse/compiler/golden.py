@@ -1,7 +1,8 @@
 """What a design computes, bit for bit. It works on whole layers, and knows nothing of tiles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,12 +16,17 @@ from dse.engines.tiled.hardware import TiledHardware
 from dse.graph import Graph, Layer, Op
 from dse.graph.executor import run_layer
 from dse.graph.executor.functions import Array
+from dse.graph.executor.windows import convolved_bands
 
 _MOVERS = (Op.MAX_POOL, Op.RESIZE, Op.REARRANGE, Op.SLICE, Op.GATHER)
-# Accumulators go through the store this many at a time, which the processor's cache holds.
-_CHUNK_VALUES = 2**16
+# How many accumulators go through the store at a time, and how many inputs through a convolution.
+# The processor's cache holds either.
+_CHUNK_VALUES, _PATCH_VALUES = 2**16, 2**18
 # Up to here, float32 holds every whole number.
 _FLOAT32_REACH = 2**24
+
+# Some rows of a layer's accumulators, with their place among all.
+_Bands: TypeAlias = Iterator[tuple[slice, Array]]
 
 
 class GoldenModel:
@@ -103,65 +109,74 @@ class GoldenModel:
             inputs = [self.real(name, stored).astype(np.float32) for name in step.layer.inputs]
             real = run_layer(step.layer, inputs, self.floats.parameters[step.layer.name])
             return self._store(step.layer.name, real)
-        parts = [self._operate(each, stored) for each in step.operations]
-        return np.concatenate(parts) if parts[1:] else parts[0]
+        return _joined([self._operate(each, stored) for each in step.operations])
 
     def _operate(self, operation: Operation, stored: dict[str, Array]) -> Array:
         numbers = self.numbers[operation]
         x, *others = (self.fetch(name, stored) for name in operation.reads)
         if numbers.norm:
             x = normalize(x, numbers.norm, NormWidths(self.precision.bits))
-        x = self._exact_inputs(x, operation)
-        if operation.job.scales:
-            x = x * (others[0].astype(float) - numbers.operand_zero)
-        elif operation.job.product:
-            x = run_layer(operation.head, [x, others[0]], {})
-        else:
-            x = _accumulate(operation.head, x, numbers.weights, is_whole=bool(self.formats))
+        x = np.subtract(x, numbers.source_zero, dtype=np.float32)
+        bands = self._accumulators(operation, x, others)
         residual = None
         if operation.job.has_residual:
             residual = others[0] if numbers.constant is None else numbers.constant
-        x = self._through_store(x, residual, numbers)
+        x = self._through_store(bands, residual, operation)
         for layer in operation.layers[1:]:
             x = run_layer(layer, [x], {}) if layer.op in _MOVERS else x
         return x.astype(self._stored_type, copy=False)
 
-    def _exact_inputs(self, x: Array, operation: Operation) -> Array:
-        """Return the inputs less their zero point, in a type that holds every sum exactly.
+    def _accumulators(self, operation: Operation, x: Array, others: list[Array]) -> _Bands:
+        """Yield the sums without their biases. A convolution's come some rows at a time."""
+        head, numbers = operation.head, self.numbers[operation]
+        dtype = np.float32 if self._fits_float32(operation, x) else np.float64
+        if head.op is Op.CONV:
+            yield from convolved_bands(head, x, numbers.weights, dtype, _PATCH_VALUES)
+            return
+        x = x.astype(dtype, copy=False)
+        if operation.job.scales:
+            x = x * (others[0].astype(float) - numbers.operand_zero)
+        elif operation.job.product:
+            x = run_layer(head, [x, others[0]], {})
+        else:
+            x = _accumulate(head, x, numbers.weights, is_whole=bool(self.formats))
+        yield slice(0, x.shape[1]), x
 
-        float32 multiplies twice as fast as float64. No partial sum exceeds the length of an
-        output's weights times that of a window's inputs, both taken as vectors.
+    def _fits_float32(self, operation: Operation, x: Array) -> bool:
+        """Whether float32, which multiplies twice as fast as float64, holds every sum exactly.
+
+        No partial sum exceeds the length of an output's weights times that of a window's inputs,
+        both taken as vectors.
         """
         head, numbers = operation.head, self.numbers[operation]
         if self.precision.bits > 8 or not head.weights:
-            return np.subtract(x, numbers.source_zero, dtype=np.float64)
-        x = np.subtract(x, numbers.source_zero, dtype=np.float32)
+            return False
         terms = numbers.weights[0].size
         if terms * 128 * 255 < _FLOAT32_REACH:
-            return x
+            return True
         pixels = terms // len(x) if head.op is Op.DENSE else head.window.taps
         window_length = np.sqrt(pixels * np.einsum("chw,chw->hw", x, x).max())
         # The margin covers the rounding of the lengths themselves.
-        is_exact = window_length * numbers.weight_length < 0.99 * _FLOAT32_REACH
-        return x if is_exact else x.astype(np.float64)
+        return bool(window_length * numbers.weight_length < 0.99 * _FLOAT32_REACH)
 
-    def _through_store(
-        self, accumulators: Array, residual: Array | None, numbers: OperationNumbers
-    ) -> Array:
-        results = np.empty(accumulators.shape, self._stored_type)
-        count = max(1, _CHUNK_VALUES // accumulators[0].size)
-        for first in range(0, len(results), count):
-            channels = slice(first, first + count)
-            x = self.arithmetic.requantize(accumulators[channels], numbers, channels)
-            if residual is not None:
-                addend = np.broadcast_to(residual, results.shape)[channels]
-                x = self.arithmetic.add(x, addend, numbers)
-            results[channels] = x
-        return results
+    def _through_store(self, bands: _Bands, residual: Array | None, operation: Operation) -> Array:
+        numbers, parts = self.numbers[operation], []
+        for rows, sums in bands:
+            parts.append(results := np.empty(sums.shape, self._stored_type))
+            count = max(1, _CHUNK_VALUES // sums[0].size)
+            for channels in (slice(first, first + count) for first in range(0, len(sums), count)):
+                x = self.arithmetic.requantize(sums[channels], numbers, channels)
+                if residual is not None:
+                    x = self.arithmetic.add(x, residual[channels, rows], numbers)
+                results[channels] = x
+        return _joined(parts, axis=1)
+
+
+def _joined(parts: list[Array], axis: int = 0) -> Array:
+    return np.concatenate(parts, axis) if parts[1:] else parts[0]
 
 
 def _accumulate(head: Layer, x: Array, weights: Array, is_whole: bool) -> Array:
-    """Return the layer's accumulators, without their biases."""
     if head.weights or head.op is Op.RESAMPLE:
         return run_layer(head, [x], {"weights": weights})
     if head.op is Op.AVG_POOL:

@@ -32,12 +32,13 @@ class Statistics:
     @classmethod
     def of(cls, values: Array) -> "Statistics":
         rows = values.reshape(len(values), -1)
-        if not np.isfinite(rows).all():
-            rows = np.where(np.isfinite(rows), rows, 0)
-        squares = np.einsum("cp,cp->c", rows, rows)
-        low, high, total, squares = np.array(
-            [rows.min(1), rows.max(1), rows.sum(1), squares], float
-        )
+        # On the short rows of a small map, this is twice as fast as `min` and `max`.
+        flat, starts = rows.ravel(), np.arange(0, rows.size, rows.shape[1])
+        ends = np.minimum.reduceat(flat, starts), np.maximum.reduceat(flat, starts)
+        if not np.isfinite(ends).all():
+            return cls.of(np.where(np.isfinite(rows), rows, 0))
+        sums = rows.sum(1), np.einsum("cp,cp->c", rows, rows)
+        low, high, total, squares = np.array([*ends, *sums], float)
         return cls(low, high, total, squares, rows.shape[1])
 
     def __add__(self, other: "Statistics") -> "Statistics":

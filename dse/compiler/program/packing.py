@@ -142,7 +142,7 @@ def _entries(kernels: Integers, cut: Tiling) -> Integers:
     value_type = _value_type(design)
     if cut.is_transformed and design.form:
         (part,) = design.form.parts(PART_WINDOW)
-        wide = design.form.transformed(split_kernels(kernels).astype(np.int32), part).astype("<i2")
+        wide = design.form.transformed(split_kernels(kernels).astype(float), part).astype("<i2")
         return wide.reshape(*outer, int(cut.rows.parts), -1, 1).view(value_type)
     if not cut.job.spreads:
         return kernels.astype(value_type, copy=False).reshape(*outer, 1, -1, 1)

@@ -92,8 +92,11 @@ class Form:
 
     def transformed(self, weights: NDArray[Any], part: Part) -> NDArray[Any]:
         """Return G g G^T for one part of kernels that lie along the last two axes."""
-        left, right = (transform(self.tile, taps.length).weights for taps in part)
-        return _both_axes(left, weights[..., part.rows.indices, part.columns.indices], right)
+        left, right = (transform(self.tile, x.length).weights.astype(weights.dtype) for x in part)
+        kernels = weights[..., part.rows.indices, part.columns.indices]
+        # One product for all kernels is far quicker than two for each.
+        flat = kernels.reshape(-1, part.rows.length * part.columns.length) @ np.kron(left, right).T
+        return np.asarray(flat).reshape(*kernels.shape[:-2], len(left), len(right))
 
     def convolve(self, inputs: NDArray[Any], weights: NDArray[Any], window: Window) -> NDArray[Any]:
         """Convolve padded integers (in, rows, columns) with (out, in, rows, columns)."""

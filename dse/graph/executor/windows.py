@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
 from dse.graph import Layer, Shape, Window
 from dse.graph.executor.functions import Array
@@ -84,16 +85,27 @@ def multiply(weights: Array, columns: Array) -> Array:
     return np.concatenate([part.astype(columns.dtype) @ columns for part in parts], axis=-2)
 
 
-def convolve(layer: Layer, x: Array, weights: Array) -> Array:
-    """Multiply the weights, as they lie, by the patches of a band of output rows at a time."""
+def convolved_bands(
+    layer: Layer, x: Array, weights: Array, dtype: DTypeLike, patch_values: int = _PATCH_VALUES
+) -> Iterator[tuple[slice, Array]]:
+    """Yield some output rows at a time: the weights, as they lie, times those rows' patches."""
     channels, height, width = layer.output_shape
     matrices = weights.reshape(layer.groups, channels // layer.groups, -1)
     patches, depth = _patches(layer, x), matrices.shape[-1]
-    rows = max(max(_PATCH_VALUES, weights.size) // (layer.groups * depth * width), 1)
+    count = max(max(patch_values, weights.size) // (layer.groups * depth * width), 1)
+    if count < height:
+        matrices = matrices.astype(dtype, copy=False)
+    for rows in (slice(top, top + count) for top in range(0, height, count)):
+        band = patches[..., rows, :]
+        band = band if band.dtype == dtype else band.astype(dtype, order="C")
+        columns = band.reshape(layer.groups, depth, -1)
+        yield rows, multiply(matrices, columns).reshape(channels, -1, width)
+
+
+def convolve(layer: Layer, x: Array, weights: Array) -> Array:
     y = np.empty(layer.output_shape, np.result_type(x, weights))
-    for top in range(0, height, rows):
-        columns = patches[..., top : top + rows, :].reshape(layer.groups, depth, -1)
-        y[:, top : top + rows] = multiply(matrices, columns).reshape(channels, -1, width)
+    for rows, band in convolved_bands(layer, x, weights, y.dtype):
+        y[:, rows] = band
     return y
 
 
