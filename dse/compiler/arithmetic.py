@@ -36,7 +36,9 @@ class Format:
         return np.asarray((np.rint(steps) + self.zero).clip(self.low, self.high), np.int32)
 
     def decode(self, integers: Array) -> Array:
-        return np.asarray((integers.astype(float) - self.zero) * self._along(integers))
+        real = np.subtract(integers, self.zero, dtype=float)
+        real *= self._along(integers)
+        return np.asarray(real)
 
     def of_channels(self, channels: slice) -> "Format":
         return Format(self.scale[channels], self.zero, self.low, self.high)
@@ -117,7 +119,7 @@ class OperationNumbers:
 
 
 @dataclass(frozen=True)
-class Integers:
+class IntegerArithmetic:
     """The arithmetic of int8 and int16. Arrays are int64."""
 
     widths: Widths
@@ -175,7 +177,7 @@ class Integers:
         return np.asarray(points[line] + round_shift(np.diff(points)[line] * place, LINE_BITS))
 
 
-class Floats:
+class FloatArithmetic:
     """The arithmetic of fp32. Arrays are float64, since only what reaches memory is rounded."""
 
     def requantize(

@@ -10,7 +10,7 @@ import numpy as np
 from dse.compiler.formats import FAR
 from dse.compiler.golden import GoldenModel
 from dse.compiler.predictions import match_detections, model_kind, predict
-from dse.compiler.statistics import LEAST_COUNT, FloatModel, Frame
+from dse.compiler.statistics import LEAST_COUNT, FloatModel, Frame, chunks, finite
 from dse.engines import Design
 from dse.engines.tiled.hardware import TiledHardware
 from dse.files.errors import InfeasibleError
@@ -324,10 +324,12 @@ def _layer_errors(golden: GoldenModel, sample: int) -> dict[str, tuple[float, fl
 
 def _relative_error(found: Array, wanted: Array) -> float:
     """Each channel counts alike, so that a large one cannot hide what happened to the others."""
-    found, wanted = (
-        np.nan_to_num(x, posinf=0, neginf=0).reshape(len(x), -1).astype(float)
-        for x in (found, wanted)
-    )
-    errors, sizes = (np.einsum("cp,cp->c", x, x) for x in (found - wanted, wanted))
+    errors, sizes = np.zeros((2, len(wanted)))
+    for channels in chunks(wanted):
+        ours, exact = (
+            finite(x[channels]).reshape(-1, x[0].size).astype(float) for x in (found, wanted)
+        )
+        ours -= exact
+        errors[channels], sizes[channels] = (np.einsum("cp,cp->c", x, x) for x in (ours, exact))
     sizes = sizes + np.median(sizes[sizes > 0]) if sizes.any() else sizes + 1
     return float(np.sqrt(np.mean(2 * errors / sizes)))

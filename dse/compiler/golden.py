@@ -1,16 +1,15 @@
 """What a design computes, bit for bit. It works on whole layers, and knows nothing of tiles."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from dse.compiler.arithmetic import Floats, Integers, OperationNumbers
+from dse.compiler.arithmetic import FloatArithmetic, IntegerArithmetic
 from dse.compiler.norms import normalize
 from dse.compiler.operations import Operation, Step, lower
 from dse.compiler.quantizer import FloatQuantizer, Quantizer
-from dse.compiler.statistics import Frame, run_floats
+from dse.compiler.statistics import Frame, chunks, run_floats
 from dse.engines.tiled.activations import NormWidths
 from dse.engines.tiled.hardware import TiledHardware
 from dse.graph import Graph, Layer, Op
@@ -19,9 +18,8 @@ from dse.graph.executor.functions import Array
 from dse.graph.executor.windows import convolved_bands
 
 _MOVERS = (Op.MAX_POOL, Op.RESIZE, Op.REARRANGE, Op.SLICE, Op.GATHER)
-# How many accumulators go through the store at a time, and how many inputs through a convolution.
-# The processor's cache holds either.
-_CHUNK_VALUES, _PATCH_VALUES = 2**16, 2**18
+# A convolution copies out this many inputs at a time, which the processor's cache holds.
+_PATCH_VALUES = 2**18
 # Up to here, float32 holds every whole number.
 _FLOAT32_REACH = 2**24
 
@@ -51,11 +49,12 @@ class GoldenModel:
             if design.is_float
             else Quantizer(self.lowered, self.floats, design)
         )
-        self.arithmetic = Floats() if design.is_float else Integers(design.widths)
+        self.arithmetic = FloatArithmetic() if design.is_float else IntegerArithmetic(design.widths)
         self._stored_type = f"{'f' if design.is_float else 'i'}{self.precision.bytes}"
         self.formats, self.numbers = chosen.formats, chosen.numbers
         # The tensors whose ranges came from the samples, or from noise if there were none.
         self.calibrated = chosen.calibrated
+        self._latest: tuple[Frame, dict[str, Array]] | None = None
 
     @property
     def needs_samples(self) -> bool:
@@ -69,19 +68,18 @@ class GoldenModel:
         return {name: self.real(name, stored).astype(np.float32) for name in self.graph.outputs}
 
     def run(self, frame: Frame) -> dict[str, Array]:
-        """Return every stored tensor."""
-        return dict(self._first_sample) if frame is self.floats.samples[0] else self._run(frame)
+        """Return every stored tensor.
 
-    @cached_property
-    def _first_sample(self) -> dict[str, Array]:
-        """The judge, the test bench and the driver's self-test all ask for this one."""
-        return self._run(self.floats.samples[0])
-
-    def _run(self, frame: Frame) -> dict[str, Array]:
-        stored = {name: self._store(name, values) for name, values in frame.items()}
-        for step in self.lowered.steps:
-            stored[step.target] = self._run_step(step, stored)
-        return stored
+        The latest frame's are kept, since the judge, the test bench and the driver's self-test
+        often ask for the same one.
+        """
+        if not (self._latest and self._latest[0] is frame):
+            self._latest = None
+            stored = {name: self._store(name, values) for name, values in frame.items()}
+            for step in self.lowered.steps:
+                stored[step.target] = self._run_step(step, stored)
+            self._latest = frame, stored
+        return dict(self._latest[1])
 
     def fetch(self, name: str, stored: dict[str, Array]) -> Array:
         """Return a stored tensor. One that no step writes is a view of others."""
@@ -163,8 +161,7 @@ class GoldenModel:
         numbers, parts = self.numbers[operation], []
         for rows, sums in bands:
             parts.append(results := np.empty(sums.shape, self._stored_type))
-            count = max(1, _CHUNK_VALUES // sums[0].size)
-            for channels in (slice(first, first + count) for first in range(0, len(sums), count)):
+            for channels in chunks(sums):
                 x = self.arithmetic.requantize(sums[channels], numbers, channels)
                 if residual is not None:
                     x = self.arithmetic.add(x, residual[channels, rows], numbers)

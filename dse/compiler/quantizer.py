@@ -15,6 +15,7 @@ from dse.compiler.arithmetic import (
 )
 from dse.compiler.formats import (
     FAR,
+    Range,
     apply_functions,
     choose_formats,
     clamp_range,
@@ -26,11 +27,10 @@ from dse.compiler.formats import (
     table_range,
     without_flat_ends,
 )
-from dse.compiler.moves import product_numbers, whole_shares
 from dse.compiler.norms import norm_numbers
 from dse.compiler.operations import Lowered, Operation
 from dse.compiler.statistics import FloatModel
-from dse.compiler.weights import WeightRounder
+from dse.compiler.weights import WeightRounder, whole_shares
 from dse.engines.tiled.activations import ActivationUnit, NormWidths, StoreStage, Widths
 from dse.engines.tiled.hardware import TiledHardware
 from dse.engines.tiled.job import Mode
@@ -39,7 +39,9 @@ from dse.graph.executor.functions import Array
 from dse.graph.layer import ADDITIONS
 from dse.graph.levels import known_levels
 
-_LARGEST_SHIFT = 62
+# Of an accumulator, and of a value plus its residual.
+_LARGEST_SHIFT, _LARGEST_SUM_SHIFT = 62, 46
+# A mask subtracts this many times the whole range of the scores.
 _MASK_RANGES = 1.25
 
 
@@ -153,12 +155,14 @@ class Quantizer:
             self.calibrated.append(name)
             bits = self.bits if operation.stages[0].tabled else self.widths.addend
             span = sampled_range(self.model, name, self.bits)
-            return product_numbers(span, bits, total, residual)
+            return _product_numbers(span, bits, total, residual)
         given = self._file_format(name, self.bits)
         addend = given or self._addend_format(operation, name, total, residual)
         ratios = np.array([addend.scale[0], residual.scale[0]]) / total.scale[0]
         top = 2**self.widths.multiplier
-        shift = int(np.clip(self.widths.multiplier - math.frexp(ratios.max())[1], 0, 46))
+        shift = int(
+            np.clip(self.widths.multiplier - math.frexp(ratios.max())[1], 0, _LARGEST_SUM_SHIFT)
+        )
         main, other = np.rint(ratios * 2**shift).clip(max=top - 1).astype(int).tolist()
         if not given:  # Its scale is free, so can be one that a multiplier gives exactly.
             main = min(math.ceil(ratios[0] * 2**shift), top - 1)
@@ -184,7 +188,7 @@ class Quantizer:
     def _weights(self, operation: Operation, source: Format) -> tuple[Array, Array, Array]:
         """Return the weights, the biases, and the real value of one in each accumulator."""
         head, job = operation.head, operation.job
-        gains, biases = folded_norms(operation, self.model)
+        gains, biases = _folded_norms(operation, self.model)
         scale = source.scale[head.first_channel :][: len(gains) if not head.weights else None]
         if job.product:
             operand = self.formats[str(operation.operand)].scale
@@ -231,7 +235,7 @@ class FloatQuantizer:
         self.numbers = {operation: self._numbers(operation) for operation in lowered.operations}
 
     def _numbers(self, operation: Operation) -> OperationNumbers:
-        head, (gains, biases) = operation.head, folded_norms(operation, self.model)
+        head, (gains, biases) = operation.head, _folded_norms(operation, self.model)
         weights = np.full(len(gains), 1 / head.window.taps if head.op is Op.AVG_POOL else 1.0)
         weights = self.model.parameters[head.name]["weights"] if head.weights else weights
         first, second = map(self._stage, operation.stages)
@@ -258,7 +262,24 @@ class FloatQuantizer:
         return Activation(*clamp_range(stage), points=points, table_gain=len(inputs) // 2 / reach)
 
 
-def folded_norms(operation: Operation, model: FloatModel) -> tuple[Array, Array]:
+def _product_numbers(
+    span: Range, bits: int, total: Format, residual: Format
+) -> tuple[Format, Residual]:
+    """Return the format of the value that the residual multiplies, and how it does so.
+
+    Only a shift follows the product, so that value's scale makes up the rest. Its zero point is
+    taken off by the residual's own multiplier, which has no sign and few bits.
+    """
+    least, most = integer_range(bits)
+    zero = least if span[0] >= 0 and bits <= Widths(bits).multiplier else 0
+    needed = max(span[0] / least, span[1] / (most - zero))
+    unit = total.scale[0] / residual.scale[0]
+    shift = int(np.clip(math.floor(math.log2(unit / (needed or unit))), 0, _LARGEST_SUM_SHIFT))
+    factor = Format(np.full_like(total.scale, unit / 2**shift), zero, least, most)
+    return factor, Residual(0, -zero, zero * residual.zero, shift, True, residual.zero)
+
+
+def _folded_norms(operation: Operation, model: FloatModel) -> tuple[Array, Array]:
     """Return each output channel's gain and bias, with every batch norm of the chain in them."""
     channels = len(range(operation.head.output_shape.channels)[operation.channels])
     gains, biases = np.ones(channels), np.zeros(channels)

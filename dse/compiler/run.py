@@ -175,15 +175,22 @@ def run(
             "values. Give fewer frames."
         )
     calibration = frames if samples is None else read_samples(samples, graph, preparation)
-    compute, shown, description = _arithmetic(graph, chosen, wanted, calibration, len(frames))
+    # A quantised run first calibrates on the samples, and at the end is judged on them.
+    calibrated = 0 if wanted is Precision.FP32 else len(calibration)
+    counts = calibrated, len(frames), 0 if samples is None else calibrated
+    calibrating, running, judging = _stages(progress, counts)
+    compute, shown, description = _arithmetic(
+        graph, chosen, wanted, calibration, len(frames), calibrating
+    )
     results = []
     for frame in frames:
         results.append(compute(frame))
-        progress(len(results) / len(frames))
+        running(len(results) / len(frames))
     fidelity = None
     if isinstance(compute, GoldenModel):
-        fidelity = judge(compute, known=results if samples is None else ())
+        fidelity = judge(compute, judging, known=results if samples is None else ())
         fidelity.check()
+    progress(1)
     arrays = {x.name: _joined(x, results, frames.is_stacked) for x in graph.output_terminals}
     kind = model_kind(graph)
     min_score, max_candidates = _thresholds(graph, chosen, min_score, max_candidates)
@@ -191,6 +198,15 @@ def run(
     found = [predict(graph, result, *limits) for result in results] if kind else []
     placed = list(_on_pictures(found, frames)) if frames.preparer and kind == "detector" else found
     return Inference(graph, arrays, shown, description, fidelity, frames, kind, placed, names)
+
+
+def _stages(progress: Progress, counts: Sequence[int]) -> list[Progress]:
+    """Share one progress bar among stages that take these numbers of frames."""
+
+    def report(stage: int, fraction: float) -> None:
+        progress((sum(counts[:stage]) + fraction * counts[stage]) / sum(counts))
+
+    return [partial(report, stage) for stage in range(len(counts))]
 
 
 def _target(
@@ -249,7 +265,12 @@ def _check_is_trained(graph: Graph) -> None:
 
 
 def _arithmetic(
-    graph: Graph, design: Design | None, precision: Precision, samples: Frames, frame_count: int
+    graph: Graph,
+    design: Design | None,
+    precision: Precision,
+    samples: Frames,
+    frame_count: int,
+    progress: Progress,
 ) -> _Arithmetic:
     if precision is Precision.FP32:
         # One frame needs only one layer's weights at a time.
@@ -264,11 +285,11 @@ def _arithmetic(
     if is_filter:
         compute = partial(_filter_frame, faithful_filter(graph, precision), precision)
         return _Arithmetic(compute, precision, "the stream engine's whole numbers")
-    return _quantized(graph, design, precision, samples)
+    return _quantized(graph, design, precision, samples, progress)
 
 
 def _quantized(
-    graph: Graph, design: Design | None, precision: Precision, samples: Frames
+    graph: Graph, design: Design | None, precision: Precision, samples: Frames, progress: Progress
 ) -> _Arithmetic:
     hardware = design or TiledDesign(precision=precision, clock_mhz=100, tn=16, tm=16)
     if hardware.is_vendor_core or not isinstance(hardware, TiledHardware):
@@ -276,7 +297,7 @@ def _quantized(
             f"dse knows the timing of this design ({hardware.summary}), but not its arithmetic. "
             "Leave out -p and -d to compute as dse's own tiled engine does."
         )
-    golden = GoldenModel(graph, hardware, samples)
+    golden = GoldenModel(graph, hardware, samples, progress)
     how = f"bit for bit as {hardware.summary}" if design else "as the tiled engine computes"
     return _Arithmetic(golden, precision, how)
 

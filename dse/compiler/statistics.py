@@ -17,6 +17,7 @@ from dse.graph.levels import known_levels
 Frame: TypeAlias = Mapping[str, Array]
 # A channel needs this many values before its own range is believed.
 LEAST_COUNT = 16
+_CHUNK_VALUES = 2**16
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Statistics:
         flat, starts = rows.ravel(), np.arange(0, rows.size, rows.shape[1])
         ends = np.minimum.reduceat(flat, starts), np.maximum.reduceat(flat, starts)
         if not np.isfinite(ends).all():
-            return cls.of(np.where(np.isfinite(rows), rows, 0))
+            return cls.of(finite(rows))
         sums = rows.sum(1), np.einsum("cp,cp->c", rows, rows)
         low, high, total, squares = np.array([*ends, *sums], float)
         return cls(low, high, total, squares, rows.shape[1])
@@ -116,6 +117,18 @@ def run_floats(
                 model.outputs[-1][name] = values
         progress(done / len(model.samples))
     return model
+
+
+def chunks(values: Array) -> Iterator[slice]:
+    """Yield a few rows or channels at a time, so that their temporaries stay in the cache."""
+    count = max(1, _CHUNK_VALUES // values[0].size)
+    return (slice(first, first + count) for first in range(0, len(values), count))
+
+
+def finite(values: Array) -> Array:
+    """Return the values with zero for any that is infinite or not a number."""
+    is_finite = np.isfinite(values)
+    return values if is_finite.all() else np.where(is_finite, values, 0)
 
 
 def lacks_parameters(layer: Layer) -> bool:

@@ -7,12 +7,13 @@ import numpy as np
 
 from dse.compiler.formats import integer_range
 from dse.compiler.operations import Operation
+from dse.compiler.statistics import chunks
 from dse.engines.tiled.hardware import TiledHardware
 from dse.graph import Op
 from dse.graph.executor.functions import Array
 
-# Weights are widened to float64 this many at a time, which the processor's cache holds.
-_CHUNK_WEIGHTS = 2**16
+# How many are tried for a resampling's weights, besides a power of two.
+_DENOMINATORS = 64
 
 
 class WholeWeights(NamedTuple):
@@ -85,10 +86,8 @@ class WeightRounder:
 
     def _chunks(self) -> Iterator[tuple[slice, Array | int]]:
         """Yield some output channels, and the group of each or of all."""
-        outputs, count = len(self.rows), max(1, _CHUNK_WEIGHTS // self.rows.shape[1])
-        groups = np.arange(outputs) // (outputs // self.groups)
-        for start in range(0, outputs, count):
-            rows = slice(start, start + count)
+        groups = np.arange(len(self.rows)) // (len(self.rows) // self.groups)
+        for rows in chunks(self.rows):
             yield rows, groups[rows] if self.groups > 1 else 0
 
     def _empty(self) -> WholeWeights:
@@ -107,3 +106,15 @@ class WeightRounder:
         job = self.operation.job
         kernels = rows.reshape(len(rows), self.inputs, *job.window.kernel)
         return np.asarray(np.maximum(share, self.design.transformed_fullness(job, kernels)))
+
+
+def whole_shares(weights: Array, bits: int) -> tuple[Array, int]:
+    """Return whole weights by output and tap, over the denominator that suits them best.
+
+    Their running totals are rounded, so that a flat map stays exactly flat.
+    """
+    totals = weights.astype(float).cumsum(1)
+    most = int((integer_range(bits)[1] - 1) / max(1, np.abs(weights).max()))
+    tried = [1 << most.bit_length() - 1, *range(most, most // 2, -1)[:_DENOMINATORS]]
+    whole = min(tried, key=lambda n: np.abs(np.rint(totals * n) / n - totals).max().round(6))
+    return np.diff(np.rint(totals * whole), prepend=0).astype(f"i{bits // 8}"), whole

@@ -8,7 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.compiler.arithmetic import Activation, Format, Integers, OperationNumbers, round_shift
+from dse.compiler.arithmetic import (
+    Activation,
+    Format,
+    IntegerArithmetic,
+    OperationNumbers,
+    round_shift,
+)
 from dse.engines.tiled.activations import Widths
 
 MODES = {
@@ -40,7 +46,7 @@ def test_requantising_is_within_a_bit_of_exact_or_saturates(
     stage = Activation(-limit, limit - 1, zero=-5)
     columns = np.array([[bias], [shift], [multiplier], [multiplier // 4]])
     numbers = OperationNumbers(np.zeros(0), *columns, (stage, stage))
-    found = Integers(widths).requantize(np.full((1, 1, 1), accumulator), numbers).item()
+    found = IntegerArithmetic(widths).requantize(np.full((1, 1, 1), accumulator), numbers).item()
     biased = accumulator * 2**widths.bias_fraction + bias
     gain = Fraction(multiplier if biased > 0 else multiplier // 4, 2**widths.multiplier)
     exact = biased * gain / Fraction(2) ** (shift + widths.guard) - 5

@@ -123,3 +123,9 @@ def test_a_face_is_found_and_drawn(shared, run_dse, tmp_path):
     changed = (np.asarray(Image.open(tmp_path / "out/crew.png")) != photo).any(-1)
     assert changed[bottom - 1, left:right].all()
     assert not changed[bottom + 2 :].any()
+
+
+def test_progress_covers_calibrating_running_and_judging(model):
+    frames, fractions = np.concatenate([X, X])[:2], []
+    dse.run(model, frames, samples=frames[:1], precision="int8", progress=fractions.append)
+    assert fractions[:4] == [0.25, 0.5, 0.75, 1]

@@ -6,7 +6,7 @@ The file is a row of arrays, each behind its length in bytes, and then its own C
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -100,12 +100,11 @@ class HostTables:
 
 def model_file(program: "Program", golden: "GoldenModel") -> bytes:
     """A trained model that had no samples gets only a header, which makes the drivers say so."""
-    data = bytearray(_MAGIC)
+    parts: list[bytes | memoryview] = [_MAGIC]
     for array in _arrays(program, golden):
-        data += array.nbytes.to_bytes(8, "little")
-        data += np.ravel(array).data
-    data += zlib.crc32(data).to_bytes(4, "little")
-    return bytes(data)
+        parts += array.nbytes.to_bytes(8, "little"), np.ravel(array).data
+    crc = reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0)
+    return b"".join([*parts, crc.to_bytes(4, "little")])
 
 
 def _arrays(program: "Program", golden: "GoldenModel") -> Iterator[Array]:

@@ -54,7 +54,7 @@ def model_files(
     design = result.design
     assert isinstance(design, TiledCore)
     golden = GoldenModel(result.graph, design, samples)
-    program = compile_program(golden, design, result.platform)
+    program = compile_program(golden, design, result.platform, result.mappings)
     caution = ""
     if golden.floats.invented:
         caution = "The model has no trained weights, so these are random."

@@ -5,7 +5,7 @@ from its start, so it may lie on any page of memory.
 """
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from dse.compiler.program.units import Units
 from dse.engines.core.chains import Chain, first_input
 from dse.engines.core.engine import TiledCore
 from dse.engines.core.tiling import Tiling, frames_together, kept_entries
+from dse.engines.design import LayerMapping, MappedTask
 from dse.engines.tiled.job import Job
 from dse.files.errors import InputError
 from dse.graph.executor.functions import Array
@@ -81,9 +82,17 @@ class Program:
         return self.constants_address + len(self.constants)
 
 
-def compile_program(golden: GoldenModel, design: TiledCore, platform: Platform) -> Program:
-    """`design` is sized for the model, and `golden` has the model's numbers for that design."""
-    image = _Image(golden, design, platform)
+def compile_program(
+    golden: GoldenModel,
+    design: TiledCore,
+    platform: Platform,
+    mappings: Mapping[str, LayerMapping] | None = None,
+) -> Program:
+    """`design` is sized for the model, and `golden` has the model's numbers for that design.
+
+    `mappings` are a result's, which then need not be searched for again.
+    """
+    image = _Image(golden, design, plan(design, golden.graph, platform, mappings))
     frame: list[Launch | Step] = []
     for is_launch, group in groupby(golden.lowered.steps, lambda step: bool(step.operations)):
         steps = list(group)
@@ -120,10 +129,10 @@ class _Turn(NamedTuple):
 
 
 class _Image:
-    def __init__(self, golden: GoldenModel, design: TiledCore, platform: Platform) -> None:
+    def __init__(self, golden: GoldenModel, design: TiledCore, tasks: list[MappedTask]) -> None:
         self.golden, self.design, graph = golden, design, golden.graph
         self.alignment = max(64, design.word_bytes)
-        self.mapped = {each.task.layer.name: each for each in plan(design, graph, platform)}
+        self.mapped = {each.task.layer.name: each for each in tasks}
         placement = design.placement(graph)
         self.residents, self.chains = placement.residents, placement.chains
         self.accesses, spans = placement.accesses, placement.spans
