@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 
+_TAG = re.compile("{[{%#]")
+
 
 def plain(text: object) -> str:
     """Return text that is safe in a one-line comment of any emitted language, and in Markdown."""
@@ -26,7 +28,11 @@ def c_string(text: object) -> str:
 
 def render(template: str, *packages: str, **values: Any) -> str:
     """Fill a template from the first of the packages' `templates` folders that has it."""
-    return _environment(packages).get_template(template).render(values)
+    environment = _environment(packages)
+    assert environment.loader
+    source, *_ = environment.loader.get_source(environment, template)
+    # Most of the drivers' sources have no tag, and compiling them would only take time.
+    return environment.get_template(template).render(values) if _TAG.search(source) else source
 
 
 def template_names(*packages: str) -> list[str]:
@@ -46,6 +52,8 @@ def _environment(packages: tuple[str, ...]) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        # Each template runs once, so folding its constants costs more than it saves.
+        optimized=False,
     )
     environment.filters.update(plain=plain, identifier=identifier, c_string=c_string)
     return environment

@@ -74,7 +74,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
     graph = design.prepare(result.graph)
     cuts = [
         design.cut(call, step.mapping)
-        for step in plan(design, graph, result.platform)
+        for step in plan(design, graph, result.platform, result.mappings)
         if step.work.runs_on == "fabric" and (job := job_for(step.task, design.lanes))
         for call in job.calls
     ]
