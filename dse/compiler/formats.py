@@ -81,9 +81,14 @@ def choose_formats(lowered: Lowered, model: FloatModel, bits: int) -> dict[str, 
     vectors = {part for each in operands if each.job.scales for part in parts[str(each.operand)]}
     # Keys and values are weights, which have no zero point.
     signed = {part for each in operands if each.job.product for part in parts[str(each.operand)]}
-    for name in (each.source for each in lowered.operations if each.job.norm == "softmax"):
-        for part in parts[name]:  # The least integer stands for minus infinity.
-            part.span = part.span[0] - np.ptp(part.span) / 2 ** (bits - 2), part.span[1]
+    # A softmax takes the least integer for minus infinity, so no score may saturate to that.
+    softmaxes = (each for each in lowered.operations if each.job.norm == "softmax")
+    scores = {part for each in softmaxes for part in parts[each.source]}
+    for part in scores:
+        part.span = part.span[0] - np.ptp(part.span) / 2 ** (bits - 2), part.span[1]
+    for each in lowered.operations:  # But an infinite bias is meant to.
+        if any(np.isinf(model.parameters[x.name].get("bias", 0)).any() for x in each.layers):
+            scores -= parts.get(each.target, set())
     scales = {}
     for group in _joined(parts.values()):
         zero = _shared_zero(group, bits, is_vector=not vectors.isdisjoint(group))
@@ -99,9 +104,11 @@ def choose_formats(lowered: Lowered, model: FloatModel, bits: int) -> dict[str, 
         if bits > 8 and not _is_normed(graph)
     }:
         scales[part] = 2 ** np.ceil(np.log2(scales[part]))
+    least, most = integer_range(bits)
     for name in parts:
         scale = np.array([scales[part][place] for part, place in channels[name]], np.float32)
-        formats[name] = Format(scale.astype(float), channels[name][0][0].zero, *integer_range(bits))
+        low = least + (not scores.isdisjoint(parts[name]))
+        formats[name] = Format(scale.astype(float), channels[name][0][0].zero, low, most)
     return {layer.name: formats[layer.name] for layer in graph.layers if layer.name in shared}
 
 

@@ -1,6 +1,7 @@
 """Turn each operation's trained values into the accelerator's numbers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,10 +64,17 @@ class Quantizer:
         target = self.formats[operation.target].of_channels(operation.channels)
         residual, after = Residual(), Activation(*integer_range(self.bits))
         constant = norm = None
+        hidden = np.isinf(masked_constant(operation, self.model) if operation.constant_add else 0)
         if operation.job.has_residual:
             total, after = self._stage(second, target)
             added, constant = self._residual(operation, total)
             target, residual = self._addition(operation, total, added)
+            if constant is not None and hidden.any():
+                # Only the mask may reach the least integer, so the scores are held above it.
+                least_bias = added.decode(constant).min(initial=0, where=~hidden)
+                lowest = total.decode(np.array(total.low + 1)) - least_bias
+                target = replace(target, low=int(target.encode(lowest)[0]))
+                after = replace(after, low=integer_range(self.bits)[0])
         requantized, before = self._stage(first, target)
         source = self.formats[operation.source]
         if operation.job.norm:
@@ -94,7 +102,7 @@ class Quantizer:
             self.formats[operation.operand].zero if operation.operand else 0,
             residual,
             constant,
-            constant is not None and bool(np.isinf(masked_constant(operation, self.model)).any()),
+            bool(hidden.any()),
             norm,
         )
 

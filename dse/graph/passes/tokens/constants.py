@@ -11,6 +11,8 @@ from dse.graph.passes.views import View, compact
 
 # It hides a key as well as the least float does, and its square is still a float.
 _LEAST_BIAS = -1e9
+# No trained bias is this low, and the mildest mask in use, Swin's, is twice as low.
+_MASK_BIAS = -50
 
 
 def has_constant(layer: Layer) -> bool:
@@ -46,14 +48,19 @@ def applied(maps: Maps, old: Layer, view: View) -> Layer | None:
 
 def levelled(maps: Maps, scores: Layer) -> Layer:
     """Take each query's greatest bias off its others, so that a mask never hides all its keys."""
-    if scores.op is not Op.ADD_CONSTANT or not scores.parameters:
+    given = (scores.parameters or dict)() if scores.op in (Op.ADD_CONSTANT, Op.BATCH_NORM) else {}
+    constant = given.get("constant")
+    # A mask that is the same for every query has become a bias, which would take up the range.
+    if "bias" in given and np.all(given["scale"] == 1) and np.min(given["bias"]) < _MASK_BIAS:
+        constant = np.broadcast_to(np.reshape(given["bias"], (-1, 1, 1)), scores.output_shape)
+    if constant is None:
         return scores
-    constant = scores.parameters()["constant"]
     constant = constant - np.nan_to_num(constant.max(0), neginf=0)
     constant = np.where(np.isinf(constant), constant, constant.clip(_LEAST_BIAS))
     loader: Loader = partial(dict, constant=constant)
     source, name = maps.source_of(scores), f"{scores.name}/levelled"
-    return maps.like(scores, [source], scores.output_shape, name=name, parameters=loader)
+    changes = {"op": Op.ADD_CONSTANT, "coefficients": (), "parameters": loader}
+    return maps.like(scores, [source], scores.output_shape, name=name, **changes)
 
 
 def _constants(old: Layer) -> Parameters:
