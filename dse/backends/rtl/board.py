@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dse.backends.board.hardware import Core, Registers
 from dse.backends.board.project import board_files, preparer_file
 from dse.backends.rtl.gateware.core import TOP
-from dse.backends.rtl.tools import INSTALL
 from dse.backends.text import render
 from dse.compiler.program.registers import REGISTERS, Status
 from dse.compiler.statistics import Frame
@@ -29,7 +28,7 @@ CORE = Core(
 
 def rtl_board_files(result: Result, samples: Sequence[Frame]) -> dict[str, str]:
     simulated = {
-        name: render(name, "dse.backends.rtl", install=INSTALL["verilator"])
+        name: render(name, "dse.backends.rtl")
         for name in ("board/simulated.mk", "board/simulated_core.h")
     }
     return board_files(result, CORE) | preparer_file(samples) | simulated

@@ -41,9 +41,8 @@ def project_files(
 def core_files(design: CoreHardware) -> dict[str, str]:
     """Return the files that depend on the hardware alone."""
     values = {"design": design, "registers": REGISTERS, "counters": COUNTERS}
-    bench = {
-        name: render(name, _PACKAGE, **values) for name in ("bench/bench.cpp", "bench/memory.h")
-    }
+    names = "bench/bench.cpp", "bench/memory.h", "bench/verilate.mk"
+    bench = {name: render(name, _PACKAGE, **values, install=INSTALL["verilator"]) for name in names}
     return {f"verilog/{name}": text for name, text in verilog_files(design).items()} | bench
 
 
@@ -64,7 +63,7 @@ def model_files(
     chosen = bench_frames(golden.floats.samples, frames * design.batch)
     actions, tensors = frame_vectors(program, golden, chosen, _PATIENCE * (result.cycles + 1000))
     values = {"result": result, "design": design, "program": program, "caution": caution}
-    values |= {"image_name": image_name, "install": INSTALL["verilator"]}
+    values["image_name"] = image_name
     return {
         **{name: render(name, _PACKAGE, **values) for name in ("Makefile", "README.md")},
         "design.toml": design_toml(design),

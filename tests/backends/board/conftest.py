@@ -56,12 +56,9 @@ def tiny_core():
 
 @pytest.fixture(scope="session")
 def emit_board(tmp_path_factory, tiny_core):
-    def emit(model, platform="pynq-z2", design=tiny_core, has_verilog=False, **options):
+    def emit(model, platform="pynq-z2", design=tiny_core, **options):
         folder = tmp_path_factory.mktemp("a project")
-        with pytest.MonkeyPatch.context() as patch:
-            if not has_verilog:  # It takes most of the time.
-                patch.setattr("dse.backends.rtl.project.verilog_files", lambda _: {"none.v": ""})
-            dse.emit(model, platform, design, folder, **options)
+        dse.emit(model, platform, design, folder, **options)
         return Project(folder)
 
     return emit

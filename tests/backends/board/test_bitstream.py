@@ -50,9 +50,7 @@ def model(darknet):
 
 @pytest.fixture(scope="module")
 def zedboard(emit_board, model, tiny_core):
-    return emit_board(
-        model, "zedboard", tiny_core.replace(ports=2, clock_mhz=150), has_verilog=True
-    )
+    return emit_board(model, "zedboard", tiny_core.replace(ports=2, clock_mhz=150))
 
 
 def test_zynq_7000(zedboard):

@@ -46,7 +46,7 @@ def mixed(tmp_path_factory):
 @pytest.fixture(scope="module")
 def project(need, emit_board, mixed):
     need("verilator", "g++")
-    made = emit_board(mixed, samples=FRAMES, has_verilog=True)
+    made = emit_board(mixed, samples=FRAMES)
     made.make("simulated")
     return made
 

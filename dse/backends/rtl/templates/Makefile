@@ -11,13 +11,10 @@ SOURCES := $(wildcard verilog/*.v)
 sim: build/bench
 	build/bench bench/board.txt bench/frames.txt bench/tensors.bin {{ image_name }}
 
-build/bench: verilog $(SOURCES) bench/bench.cpp bench/memory.h
-	@command -v $(VERILATOR) >/dev/null || { echo "Verilator is missing. {{ install }}"; exit 2; }
-	@mkdir -p build && cp bench/bench.cpp bench/memory.h build
-	@# Verilator's makefile refuses a folder with a space in its path, though none is used here.
-	cd build && $(VERILATOR) --cc --exe -Wno-fatal -Wno-lint -Wno-style --x-assign fast \
-	    --output-split 0 --top-module dse_core --Mdir . -o bench $(SOURCES:%=../%) bench.cpp
-	$(MAKE) -s -j $(JOBS) -C build -f Vdse_core.mk CURDIR=. OPT_FAST=$(OPT) OPT_GLOBAL=-O0
+build/bench: verilog $(SOURCES) bench/bench.cpp bench/memory.h bench/verilate.mk
+	@mkdir -p build && cp bench/bench.cpp bench/memory.h bench/verilate.mk build
+	$(MAKE) -s -j $(JOBS) -C build -f verilate.mk VERILATOR="$(VERILATOR)" OPT="$(OPT)" \
+	    VERILOG="$(SOURCES:%=../%)" MAIN=bench TARGET=bench
 	@touch $@
 
 bitstream:
