@@ -293,6 +293,7 @@ def test_a_table_as_people_save_it_gives_the_clean_tables_result(text):
     ("text", "message"),
     [
         (CLEAN.replace("1.25", "fast"), "line 2: latency_ms 'fast' is not a number"),
+        (HEAD + ",,,ms,W\n48.net,d.toml,,1", "line 2: latency_ms 'ms' is not a number"),
         (CLEAN.replace("1.25", "-1"), "line 2: latency_ms cannot be -1"),
         (CLEAN.replace("1.25", "1,25"), "line 2: 8 cells under 7 columns"),
         (HEAD + '48.net,d.toml,,"1,250"', "'1,250' may mean 1250 or 1.250"),

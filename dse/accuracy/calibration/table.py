@@ -129,6 +129,7 @@ class BuildLoader:
             raise InputError(f"{row.path}: line {row.line}: {error}") from error
 
     def _from_row(self, row: BuildRow) -> Build:
+        readings = list(row.readings())
         self._check_board(row.cells.get("platform", "").lower())
         shape = row.cells.get("input_shape", self.input_shape)
         graph = self._graph(
@@ -143,7 +144,7 @@ class BuildLoader:
             graph,
             load_design(design, design_changes),
             board_changes,
-            list(row.readings()),
+            readings,
             [read_report(path) for path in row.report_paths()],
         )
 

@@ -1,7 +1,8 @@
 """What a filter's kernel computes, in NumPy, and whether that is still the model's function."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -32,21 +33,39 @@ def run_filter(
     coefficients: Mapping[str, Parameters] | None = None,
     white: int = 255,
 ) -> dict[str, Array]:
-    """Return each layer's whole numbers. The inputs may be smaller than the filter's frame.
+    """Return each output's whole numbers. The inputs may be smaller than the filter's frame.
 
     `coefficients` are the host's values, by stage, for those that saturate at `white`.
     """
+    run = partial(_run_whole, coefficients=coefficients or {}, white=white)
+    return {x.layer.name: whole for x, whole in _each_map(stages, inputs, run) if x.is_output}
+
+
+def _each_map(
+    stages: Filter, inputs: Mapping[str, Array], run: Callable[[Stage, Mapping[str, Array]], Array]
+) -> Iterator[tuple[Stage, Array]]:
+    """Yield each stage's result, and keep it only until its last reader has run."""
     maps = dict(inputs)
+    last_readers = {source: stage for stage in stages.computed for source in stage.sources}
     for stage in stages.computed:
-        given = (coefficients or {}).get(stage.name)
-        exact = _run(stage, maps, given or stage.recipe.parameters)
-        # The root of a negative value is 0.
-        whole = np.asarray(np.floor(stage.recipe.gain * np.nan_to_num(exact) + 0.5), np.int64)
-        maps[stage.layer.name] = whole.clip(0, white) if given else whole
-    return maps
+        maps[stage.layer.name] = run(stage, maps)
+        yield stage, maps[stage.layer.name]
+        for source in stage.sources:
+            if last_readers[source] is stage:
+                del maps[source.layer.name]
 
 
-def _run(stage: Stage, maps: Mapping[str, Array], parameters: Parameters) -> Array:
+def _run_whole(
+    stage: Stage, maps: Mapping[str, Array], coefficients: Mapping[str, Parameters], white: int
+) -> Array:
+    given = coefficients.get(stage.name)
+    exact = _run(stage, maps, given or stage.recipe.parameters)
+    # The root of a negative value is 0.
+    whole = np.asarray(np.floor(stage.recipe.gain * np.nan_to_num(exact) + 0.5), np.int64)
+    return whole.clip(0, white) if given else whole
+
+
+def _run(stage: Stage, maps: Mapping[str, Array], parameters: Parameters | None = None) -> Array:
     inputs = [maps[name].astype(float) for name in stage.layer.inputs]
     full, *fulls = (stage.layer.output_shape, *stage.layer.input_shapes)
     _, rows, columns = np.subtract(fulls[0], inputs[0].shape).tolist()
@@ -84,10 +103,14 @@ def expects_pixels(graph: Graph, stages: Filter) -> bool:
     )
 
 
-@remembered
 def faithful_filter(graph: Graph, precision: Precision) -> Filter:
     """Return the graph's filter, unless its whole numbers would not give the model's results."""
-    stages = filter_of(as_one_task(graph).tasks[0], precision)
+    return _checked_filter(as_one_task(graph), precision)
+
+
+@remembered
+def _checked_filter(graph: Graph, precision: Precision) -> Filter:
+    stages = filter_of(graph.tasks[0], precision)
     if _has_values(stages):
         if _declares_types(graph) and not takes_pixels(graph):
             _check_is_no_network(stages)
@@ -104,12 +127,12 @@ def _check_on_noise(stages: Filter) -> None:
     random = np.random.default_rng(0)
     reach = (sum(int(x.layer.window.span(axis)) - 1 for x in stages.stages) for axis in (0, 1))
     size = np.minimum(stages.grid[1:], np.add(list(reach), _PROBE_PIXELS))
-    exact = {x.layer.name: random.integers(0, 256, (x.channels, *size)) for x in stages.inputs}
-    whole = run_filter(stages, exact)
-    wrong: dict[Stage, float] = {}
-    for stage in stages.computed:
-        exact[name := stage.layer.name] = _run(stage, exact, {})
-        wrong[stage] = _share_wrong(whole[name], exact[name] * stage.recipe.gain)
+    noise = {x.layer.name: random.integers(0, 256, (x.channels, *size)) for x in stages.inputs}
+    wholes = _each_map(stages, noise, partial(_run_whole, coefficients={}, white=255))
+    wrong = {
+        stage: _share_wrong(whole, exact * stage.recipe.gain)
+        for (stage, whole), (_, exact) in zip(wholes, _each_map(stages, noise, _run), strict=True)
+    }
     if (worst := max(wrong[stage] for stage in stages.outputs)) > _MOST_WRONG:
         first = next(stage for stage in stages.computed if wrong[stage] > _MOST_WRONG)
         reason = (

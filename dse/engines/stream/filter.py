@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from dse.engines.stream.recipes import Recipe, Unsuited, recipe
 from dse.engines.stream.values import Expression, parts
 from dse.files.errors import InputError
 from dse.graph import Graph, Layer, Op, Precision, Shape, Task
+from dse.graph.graph import marked, remembered
 from dse.schedule import ceil_div
 
 # Assumed: reading a FIFO, reading the line buffers and writing a FIFO.
@@ -133,18 +134,17 @@ class Filter:
         return max(above), max(below)
 
 
+@remembered
 def as_one_task(graph: Graph) -> Graph:
     """Return the graph with all its layers marked as one pass over memory."""
     head = next((layer for layer in graph.layers if layer.inputs), None)
     if not head:
         raise InputError(f"{graph.name} has no layer to stream. Add one.")
-    layers = (
-        replace(layer, fused_into=head.name) if layer.inputs and layer is not head else layer
-        for layer in graph.layers
-    )
-    return replace(graph, layers=tuple(layers))
+    fused = {x.name: head.name for x in graph.layers if x.inputs and x is not head}
+    return marked(graph, "fused_into", fused)
 
 
+@remembered
 def filter_of(task: Task, precision: Precision) -> Filter:
     """Return the filter that does a task on unsigned pixels, or say why there is none."""
     if precision is Precision.FP32:
