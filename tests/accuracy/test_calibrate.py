@@ -10,9 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 import dse
-from dse.accuracy.calibration.builds import Build, Reading
+from dse.accuracy.calibration.predictor import Predictor
 from dse.accuracy.calibration.trial_boards import TrialBoards
-from dse.accuracy.reports import FlowStage
 from dse.cli import app
 
 NET = """\
@@ -150,9 +149,9 @@ def test_one_fold_for_all_trial_boards_agrees_with_simulating_each(
         {"link.to_card_gb_s": 1} if board.link else {},
     ]
     boards = [dse.load_platform(board, trial) for trial in trials]
-    build = Build("", dse.load_model(model), dse.load_design(design, changes))
-    found = build.predict_each(Reading(figure, 1, FlowStage.MEASURED), TrialBoards(boards))
-    simulated = [getattr(dse.simulate(build.graph, x, build.design), figure) for x in boards]
+    graph, design = dse.load_model(model), dse.load_design(design, changes)
+    found = Predictor(graph, design, {}).times(figure, TrialBoards(boards))
+    simulated = [getattr(dse.simulate(graph, each, design), figure) for each in boards]
     assert found.tolist() == pytest.approx(simulated, rel=0.03)
 
 
@@ -181,6 +180,18 @@ def test_one_builds_cycles_and_time_are_both_met():
     board = dse.calibrate(table, "zedboard", model="48.net", design="d.toml").platform
     again = dse.simulate("48.net", board, "d.toml")
     assert (again.cycles, again.latency_ms) == pytest.approx((cycles, time_ms), rel=0.01)
+
+
+def test_a_rows_platform_keys_hold_for_that_row_alone():
+    slow = {"platform.memory.read_latency_ns": 900}
+    times_ms = [
+        dse.simulate("20.net", "zedboard", "d.toml", changes=x).latency_ms for x in (slow, {})
+    ]
+    rows = zip(("platform.memory.read_latency_ns=900", ""), times_ms, strict=True)
+    table = write("b.csv", "set,latency_ms,dsp\n" + "".join(f"{x},{ms},\n" for x, ms in rows))
+    found = dse.calibrate(table, "zedboard", model="20.net", design="d.toml")
+    assert [row.before for row in found.comparisons] == times_ms
+    assert not fitted(found)
 
 
 def test_one_build_measured_often_is_still_one_build():

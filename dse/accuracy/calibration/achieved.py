@@ -108,7 +108,7 @@ def _error(known: Evidence, count: float, board: Platform) -> float:
     """Return a count over its prediction, both without the shell; 1 if the design has none."""
     build, reading, _ = known
     shell = Resources.of(board.shell)
-    predicted = float(getattr(build.result(board).resources - shell, reading.figure))
+    predicted = float(getattr(build.predictor.result(board).resources - shell, reading.figure))
     count -= build.predict(reading, board) - predicted
     return count / predicted if predicted > 0 and count > 0 else 1
 

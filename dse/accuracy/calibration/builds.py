@@ -1,23 +1,22 @@
 """A user's build, the figures known of it, and which of them a constant may be fitted to."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from dse.accuracy.calibration.predictor import Predictor
 from dse.accuracy.calibration.trial_boards import TrialBoards
 from dse.accuracy.calibration.unknowns import TIMES, topics
 from dse.accuracy.hls_modules import Module, read_modules
 from dse.accuracy.reports import FlowStage, Report
 from dse.engines import Design
 from dse.files.errors import InputError
-from dse.graph import Graph
-from dse.hardware import Hls, Logic, Platform, load_platform
+from dse.hardware import Platform
 from dse.hardware.resources import LABELS, Resources
-from dse.predict.evaluate import as_built, evaluate
 from dse.predict.results import Result
 from dse.schedule import Numbers
 
@@ -36,7 +35,6 @@ _AMD_DEVICE = re.compile(r"(?:x[acq])?(\d?[a-z]+\d+)")
 
 # A figure this many times its prediction, or as far below it, is in another unit or design.
 _ABSURD_FACTOR = 10
-_SIZE_RATIOS = {"lut_per_estimated_lut", *(f"{name}_ratio" for name in LABELS)}
 _CHIP_POWER = ("chip_power_w", "static_w", "processor_w")
 
 
@@ -52,16 +50,14 @@ class Build:
     """One design as it was built, and run on one model."""
 
     name: str
-    graph: Graph
-    design: Design
-    # Platform keys that hold for this build only.
-    board_changes: Mapping[str, Any] = field(default_factory=dict)
+    # Shared by the rows that repeat a build.
+    predictor: Predictor
     given: Sequence[Reading] = ()
     reports: Sequence[Report] = ()
-    # Each is kept under the part of a board that it depends on.
-    _timed: dict[object, Result] = field(default_factory=dict, repr=False)
-    _cores: dict[Logic, Resources] = field(default_factory=dict, repr=False)
-    _sizes: dict[tuple[Logic, Hls], Resources] = field(default_factory=dict, repr=False)
+
+    @property
+    def design(self) -> Design:
+        return self.predictor.design
 
     def readings(self, board: Platform) -> list[Reading]:
         """Return every known figure, the most trustworthy first."""
@@ -73,54 +69,20 @@ class Build:
         readings = dict.fromkeys((*self.given, *reported))
         return sorted(readings, key=lambda reading: list(FlowStage).index(reading.stage))
 
-    def result(self, board: Platform) -> Result:
-        return self._result(load_platform(board, self.board_changes))
-
     def predict(self, reading: Reading, board: Platform) -> float:
         """Return the predicted figure, covering what the reading covers."""
-        return _figure(self.result(board), reading)
+        return _figure(self.predictor.result(board), reading)
 
     def predict_each(self, reading: Reading, boards: TrialBoards) -> Numbers:
-        """Return the figure on each board.
-
-        A time is simulated on the first, and moved as the formula's is on the others. A user's
-        engine may not take arrays of constants, and the formula leaves out a vendor's runtime.
-        """
-        boards = boards.changed(self.board_changes)
-        if reading.figure not in TIMES or self.design.is_own or self.design.is_vendor_core:
-            return np.array([_figure(self._result(board), reading) for board in boards.each])
-        board = boards.each[0]
-        design = self.design.clocked_for(board).sized_for(self._prepared, board)
-        is_cycles = reading.figure == "cycles"
-        folded = boards.with_free_host if is_cycles else boards
-        times_ms = folded.latencies_ms(design.one_copy, self._prepared)
-        moves: Numbers = (times_ms - times_ms[0]) * (1000 * design.clock_mhz if is_cycles else 1)
-        return _figure(self._result(board), reading) + moves
-
-    def _result(self, board: Platform) -> Result:
-        """The board has this build's changes. Only a change in its timing is simulated again."""
-        achieved = (value for key, value in vars(board.hls).items() if key not in _SIZE_RATIOS)
-        timing = (board.memory, board.host, board.link, *achieved)
-        if (timed := self._timed.get(timing)) is None:
-            timed = self._timed[timing] = evaluate(self.graph, board, self.design)
-        return replace(timed, platform=board, resources=self._size(timed.design, board))
-
-    def _size(self, design: Design, board: Platform) -> Resources:
-        if (size := self._sizes.get(key := (board.logic, board.hls))) is None:
-            if board.logic not in self._cores:
-                self._cores[board.logic] = design.resources(self._prepared, board)
-            size = self._sizes[key] = as_built(self._cores[board.logic], design, board)
-        return size
+        if reading.figure in TIMES:
+            return self.predictor.times(reading.figure, boards)
+        return np.array([_figure(result, reading) for result in self.predictor.results(boards)])
 
     @cached_property
     def modules(self) -> list[Module]:
         """What the HLS reports say of the loops and paths."""
         targets = self.design.clock_mhz, getattr(self.design, "ii", 1)
         return [module for report in self.reports for module in read_modules(report, *targets)]
-
-    @cached_property
-    def _prepared(self) -> Graph:
-        return self.design.prepare(self.graph)
 
 
 class Evidence(NamedTuple):
@@ -197,12 +159,14 @@ def _other_stage(reading: Reading) -> str:
 
 
 def _implausible(build: Build, reading: Reading, board: Platform) -> str:
-    predicted = build.predict(reading, board)
+    result = build.predictor.result(board)
+    predicted = _figure(result, reading)
     if not predicted / _ABSURD_FACTOR < reading.value < predicted * _ABSURD_FACTOR:
         return f"{build.name} is {_ABSURD_FACTOR} times off or more: check its unit and design"
-    result = build.result(board)
+    if reading.figure not in TIMES:
+        return ""
     floor_cycles = result.mac_utilization * result.cycles
     floors = {"cycles": floor_cycles, "latency_ms": floor_cycles / (1000 * result.design.clock_mhz)}
-    if reading.value < floors.get(reading.figure, 0):
+    if reading.value < floors[reading.figure]:
         return f"{build.name} is faster than its multipliers allow: check its clock"
     return ""

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from scipy.optimize import brentq
-
 from dse.accuracy.calibration.builds import Evidence
 from dse.accuracy.calibration.outcome import Verdict
 from dse.accuracy.calibration.unknowns import BUILDS_TO_TELL_APART, Unknown
@@ -58,6 +56,8 @@ class TimeCorrection:
         return (self._error(changes | unknown.changes(self._bound(unknown))) > 0) == self._is_slower
 
     def _solved(self, unknown: Unknown, changes: dict[str, float]) -> dict[str, float]:
+        from scipy.optimize import brentq
+
         def error(value: float) -> float:
             return self._error(changes | unknown.changes(value))
 

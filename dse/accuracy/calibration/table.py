@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.accuracy.calibration.builds import Build, Reading
+from dse.accuracy.calibration.predictor import Predictor
 from dse.accuracy.reports import FlowStage, Report, read_report
 from dse.engines import Design
 from dse.engines.design_files import load_design
@@ -117,10 +118,12 @@ class BuildLoader:
     outputs: Outputs = None
     ignored_columns: set[str] = field(default_factory=set)
     _graphs: dict[object, Graph] = field(default_factory=dict)
+    _designs: dict[str, Design] = field(default_factory=dict)
+    _predictors: dict[object, Predictor] = field(default_factory=dict)
 
     def from_reports(self, reports: Sequence[Report]) -> Build:
         graph = self._graph(self.model, self.input_shape, self.outputs)
-        return Build(graph.name, graph, self._design(self.design), reports=reports)
+        return Build(graph.name, Predictor(graph, self._design(self.design), {}), reports=reports)
 
     def from_row(self, row: BuildRow) -> Build:
         try:
@@ -137,16 +140,17 @@ class BuildLoader:
         )
         design = self._design(row.source("design") or self.design)
         changes = self._keys_among(row.others(), design) | parse_assignments(row.assignments())
-        board_changes, design_changes = split_changes(changes)
-        load_platform(self.board, board_changes)
-        return Build(
-            row.cells.get("name", f"line {row.line}"),
-            graph,
-            load_design(design, design_changes),
-            board_changes,
-            readings,
-            [read_report(path) for path in row.report_paths()],
-        )
+        reports = [read_report(path) for path in row.report_paths()]
+        name = row.cells.get("name", f"line {row.line}")
+        return Build(name, self._predictor(graph, design, changes), readings, reports)
+
+    def _predictor(self, graph: Graph, design: Design, changes: Mapping[str, Any]) -> Predictor:
+        if (key := (id(graph), id(design), repr(sorted(changes.items())))) not in self._predictors:
+            board_changes, design_changes = split_changes(changes)
+            load_platform(self.board, board_changes)  # so that a wrong key is refused with its line
+            design = load_design(design, design_changes)
+            self._predictors[key] = Predictor(graph, design, board_changes)
+        return self._predictors[key]
 
     def _check_board(self, name: str) -> None:
         if name in bundled("platforms") and load_platform(name).chip.part != self.board.chip.part:
@@ -177,7 +181,9 @@ class BuildLoader:
     def _design(self, design: DesignSource | None) -> Design:
         if not design:
             raise InputError("the build's design is not given. Pass -d, or add a design column.")
-        return load_design(design, self.changes)
+        if (key := str(design)) not in self._designs:
+            self._designs[key] = load_design(design, self.changes)
+        return self._designs[key]
 
 
 def read_table(path: Path) -> list[BuildRow]:
