@@ -312,6 +312,7 @@ def test_a_table_as_people_save_it_gives_the_clean_tables_result(text):
         (CLEAN.replace("power_w", "LUTs"), "line 1: two columns give lut"),
         (CLEAN.replace("tn=8", "tnn=8"), "line 2: .*unknown key 'tnn'"),
         (CLEAN.replace("d.toml", ""), "line 2: the build's design is not given. Pass -d"),
+        (HEAD + "48.net,kpu,,1", "line 2: a kpu design cannot run on zedboard"),
         (HEAD + "48.net,d.toml", "no row gives a figure or a report"),
         ("a,b\n1,2", "neither a vendor's report nor a table of builds"),
         ("board,lut,ff\nkv260,1,1", "line 2: this build is on kv260, but -p gives zedboard"),

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,6 +30,8 @@ from dse.hardware.platform import platform_lineage, split_changes
 from dse.hardware.resources import LABELS
 from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
+
+Item = TypeVar("Item")
 
 # A value within this share of the range from a bound has been stopped by it.
 _AT_BOUND = 1e-3
@@ -66,7 +70,8 @@ def calibrate(
     board_changes, design_changes = split_changes(changes or {})
     board = load_platform(platform, board_changes)
     loader = BuildLoader(board, model, design, design_changes, input_shape, outputs)
-    builds = [*map(loader.from_row, rows), *([loader.from_reports(reports)] if reports else [])]
+    builds = [loader.from_row(row) for row in _with_progress(rows, progress)]
+    builds += [loader.from_reports(reports)] if reports else []
     if not any(build.readings(board) or build.reports for build in builds):
         raise InputError(f"{next(iter(found))}: no figure to compare. Add a measured one.")
     calibrator = Calibrator(board, builds, progress)
@@ -164,13 +169,14 @@ class Calibrator:
         self, topic: Topic, unknowns: Sequence[Unknown]
     ) -> tuple[ConstantChoice, Explanation]:
         """Choose constants, simulate the builds with them, and choose again until they stay."""
-        responses = trace_responses(self._each_used(topic), self.board, unknowns, topic.scatter)
+        each_used = partial(_with_progress, self._used(topic), self.progress)
+        responses = trace_responses(each_used(), self.board, unknowns, topic.scatter)
         selection = ConstantChoice(responses, unknowns)
         chosen = selection.best()
         for _ in range(_MOST_ROUNDS if chosen.values else 0):
             changes = {k: x for u, at in chosen.values.items() for k, x in u.as_written(at).items()}
             board = load_platform(self.board, changes)
-            simulated = [each.build.predict(each.reading, board) for each in self._each_used(topic)]
+            simulated = [each.build.predict(each.reading, board) for each in each_used()]
             written = {u: changes.get(u.name, value) for u, value in chosen.values.items()}
             responses = responses.through(written, np.array(simulated))
             selection = ConstantChoice(responses, unknowns)
@@ -217,18 +223,17 @@ class Calibrator:
             for key, after in unknown.as_written(value).items():
                 yield Verdict(key, befores[key], after, True, spread[key], "; ".join(remarks))
 
-    def _each_used(self, topic: Topic) -> Iterator[Evidence]:
-        """Make one pass over the topic's figures."""
-        used = self._used(topic)
-        for done, each in enumerate(used, 1):
-            yield each
-            self.progress(done / len(used))
-
     def _used(self, topic: Topic) -> list[Evidence]:
         return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]
 
     def _is_fitted(self, key: str) -> bool:
         return key in self.verdicts and self.verdicts[key].fitted
+
+
+def _with_progress(items: Sequence[Item], progress: Callable[[float], None]) -> Iterator[Item]:
+    for done, item in enumerate(items, 1):
+        yield item
+        progress(done / len(items))
 
 
 def _is_at_bound(unknown: Unknown, value: float) -> bool:

@@ -13,7 +13,7 @@ from dse.accuracy.reports import FlowStage, Report, read_report
 from dse.engines import Design
 from dse.engines.design_files import load_design
 from dse.files.bundled import bundled
-from dse.files.errors import InputError, suggest
+from dse.files.errors import DseError, InputError, suggest
 from dse.files.settings import parse_assignments
 from dse.files.tables import decimal_marks, parse_number, read_rows
 from dse.graph import Graph, Shape
@@ -128,8 +128,8 @@ class BuildLoader:
     def from_row(self, row: BuildRow) -> Build:
         try:
             return self._from_row(row)
-        except InputError as error:
-            raise InputError(f"{row.path}: line {row.line}: {error}") from error
+        except DseError as error:
+            raise type(error)(f"{row.path}: line {row.line}: {error}") from error
 
     def _from_row(self, row: BuildRow) -> Build:
         readings = list(row.readings())
@@ -147,9 +147,9 @@ class BuildLoader:
     def _predictor(self, graph: Graph, design: Design, changes: Mapping[str, Any]) -> Predictor:
         if (key := (id(graph), id(design), repr(sorted(changes.items())))) not in self._predictors:
             board_changes, design_changes = split_changes(changes)
-            load_platform(self.board, board_changes)  # so that a wrong key is refused with its line
-            design = load_design(design, design_changes)
-            self._predictors[key] = Predictor(graph, design, board_changes)
+            predictor = Predictor(graph, load_design(design, design_changes), board_changes)
+            predictor.result(self.board)  # A build that cannot run is refused here, with its line.
+            self._predictors[key] = predictor
         return self._predictors[key]
 
     def _check_board(self, name: str) -> None:
