@@ -7,6 +7,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -93,6 +94,20 @@ def small_model(darknet):
         "[shortcut] from=-2",
         "[avgpool] [connected] output=10 activation=linear",
     )
+
+
+@pytest.fixture(scope="session")
+def floor_and_best():
+    """One design's floor for a task, and the formula's cost of its best mapping."""
+    from dse.engines.design import Cost
+    from dse.predict.mapping import best_choices, floor_costs, stacks
+
+    def costs(design, task, board):
+        (stack,) = stacks(design, [task])
+        both = floor_costs(design, [task], board), best_choices(design, stack, board).cost
+        return [Cost(*(np.asarray(part).item() for part in cost)) for cost in both]
+
+    return costs
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, cast
 
 from pydantic import field_validator
 
@@ -17,6 +17,7 @@ from dse.hardware import Chip, Hls, Platform
 from dse.hardware.platform import Amount, ClockMhz
 from dse.hardware.resources import Resources
 from dse.schedule import Condition, Number, Numbers, Work, maximum
+from dse.schedule.formula import Formula
 from dse.schedule.timing import Timing, shared_timing
 
 # How one task is laid on the hardware, such as its tile sizes.
@@ -65,6 +66,17 @@ class MappedTask:
     work: Work
     # The task before does part of its opening.
     is_helped: bool = False
+
+
+class Stacking(NamedTuple):
+    """Tasks with equal keys differ only in their sizes, and are costed in one pass.
+
+    `holds` and `work` then get the first task, and the candidates of all. Each has its own task's
+    sizes as further columns.
+    """
+
+    key: Hashable
+    sizes: dict[str, int]
 
 
 def is_rtl(table: Mapping[str, Any]) -> bool:
@@ -138,6 +150,11 @@ class Design(Settings, ABC):
         return activity * self.frames * self.fewest_multiplies(graph) / multipliers
 
     @property
+    def buffer_keys(self) -> tuple[str, ...]:
+        """The keys that only decide which mappings fit. A grid costs all their values at once."""
+        return ()
+
+    @property
     def frames(self) -> int:
         """The frames that each task's work covers: the key `batch`, if the engine has one."""
         return int(getattr(self, "batch", 1))
@@ -204,7 +221,15 @@ class Design(Settings, ABC):
         """Return whether the buffers hold this mapping. They must hold at least one."""
         return True
 
-    def overlapped(self, tasks: list[MappedTask], platform: Platform) -> list[MappedTask]:
+    def seen_by(self, task: Task) -> Self:
+        """Return a design on which the task costs the same, without what it has no use for."""
+        return self
+
+    def stacking(self, task: Task) -> Stacking | None:
+        """Return how the task is costed along with others, if it can be."""
+        return None
+
+    def overlapped(self, tasks: list[MappedTask], formula: Formula) -> list[MappedTask]:
         """Return a frame's tasks, once work has moved from each into the one before it.
 
         A task may gain no more than its `Work.opening` allows. The one before takes at least that
@@ -244,8 +269,13 @@ class Design(Settings, ABC):
         return None
 
     def timing(self, platform: Platform) -> Timing:
-        memory, link, hls = platform.memory, platform.link, self.achieved(platform)
-        return shared_timing(memory, self.clock_mhz, self.background_mb_s, link, hls)
+        """Every layer asks, and a board is slow to hash, so the last answer is kept."""
+        board, timing = vars(self).get("_timing", (None, None))
+        if board is not platform:
+            memory, link, hls = platform.memory, platform.link, self.achieved(platform)
+            timing = shared_timing(memory, self.clock_mhz, self.background_mb_s, link, hls)
+            vars(self)["_timing"] = platform, timing
+        return cast(Timing, timing)
 
     @property
     def is_rtl(self) -> bool:

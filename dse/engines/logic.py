@@ -48,6 +48,7 @@ class AxiMaster(Settings):
         bursts: Number = 1,
         ports: Number = 1,
         cycles_per_word: Number = 1,
+        port: int = 0,
     ) -> Transfer:
         """Return `bursts` bursts of `words` words, by one such master on each of `ports` ports."""
         return Transfer(
@@ -57,6 +58,7 @@ class AxiMaster(Settings):
             word_bytes,
             bursts,
             blocks=ports,
+            port=port,
             ports=ports,
             setup_cycles=self.setup_cycles,
             cycles_per_word=cycles_per_word,

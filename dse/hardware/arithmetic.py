@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 Numbers: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Number: TypeAlias = float | Numbers
@@ -19,21 +20,32 @@ N = TypeVar("N", int, float, Number)
 
 
 def ceil_div(total: N, part: N) -> N:
-    if isinstance(total, np.ndarray) or isinstance(part, np.ndarray):
-        return np.ceil(total / part)
+    if isinstance(total, ndarray) or isinstance(part, ndarray):
+        return np.ceil(total if _is_one(part) else total / part)
     return -(-total // part)
 
 
+def floor_div(total: N, part: N) -> N:
+    """Divide whole numbers. On arrays of floats, `//` and `%` take twenty times as long."""
+    if isinstance(total, ndarray) or isinstance(part, ndarray):
+        return total if _is_one(part) else np.floor(total / part)
+    return total // part
+
+
+def remainder(total: N, part: N) -> N:
+    return 0 if _is_one(part) else total - part * floor_div(total, part)
+
+
 def minimum(first: N, second: N) -> N:
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+    if isinstance(first, ndarray) or isinstance(second, ndarray):
         return np.minimum(first, second)
-    return min(first, second)
+    return second if second < first else first
 
 
 def maximum(first: N, second: N) -> N:
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+    if isinstance(first, ndarray) or isinstance(second, ndarray):
         return np.maximum(first, second)
-    return max(first, second)
+    return second if second > first else first
 
 
 def largest(numbers: Iterable[Number]) -> Number:
@@ -41,12 +53,36 @@ def largest(numbers: Iterable[Number]) -> Number:
 
 
 def where(condition: Condition, if_true: Number, if_false: Number) -> Number:
-    if isinstance(condition, np.ndarray):
+    if isinstance(condition, ndarray):
         return np.where(condition, if_true, if_false)
     return if_true if condition else if_false
 
 
+def anywhere(condition: Condition | Number) -> bool:
+    """Return whether it holds, or is not zero, for any design."""
+    return bool(np.count_nonzero(condition) if isinstance(condition, ndarray) else condition)
+
+
+def as_count(condition: Condition) -> Number:
+    """Return 1 where it holds, and 0 elsewhere."""
+    return condition.astype(float) if isinstance(condition, ndarray) else int(condition)
+
+
 def total(numbers: Iterable[Number]) -> Number:
-    """Return the sum, without the pass over an array that `sum` spends on adding zero."""
-    remaining = iter(numbers)
-    return sum(remaining, next(remaining, 0))
+    """Return the sum, without the passes over an array that `sum` spends on adding zeros."""
+    found: Number = 0
+    for number in numbers:
+        if type(found) is int and not found:
+            found = number
+        elif type(number) is not int or number:
+            found = found + number
+    return found
+
+
+def times(count: Number, number: Number) -> Number:
+    """Return the product, without a pass over an array to multiply it by one."""
+    return number if _is_one(count) else count * number
+
+
+def _is_one(number: Number) -> bool:
+    return type(number) is int and number == 1

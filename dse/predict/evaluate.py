@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from dse.engines import Design, LayerMapping
@@ -17,7 +18,7 @@ from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
 from dse.predict.mapping import on_one_copy, plan, start_ms
 from dse.predict.results import LayerResult, Method, Result
-from dse.schedule import Number, Work, ceil_div, maximum, moved_bytes
+from dse.schedule import Number, Work, ceil_div, maximum, minimum, moved_bytes, total
 from dse.schedule.formula import Formula
 from dse.schedule.simulator import Simulator
 
@@ -46,14 +47,20 @@ def evaluate(
     design = design.clocked_for(platform).sized_for(graph, platform)
     costed: dict[int, LayerResult] = {}
     heads, costs = {}, []
-    steps = plan(design, graph, platform, mappings)
+    simulator = Simulator(design.timing(platform))
+    steps = plan(design, graph, platform, mappings, simulator.formula)
     if not platform.host.cores:
         _check_no_host_layers(graph, platform, steps)
     for step, lone in zip(steps, on_one_copy(steps, design, graph, platform), strict=True):
         if id(step.work) not in costed:
             found = (known or {}).get(step.task.layer.name)
-            costed[id(step.work)] = found or _cost_layer(step, lone, design, platform, method)
-        head = heads[step.task.layer.name] = replace(costed[id(step.work)], layer=step.task.layer)
+            costed[id(step.work)] = found or _cost_layer(
+                step, lone, design, platform, method, simulator
+            )
+        head = costed[id(step.work)]
+        if head.layer is not step.task.layer:
+            head = replace(head, layer=step.task.layer)
+        heads[head.layer.name] = head
         background_ms = head.host_ms if step.work.host_in_background else 0.0
         costs.append(Cost(head.time_ms - background_ms, 0, background_ms=background_ms))
     layers = tuple(
@@ -117,21 +124,35 @@ def frame_ms(costs: Iterable[Cost]) -> Number:
     return maximum(now_ms, maximum(background_ends_ms, SHORTEST_FRAME_MS))
 
 
+def overlapped_ms(graph: Graph, costs: Mapping[str, Cost]) -> Number:
+    """Return the formula's latency from the tasks' costs, by their signatures."""
+    in_order = [costs[task.signature] for task in graph.tasks if not task.layer.in_place]
+    hidden_ms = total(minimum(a.closing_ms, b.gain_ms) for a, b in pairwise(in_order))
+    return frame_ms(in_order) - hidden_ms
+
+
 def _cost_layer(
-    step: MappedTask, lone: MappedTask, design: Design, platform: Platform, method: Method
+    step: MappedTask,
+    lone: MappedTask,
+    design: Design,
+    platform: Platform,
+    method: Method,
+    simulator: Simulator,
 ) -> LayerResult:
     """`step` is among the design's other cores, and `lone` is the same without them."""
-    found = _cost_step(step, design, platform, method)
+    found = _cost_step(step, design, platform, method, simulator)
     if lone is step:
         return found
-    alone = _cost_step(lone, design.one_copy, platform, method)
+    one = design.one_copy
+    alone = _cost_step(lone, one, platform, method, Simulator(one.timing(platform)))
     return replace(alone, contention_ms=found.time_ms - alone.time_ms)
 
 
-def _cost_step(step: MappedTask, design: Design, platform: Platform, method: Method) -> LayerResult:
-    work, layer, timing = step.work, step.task.layer, design.timing(platform)
-    formula = Formula(timing)
-    reader = Simulator(timing) if method == "event" else formula
+def _cost_step(
+    step: MappedTask, design: Design, platform: Platform, method: Method, simulator: Simulator
+) -> LayerResult:
+    work, layer, formula = step.work, step.task.layer, simulator.formula
+    timing, reader = formula.timing, simulator if method == "event" else formula
     cycles = math.ceil(round(float(reader.cycles(work.fabric)), 3))
     hosted_cycles = max(0, float(reader.cycles(work.hosted)) - cycles) if work.hosted else 0
     waits_ms = _waits_ms(work, formula, cycles + round(hosted_cycles))

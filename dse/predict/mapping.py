@@ -1,16 +1,54 @@
 """Give each task the mapping that the formula finds fastest, for one design or an array of them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dse.engines import Design, LayerMapping
 from dse.engines.design import Candidates, Cost, MappedTask
 from dse.graph import Graph, Task
 from dse.hardware import Platform
-from dse.schedule import Condition, Number, Work, minimum, moved_bytes
+from dse.schedule import Number, Numbers, Work, anywhere, minimum, moved_bytes, total
 from dse.schedule.formula import Formula
+
+Indices: TypeAlias = NDArray[np.intp]
+
+# Values folded at once: enough to hide Python's overhead, and few enough to stay in the cache.
+BATCH_VALUES = 2**14
+# Times that differ only in these last bits are a tie, which the earlier candidate wins.
+_TIE_BITS = 20
+
+# glibc gives a batch's arrays back to the system, which then zeroes their pages for the next batch.
+# It keeps up to twice the largest block that was ever freed, so this halves a large grid's time.
+np.empty(30 << 20, np.uint8)
+
+
+class Stack(NamedTuple):
+    """Tasks that are costed in one pass, with the candidates of each."""
+
+    tasks: list[Task]
+    candidates: list[Candidates]
+
+    @property
+    def counts(self) -> list[int]:
+        return [max(map(len, each.values()), default=1) for each in self.candidates]
+
+    def by_task(self, cost: Cost) -> dict[str, Cost]:
+        """Split a cost along its last axis, by the tasks' signatures."""
+        return {
+            task.signature: Cost(*(x[..., at : at + 1] if _varies(x) else x for x in cost))
+            for at, task in enumerate(self.tasks)
+        }
+
+
+class Choices(NamedTuple):
+    """The fastest mappings of a stack. The last axis has an entry for each task."""
+
+    cost: Cost
+    # Into the task's candidates.
+    indices: Indices
 
 
 def plan(
@@ -18,18 +56,25 @@ def plan(
     graph: Graph,
     platform: Platform,
     mappings: Mapping[str, LayerMapping] | None = None,
+    formula: Formula | None = None,
 ) -> list[MappedTask]:
     """Return the steps of one design on a prepared graph. Equal tasks share one `Work`.
 
-    `mappings` has the best ones by the tasks' signatures, if they are known.
+    `mappings` has the best ones by the tasks' signatures, if they are known. A caller that goes on
+    to fold the steps lends its `formula`.
     """
-    known: dict[Any, tuple[LayerMapping, Work]] = {}
-    for signature, task in graph.distinct_tasks.items():
-        if (mapping := (mappings or {}).get(signature)) is None:
-            mapping = _best_mapping(design, task, platform)
-        known[signature] = mapping, _work(design, task, platform, mapping)
-    tasks = [MappedTask(task, *known[task.signature]) for task in graph.tasks]
-    return design.overlapped(tasks, platform)
+    tasks, chosen = graph.distinct_tasks, dict(mappings or {})
+    unknown = (task for key, task in tasks.items() if key not in chosen)
+    for stack in stacks(design, unknown):
+        indices = _Trial(design, stack, platform).indices if stack.candidates[0] else [0]
+        for task, candidates, index in zip(*stack, indices, strict=True):
+            chosen[task.signature] = mapping_at(candidates, index)
+    works = {
+        key: Work("in place") if task.layer.in_place else design.work(task, platform, chosen[key])
+        for key, task in tasks.items()
+    }
+    steps = [MappedTask(x, chosen.get(x.signature, {}), works[x.signature]) for x in graph.tasks]
+    return design.overlapped(steps, formula or Formula(design.timing(platform)))
 
 
 def on_one_copy(
@@ -41,25 +86,102 @@ def on_one_copy(
     return plan(design.one_copy, graph, platform, {x.task.signature: x.mapping for x in steps})
 
 
-def best_cost(design: Design, task: Task, platform: Platform) -> Cost:
-    """Return the cost of the fastest mapping. The design's arrays end in an axis of one."""
-    return best_choice(design, task, platform)[0]
+def mapping_at(candidates: Candidates, index: int) -> dict[str, int]:
+    return {key: int(column[index]) for key, column in candidates.items()}
 
 
-def best_choice(design: Design, task: Task, platform: Platform) -> tuple[Cost, Candidates, Any]:
-    """Return `best_cost`, with the mappings that it chose among and the index of its choice."""
-    candidates, is_held, indices = _held_mappings(design, task)
-    work, formula = _work(design, task, platform, candidates), Formula(design.timing(platform))
-    cost = _cost(work, formula, platform)
-    if not candidates:
-        return cost, {}, 0
-    best = np.where(is_held, cost.time_ms, np.inf).argmin(axis=-1, keepdims=True)
-    shape = (*best.shape[:-1], len(indices))
-    parts = (
-        np.take_along_axis(np.broadcast_to(part, shape), best, -1) if np.ndim(part) else part
-        for part in cost
+def stacks(design: Design, tasks: Iterable[Task], designs: int = 1) -> list[Stack]:
+    """Group the tasks into batches for that many designs, in the order of each batch's first.
+
+    A task that is done in place costs nothing, and is left out.
+    """
+    found: list[Stack] = []
+    growing: dict[Hashable, tuple[Stack, int]] = {}
+    for task in (task for task in tasks if not task.layer.in_place):
+        own, stacking = Stack([task], [design.mappings(task)]), design.stacking(task)
+        key, values = stacking and stacking.key, designs * own.counts[0]
+        stack, held = growing.get(key, (own, BATCH_VALUES))
+        if key and held + values <= BATCH_VALUES:
+            stack.tasks.append(task)
+            stack.candidates.extend(own.candidates)
+            growing[key] = stack, held + values
+        else:
+            found.append(own)
+            growing[key] = own, values
+    return found
+
+
+def best_choices(design: Design, stack: Stack, platform: Platform) -> Choices:
+    """The design's arrays end in an axis of one."""
+    trial = _Trial(design, stack, platform)
+    return Choices(
+        Cost(*map(trial.chosen, _cost(trial.work, trial.formula, platform))), trial.indices
     )
-    return Cost(*parts), design.mappings(task), indices[best]
+
+
+def best_times_ms(design: Design, stack: Stack, platform: Platform) -> Cost:
+    """Return `best_choices`' cost with only the parts that a latency needs."""
+    trial = _Trial(design, stack, platform)
+    return Cost(*map(trial.chosen, _times(trial.work, trial.formula)))
+
+
+class _Trial:
+    """Every candidate of a stack that some design holds, through the formula."""
+
+    def __init__(self, design: Design, stack: Stack, platform: Platform) -> None:
+        first, columns, counts = stack.tasks[0], _columns(design, stack), stack.counts
+        self._firsts = np.cumsum([0, *counts[:-1]])
+        self._is_choice = sum(counts) > len(counts)
+        if self._is_choice:
+            self._is_held = np.ones(sum(counts), bool) & design.holds(first, columns)
+            is_wanted: Any = self._is_held.reshape(-1, sum(counts)).any(axis=0)
+            is_wanted[self._firsts] |= ~np.logical_or.reduceat(is_wanted, self._firsts)
+            self._wanted = np.flatnonzero(is_wanted)
+            columns = {key: np.take(column, self._wanted) for key, column in columns.items()}
+        self.work = design.work(first, platform, columns)
+        self.formula = Formula(design.timing(platform))
+        self._best: Indices = np.arange(len(counts))
+        self.indices: Any = np.zeros(len(counts), int)
+        if self._is_choice:
+            self._best = self._fastest()
+            self.indices = self._wanted[self._best] - self._firsts
+
+    def chosen(self, values: Number) -> Number:
+        """Return the value of each task's fastest candidate."""
+        if not (self._is_choice and _varies(values)):
+            return values
+        starts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
+        return np.asarray(values.take(starts + self._best))
+
+    def _fastest(self) -> Indices:
+        """Rank the candidates once, so that each size of buffers only has small numbers to scan."""
+        count, starts = len(self._wanted), np.searchsorted(self._wanted, self._firsts)
+        time_ms = np.zeros(count) + _time_ms(self.work, self.formula)
+        # Positive floats sort as their bits do, and the last of those carry the place along.
+        keys = np.sort((time_ms.view(np.int64) >> _TIE_BITS << _TIE_BITS) + np.arange(count))
+        order = keys & (2**_TIE_BITS - 1)
+        rows = np.arange(0, order.size, count).reshape(*order.shape[:-1], 1)
+        ranks = np.empty(order.size, np.min_scalar_type(count))
+        ranks[rows + order] = np.arange(count, 0, -1)
+        # Those that are not wanted have the rank of those that are not held.
+        spread = np.zeros((*order.shape[:-1], self._is_held.shape[-1]), ranks.dtype)
+        spread[..., self._wanted] = ranks.reshape(order.shape)
+        top = np.maximum.reduceat(spread * self._is_held, self._firsts, axis=-1)
+        return np.where(top, order.take(rows + count - np.maximum(top, 1)), starts)
+
+
+def _varies(values: Number) -> TypeGuard[Numbers]:
+    return isinstance(values, np.ndarray) and values.shape[-1:] > (1,)
+
+
+def _columns(design: Design, stack: Stack) -> Candidates:
+    first, *others = stack.candidates
+    if not others:
+        return first
+    sizes = [stacking.sizes for stacking in map(design.stacking, stack.tasks) if stacking]
+    table = np.repeat(np.array([[*each.values()] for each in sizes], float).T, stack.counts, axis=1)
+    columns = {key: np.concatenate([each[key] for each in stack.candidates]) for key in first}
+    return columns | dict(zip(sizes[0], table, strict=True))
 
 
 def floor_costs(design: Design, tasks: Sequence[Task], platform: Platform) -> Cost:
@@ -67,16 +189,9 @@ def floor_costs(design: Design, tasks: Sequence[Task], platform: Platform) -> Co
     formula = Formula(design.timing(platform))
     works = (design.floor(task, platform) for task in tasks)
     each = [_cost(work, formula, platform) if work else Cost(0.0, 0) for work in works]
-    floors = Cost(*(_stacked([cost[part] for cost in each]) for part in range(len(Cost._fields))))
+    floors = Cost(*map(_stacked, zip(*each, strict=True))) if each else Cost(*np.zeros((7, 0)))
     fabric = design.fabric_floors(tasks, platform)
     return Cost(*map(np.add, floors, fabric)) if fabric else floors
-
-
-def floor_cost(design: Design, task: Task, platform: Platform) -> Cost:
-    """Return a cost that no mapping of one design beats."""
-    if task.layer.in_place:
-        return Cost(0.0, 0)
-    return Cost(*(np.asarray(part).item() for part in floor_costs(design, [task], platform)))
 
 
 def work_cost(work: Work, design: Design, platform: Platform) -> Cost:
@@ -84,15 +199,29 @@ def work_cost(work: Work, design: Design, platform: Platform) -> Cost:
 
 
 def _cost(work: Work, formula: Formula, platform: Platform) -> Cost:
-    traffic_bytes = moved_bytes(work.fabric) + (work.host_read_bytes + work.host_write_bytes)
+    return _times(work, formula)._replace(
+        traffic_bytes=total(
+            [moved_bytes(work.fabric), work.host_read_bytes, work.host_write_bytes]
+        ),
+        host_ms=work.host_ms,
+        free_ms=0.0 if work.host_in_background else work.host_ms - start_ms(work, platform),
+    )
+
+
+def _times(work: Work, formula: Formula) -> Cost:
     background_ms = work.host_ms if work.host_in_background else 0.0
-    free_ms = 0.0 if work.host_in_background else work.host_ms - start_ms(work, platform)
-    cost = Cost(_time_ms(work, formula), traffic_bytes, work.host_ms, free_ms, background_ms)
+    cost = Cost(_time_ms(work, formula), 0, background_ms=background_ms)
     if not work.opening:
         return cost
     alone, helped, closing = map(formula.cycles, (*work.opening, work.closing))
     to_ms = formula.timing.milliseconds
     return cost._replace(closing_ms=to_ms(closing), gain_ms=to_ms(alone - helped))
+
+
+def _time_ms(work: Work, formula: Formula) -> Number:
+    fabric_ms = formula.timing.milliseconds(formula.cycles(work.whole))
+    waits_for_host = anywhere(work.host_ms) and not work.host_in_background
+    return fabric_ms + work.host_ms if waits_for_host else fabric_ms
 
 
 def _stacked(numbers: Sequence[Number]) -> Number:
@@ -104,33 +233,3 @@ def _stacked(numbers: Sequence[Number]) -> Number:
 def start_ms(work: Work, platform: Platform) -> Number:
     """Return the part of the host's time that goes on starting the fabric."""
     return minimum(work.host_ms, platform.host.call_us / 1000) if work.runs_on == "fabric" else 0.0
-
-
-def _time_ms(work: Work, formula: Formula) -> Number:
-    fabric_ms = formula.timing.milliseconds(formula.cycles(work.whole))
-    return fabric_ms if work.host_in_background else fabric_ms + work.host_ms
-
-
-def _work(design: Design, task: Task, platform: Platform, mapping: LayerMapping) -> Work:
-    return Work("in place") if task.layer.in_place else design.work(task, platform, mapping)
-
-
-def _held_mappings(design: Design, task: Task) -> tuple[Candidates, Condition, Any]:
-    """The candidates that some design of the array holds, which hold each, and their indices."""
-    candidates = {} if task.layer.in_place else design.mappings(task)
-    if not candidates:
-        return {}, True, None
-    count = len(next(iter(candidates.values())))
-    is_held = np.ones(count, bool) & design.holds(task, candidates)
-    wanted = is_held.reshape(-1, count).any(axis=0)
-    kept = {key: np.asarray(column)[wanted] for key, column in candidates.items()}
-    return kept, is_held[..., wanted], np.flatnonzero(wanted)
-
-
-def _best_mapping(design: Design, task: Task, platform: Platform) -> LayerMapping:
-    candidates = _held_mappings(design, task)[0]
-    if not candidates:
-        return {}
-    work = design.work(task, platform, candidates)
-    best = np.argmin(_time_ms(work, Formula(design.timing(platform))))
-    return {key: int(column[best]) for key, column in candidates.items()}

@@ -3,10 +3,15 @@
 from dse.hardware.arithmetic import Condition as Condition
 from dse.hardware.arithmetic import Number as Number
 from dse.hardware.arithmetic import Numbers as Numbers
+from dse.hardware.arithmetic import anywhere as anywhere
+from dse.hardware.arithmetic import as_count as as_count
 from dse.hardware.arithmetic import ceil_div as ceil_div
+from dse.hardware.arithmetic import floor_div as floor_div
 from dse.hardware.arithmetic import largest as largest
 from dse.hardware.arithmetic import maximum as maximum
 from dse.hardware.arithmetic import minimum as minimum
+from dse.hardware.arithmetic import remainder as remainder
+from dse.hardware.arithmetic import times as times
 from dse.hardware.arithmetic import total as total
 from dse.hardware.arithmetic import where as where
 from dse.schedule.dataflow import Dataflow as Dataflow

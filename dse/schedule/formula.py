@@ -5,15 +5,24 @@ The result equals the simulation's where nothing contends, and is a lower bound 
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from dse.hardware.arithmetic import Number, largest, maximum, minimum, total
+from dse.hardware.arithmetic import Number, largest, maximum, minimum, times, total
 from dse.schedule.dataflow import Dataflow, Flow, Process
 from dse.schedule.nodes import Exchange, HostStep, Loop, Node, Overlap, Repeat, Transfer, Wait
-from dse.schedule.timing import Link, Route, Timing
+from dse.schedule.timing import Link, Timing, Way, contended_links
+
+_LEAVES = (Transfer, Wait, Loop, HostStep, Exchange)
+
+
+class Demand(NamedTuple):
+    """What one design's transfer needs. It takes its links once the latency has passed."""
+
+    latency_cycles: float
+    master_cycles: float
+    busy_cycles: dict[Link, float]
 
 
 class Formula:
@@ -22,13 +31,26 @@ class Formula:
     def __init__(self, timing: Timing) -> None:
         self.timing = timing
         self._cycles: dict[Node, Number] = {}
-        self._routes: dict[Transfer, Route] = {}
-        self._busy: dict[Node, dict[Link, Number]] = {}
+        self._master_cycles: dict[Transfer, Number] = {}
+        self._demands: dict[Transfer, Demand] = {}
+        self._ways: dict[Node, frozenset[Way]] = {}
+        self._busy: dict[tuple[Node, Link], Number] = {}
 
     def cycles(self, node: Node) -> Number:
-        if node not in self._cycles:
-            self._cycles[node] = self._fold(node)
-        return self._cycles[node]
+        if (found := self._cycles.get(node)) is None:
+            found = self._cycles[node] = self._fold(node)
+        return found
+
+    def demand(self, transfer: Transfer) -> Demand:
+        if (demand := self._demands.get(transfer)) is None:
+            self.cycles(transfer)
+            (way,), ports = self._ways[transfer], transfer.ports
+            demand = self._demands[transfer] = Demand(
+                float(self.timing.latency_cycles[transfer.direction]),
+                float(self._master_cycles[transfer]),
+                {x: float(transfer.bytes * way.cycles_per_byte(x, ports)) for x in way.links},
+            )
+        return demand
 
     def critical_cycles(self, node: Node) -> dict[str, float]:
         """Split one design's cycles among the units that the layer is waiting for."""
@@ -37,7 +59,10 @@ class Formula:
         return {unit: float(cycles) for unit, cycles in split.items()}
 
     def _blame(self, node: Node, count: Number, split: dict[str, Number]) -> None:
-        if isinstance(node, Wait | HostStep | Loop | Transfer | Exchange):
+        if isinstance(node, Repeat):
+            if node.count:
+                self._blame(node.body, count * node.count, split)
+        elif isinstance(node, _LEAVES):
             split[node.unit] += count * self.cycles(node)
         elif isinstance(node, Overlap) and node.children:
             slowest = max(node.children, key=self.cycles)
@@ -47,29 +72,36 @@ class Formula:
             split["ramp"] += count * (ramped - alone)
             split["contention"] += count * (self.cycles(node) - ramped)
         else:
-            for repeats, child in node.counted_children():
-                if repeats:
-                    self._blame(child, count * repeats, split)
+            for child in node.children:
+                self._blame(child, count, split)
 
     def _fold(self, node: Node) -> Number:
-        match node:
-            case Wait():
-                return node.cycles
-            case HostStep():
-                return node.time_us * self.timing.clock_mhz
-            case Loop():
-                return self.timing.loop_cycles(node)
-            case Transfer():
-                return self.timing.transfer_cycles(node, self._route(node))
-            case Repeat():
-                return node.count * self.cycles(node.body)
-            case Exchange():
-                return self.timing.exchange_cycles(node)
-            case Dataflow():
-                return maximum(self._dataflow_cycles(node), self._overlap_cycles(node))
-            case Overlap() if node.children:
-                return self._overlap_cycles(node)
+        if isinstance(node, Repeat):
+            return times(node.count, self.cycles(node.body))
+        if not node.children:
+            return self._leaf_cycles(node)
+        if isinstance(node, Dataflow):
+            return maximum(self._dataflow_cycles(node), self._overlap_cycles(node))
+        if isinstance(node, Overlap):
+            return self._overlap_cycles(node)
         return total(map(self.cycles, node.children))
+
+    def _leaf_cycles(self, leaf: Node) -> Number:
+        timing = self.timing
+        match leaf:
+            case Transfer():
+                (way,) = self._ways_within(leaf)
+                master_cycles = self._master_cycles[leaf] = timing.master_cycles(leaf)
+                return maximum(master_cycles, timing.link_cycles(leaf, way))
+            case Wait():
+                return leaf.cycles
+            case Loop():
+                return timing.loop_cycles(leaf)
+            case HostStep():
+                return leaf.time_us * timing.clock_mhz
+            case Exchange():
+                return timing.exchange_cycles(leaf)
+        return 0
 
     def _dataflow_cycles(self, node: Dataflow) -> Number:
         return dataflow_cycles(node, {stage: self.cycles(stage.work) for stage in node.processes})
@@ -77,33 +109,35 @@ class Formula:
     def _overlap_cycles(self, node: Overlap) -> Number:
         """The slowest stage, or the busiest link that several stages share."""
         slowest = largest(map(self.cycles, node.children))
-        if len(movers := [stage for stage in node.children if stage.uses_memory]) < 2:
+        if len(node.masters) < 2:
             return slowest
-        users = [self._busy_cycles(stage) for stage in movers]
-        contended = {link for pair in combinations(users, 2) for link in pair[0].keys() & pair[1]}
-        busiest = largest(total(use[link] for use in users if link in use) for link in contended)
-        first_word_cycles = reduce(minimum, self.timing.latency_cycles.values())
-        return maximum(slowest, busiest + first_word_cycles * (busiest > 0))
+        links = contended_links(tuple(map(self._ways_within, node.masters)))
+        busiest = largest([self._busy_cycles(node, link) for link in links])
+        # A step whose transfers run no times waits for no first word.
+        return maximum(slowest, busiest + minimum(self.timing.first_word_cycles, slowest))
 
-    def _route(self, transfer: Transfer) -> Route:
-        if transfer not in self._routes:
-            self._routes[transfer] = self.timing.route(transfer)
-        return self._routes[transfer]
+    def _ways_within(self, node: Node) -> frozenset[Way]:
+        if (ways := self._ways.get(node)) is None:
+            if isinstance(node, Transfer):
+                ways = frozenset([self.timing.way(node)])
+            else:
+                ways = frozenset.union(*map(self._ways_within, node.masters))
+            self._ways[node] = ways
+        return ways
 
-    def _busy_cycles(self, node: Node) -> dict[Link, Number]:
-        """How long the node keeps each link busy."""
-        if node in self._busy:
-            return self._busy[node]
-        busy: dict[Link, Number] = {}
-        if isinstance(node, Transfer):
-            busy = {link: node.bytes * n for link, n in self._route(node).cycles_per_byte.items()}
-        elif isinstance(node, Repeat):
-            busy = {link: node.count * n for link, n in self._busy_cycles(node.body).items()}
-        else:
-            for child in node.children:
-                for link, n in self._busy_cycles(child).items() if child.uses_memory else ():
-                    busy[link] = busy[link] + n if link in busy else n
-        self._busy[node] = busy
+    def _busy_cycles(self, node: Node, link: Link) -> Number:
+        """How long the node keeps a link busy."""
+        if (busy := self._busy.get((node, link))) is None:
+            if isinstance(node, Transfer):
+                (way,) = self._ways[node]
+                busy = (
+                    node.bytes * way.cycles_per_byte(link, node.ports) if link in way.links else 0
+                )
+            elif isinstance(node, Repeat):
+                busy = times(node.count, self._busy_cycles(node.body, link))
+            else:
+                busy = total([self._busy_cycles(child, link) for child in node.masters])
+            self._busy[node, link] = busy
         return busy
 
 

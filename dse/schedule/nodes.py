@@ -4,11 +4,11 @@ A leaf's `unit` names the piece of hardware at work, such as "input", "weights",
 "store". Reports use it to say what bounds a layer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import ClassVar, Literal, TypeAlias
 
-from dse.hardware.arithmetic import Number, total
+from dse.hardware.arithmetic import Number, times, total
 
 Direction: TypeAlias = Literal["read", "write"]
 
@@ -17,15 +17,18 @@ class Node:
     """Something that takes time. Nodes are never changed, so a tree may hold one many times."""
 
     children: tuple["Node", ...] = ()
+    # The children that use the memory.
+    masters: Sequence["Node"] = ()
     uses_memory = False
 
     def __init__(self, *children: "Node") -> None:
         self.children = children
-        for child in children:
-            if not isinstance(child, Node):
-                kind = type(child).__name__
-                raise TypeError(f"a schedule holds nodes of dse.schedule, not a {kind}")
-            self.uses_memory |= child.uses_memory
+        try:
+            self.masters = [child for child in children if child.uses_memory]
+        except AttributeError as error:
+            kind = type(error.obj).__name__
+            raise TypeError(f"a schedule holds nodes of dse.schedule, not a {kind}") from None
+        self.uses_memory = bool(self.masters)
 
     def counted_children(self) -> Iterator[tuple[Number, "Node"]]:
         """Yield each child with the number of times that it runs."""
@@ -59,7 +62,7 @@ class Loop(Node):
 
     @property
     def cycles(self) -> Number:
-        return self.trips * self.ii + (self.depth - self.ii)
+        return total([times(self.ii, self.trips), self.depth - self.ii])
 
 
 @dataclass(eq=False)
@@ -100,7 +103,7 @@ class Transfer(Node):
     def __post_init__(self, runs: Number | None) -> None:
         if runs is not None:
             self.bursts = runs
-        self.bytes: Number = self.blocks * self.word_bytes * self.bursts * self.words
+        self.bytes: Number = times(self.bursts, self.blocks * self.word_bytes) * self.words
 
 
 class Serial(Node):
@@ -181,8 +184,7 @@ def _bytes_within(node: Node, direction: Direction | None, known: dict[Node, Num
     if isinstance(node, Transfer):
         return node.bytes if direction in (None, node.direction) else 0
     if isinstance(node, Repeat):
-        return node.count * _bytes_within(node.body, direction, known)
+        return times(node.count, _bytes_within(node.body, direction, known))
     if node not in known:
-        movers = (child for child in node.children if child.uses_memory)
-        known[node] = total(_bytes_within(child, direction, known) for child in movers)
+        known[node] = total([_bytes_within(child, direction, known) for child in node.masters])
     return known[node]

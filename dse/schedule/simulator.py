@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Generator
-from functools import partial
+from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
 import simpy
 
-from dse.hardware.arithmetic import Number
 from dse.schedule.dataflow import Dataflow, Flow, Process
 from dse.schedule.formula import Formula
 from dse.schedule.nodes import Exchange, HostStep, Loop, Node, Overlap, Repeat, Transfer, Wait
@@ -25,101 +24,129 @@ class Span(NamedTuple):
 
 
 class Simulator:
-    """Runs one design's schedule.
+    """Runs one design's schedules.
 
-    Work that nothing can disturb takes the same time whenever it runs, so it is walked once and
-    then skipped over. That is exact. The first `max_spans` spans are walked and recorded anyway.
+    A step that nothing else disturbs takes the same time whenever it runs, and if its own units do
+    not contend, that is the slowest one's. So SimPy walks only the steps in which they do, each of
+    them once. Until `max_spans` spans are recorded, it walks everything.
     """
 
     def __init__(self, timing: Timing, max_spans: int = 0) -> None:
+        self.formula = Formula(timing)
         self.spans: list[Span] = []
-        self._timing = timing
+        self.is_recording = max_spans > 0
         self._max_spans = max_spans
+        self._cycles: dict[Node, float] = {}
+        self._turns: dict[Node, float] = {}
+
+    def cycles(self, node: Node) -> float:
+        """Return the node's time with the memory to itself."""
+        if self.is_recording:
+            return _Walk(self).cycles(node)
+        if not node.children:
+            return float(self.formula.cycles(node))
+        if (found := self._cycles.get(node)) is None:
+            found = self._cycles[node] = self._fold(node)
+        return found
+
+    def record(self, span: Span) -> None:
+        self.spans.append(span)
+        self.is_recording = len(self.spans) < self._max_spans
+
+    def _fold(self, node: Node) -> float:
+        if isinstance(node, Repeat):
+            return int(node.count) and int(node.count) * self.cycles(node.body)
+        if not isinstance(node, Overlap):
+            return sum(map(self.cycles, node.children))
+        if isinstance(node, Dataflow):
+            return _Walk(self).cycles(node)
+        if len(node.masters) < 2:
+            return max(map(self.cycles, node.children))
+        # Masters that contend are done no later than if they took turns.
+        logic = max([0, *(self.cycles(x) for x in node.children if not x.uses_memory)])
+        return logic if sum(map(self._in_turn, node.masters)) <= logic else _Walk(self).cycles(node)
+
+    def _in_turn(self, node: Node) -> float:
+        if not (node.children and node.uses_memory):
+            return self.cycles(node)
+        if (found := self._turns.get(node)) is None:
+            each = (float(count) * self._in_turn(child) for count, child in node.counted_children())
+            found = self._turns[node] = inf if isinstance(node, Dataflow) else sum(each)
+        return found
+
+
+class _Walk:
+    """One run of SimPy, through a node that has the memory to itself."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator, self._formula = simulator, simulator.formula
         self._env = simpy.Environment()
-        self._links: dict[Link, SharedLink] = defaultdict(partial(SharedLink, self._env))
-        self._undisturbed_cycles: dict[Node, float] = {}
+        self._links: dict[Link, SharedLink] = defaultdict(SharedLink)
         self._masters = 1  # Branches now running that use the memory.
 
-    def cycles(self, schedule: Node) -> float:
-        start = self._env.now
-        self._env.run(self._env.process(self._run(schedule)))
-        return self._env.now - start
+    def cycles(self, node: Node) -> float:
+        self._env.process(self._walk(node))
+        self._env.run()
+        return self._env.now
 
     def _run(self, node: Node, count: int = 1) -> Events:
         for done in range(count):
-            undisturbed = self._masters == 1 or not node.uses_memory
-            if undisturbed and node in self._undisturbed_cycles and not self._is_recording:
-                yield self._env.timeout((count - done) * self._undisturbed_cycles[node])
+            if (self._masters == 1 or not node.uses_memory) and not self._simulator.is_recording:
+                yield self._env.timeout((count - done) * self._simulator.cycles(node))
                 return
-            start = self._env.now
             yield from self._walk(node)
-            if undisturbed:
-                self._undisturbed_cycles[node] = self._env.now - start
-            if self._is_recording and isinstance(node, Loop | Transfer | Exchange | HostStep):
-                self.spans.append(Span(node.unit, start, self._env.now))
-
-    @property
-    def _is_recording(self) -> bool:
-        return len(self.spans) < self._max_spans
-
-    def _wait(self, cycles: Number) -> simpy.Event:
-        return self._env.timeout(float(cycles))
 
     def _walk(self, node: Node) -> Events:
+        start = self._env.now
         match node:
-            case Wait():
-                yield self._wait(node.cycles)
-            case HostStep():
-                yield self._wait(node.time_us * self._timing.clock_mhz)
-            case Loop():
-                yield self._wait(self._timing.loop_cycles(node))
             case Transfer():
                 yield from self._transfer(node)
-            case Repeat():
-                yield from self._run(node.body, int(node.count))
-            case Exchange():
-                yield self._wait(self._timing.exchange_cycles(node))
             case Dataflow():
                 yield from self._dataflow(node)
             case Overlap():
                 yield from self._overlap(node)
+            case Repeat():
+                yield from self._run(node.body, int(node.count))
+            case Wait() | HostStep() | Loop() | Exchange():
+                yield self._env.timeout(float(self._formula.cycles(node)))
             case _:
                 for step in node.children:
                     yield from self._run(step)
+        if self._simulator.is_recording and isinstance(node, Loop | Transfer | Exchange | HostStep):
+            self._simulator.record(Span(node.unit, start, self._env.now))
 
     def _transfer(self, transfer: Transfer) -> Events:
-        route = self._timing.route(transfer)
-        if self._masters == 1:
-            yield self._wait(self._timing.transfer_cycles(transfer, route))
-            return
-        master_done = self._wait(self._timing.master_cycles(transfer))
-        yield self._wait(self._timing.latency_cycles[transfer.direction])
-        rates = route.cycles_per_byte.items()
-        served = [self._links[link].serve(float(transfer.bytes * rate)) for link, rate in rates]
-        yield self._env.all_of([master_done, *served])
+        env = self._env
+        latency_cycles, master_cycles, busy_cycles = self._formula.demand(transfer)
+        due = env.now + master_cycles
+        yield env.timeout(latency_cycles)
+        now = env.now
+        claims = [self._links[link].claim(now, busy) for link, busy in busy_cycles.items()]
+        # A transfer that starts meanwhile puts the end off.
+        while (end := max(due, *[claim.end_cycle for claim in claims])) > now:
+            yield env.timeout(end - now)
+            now = end
 
     def _dataflow(self, dataflow: Dataflow) -> Events:
         """The words must get through the FIFOs, and through the contended memory as well."""
-        traffic = Overlap(*(work for work in dataflow.children if work.uses_memory))
-        moved = self._env.process(self._overlap(traffic))
-        formula = Formula(self._timing)
-        alone = {process: formula.cycles(process.work) for process in dataflow.processes}
+        moved = self._env.process(self._overlap(Overlap(*dataflow.masters)))
+        alone = {process: self._formula.cycles(process.work) for process in dataflow.processes}
         starts: dict[Process, float] = {}
         ends: dict[Process, float] = {}
         for cycles, working in Flow(dataflow, alone).phases():
             starts = dict.fromkeys(working, self._env.now) | starts
-            yield self._wait(cycles)
+            yield self._env.timeout(cycles)
             ends |= dict.fromkeys(working, self._env.now)
         flowed_at = self._env.now
         yield moved
-        if self._is_recording:
-            late = self._env.now - flowed_at
-            loops = (process for process in ends if isinstance(process.work, Loop))
-            self.spans += [Span(p.work.unit, starts[p], ends[p] + late) for p in loops]
+        late = self._env.now - flowed_at
+        for process, end in ends.items() if self._simulator.is_recording else ():
+            if isinstance(process.work, Loop):
+                self._simulator.record(Span(process.work.unit, starts[process], end + late))
 
     def _overlap(self, overlap: Overlap) -> Events:
         # The branch that forks already counts as one master, so only the others are added.
-        extra_masters = max(0, sum(stage.uses_memory for stage in overlap.children) - 1)
+        extra_masters = max(0, len(overlap.masters) - 1)
         self._masters += extra_masters
 
         def run_stage(stage: Node) -> Events:
@@ -129,44 +156,37 @@ class Simulator:
                 extra_masters -= 1
                 self._masters -= 1
 
-        yield self._env.all_of([self._env.process(run_stage(s)) for s in overlap.children])
+        yield from [self._env.process(run_stage(stage)) for stage in overlap.children]
+
+
+class Claim:
+    """A transfer's use of one link. It ends at `end_cycle` unless others join."""
+
+    __slots__ = ("end_cycle",)
+
+    def __init__(self, end_cycle: float) -> None:
+        self.end_cycle = end_cycle
 
 
 class SharedLink:
     """Serves all waiting transfers at once in equal shares, as a round-robin arbiter does.
 
-    This costs a few events a transfer, where granting burst by burst would cost thousands.
+    This needs no events of its own, where granting burst by burst would take thousands.
     """
 
-    def __init__(self, env: simpy.Environment) -> None:
-        self._env = env
-        self._cycles_left: dict[simpy.Event, float] = {}
-        self._updated_at = env.now
-        self._alarm: simpy.Event | None = None
+    def __init__(self) -> None:
+        self._claims: list[Claim] = []
 
-    def serve(self, busy_cycles: float) -> simpy.Event:
-        """Return an event that fires once the link has worked that long for this caller."""
-        self._catch_up()
-        served = self._env.event()
-        self._cycles_left[served] = busy_cycles
-        self._set_alarm()
-        return served
-
-    def _catch_up(self) -> None:
-        for served in self._cycles_left:
-            self._cycles_left[served] -= (self._env.now - self._updated_at) / len(self._cycles_left)
-        self._updated_at = self._env.now
-
-    def _set_alarm(self) -> None:
-        if self._cycles_left:
-            soonest = max(0.0, min(self._cycles_left.values()))
-            self._alarm = self._env.timeout(soonest * len(self._cycles_left))
-            self._alarm.callbacks.append(self._finish_one)
-
-    def _finish_one(self, alarm: simpy.Event) -> None:
-        if alarm is self._alarm:  # An alarm that a later arrival outdated does nothing.
-            self._catch_up()
-            served = min(self._cycles_left, key=self._cycles_left.__getitem__)
-            del self._cycles_left[served]
-            served.succeed()
-            self._set_alarm()
+    def claim(self, now: float, busy_cycles: float) -> Claim:
+        """Join the transfers under way. Each delays the other by the less that they have left."""
+        claims = [each for each in self._claims if each.end_cycle > now]
+        new, left_cycles, last_end, place = Claim(now + busy_cycles), 0.0, now, 0
+        for ended, each in enumerate(claims):
+            left_cycles += (each.end_cycle - last_end) / (len(claims) - ended)
+            last_end, delay = each.end_cycle, min(left_cycles, busy_cycles)
+            each.end_cycle += delay
+            new.end_cycle += delay
+            place += left_cycles < busy_cycles
+        claims.insert(place, new)  # They stay in the order of their ends.
+        self._claims = claims
+        return new

@@ -1,28 +1,75 @@
 """What a transfer costs on one memory system at one clock: the rules that both readers share."""
 
+from collections import Counter
 from collections.abc import Hashable
 from copy import copy
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from dse.files.errors import InputError
 from dse.hardware import Hls, HostLink, Memory
-from dse.hardware.arithmetic import Number, Numbers, ceil_div, largest, maximum, minimum, total
+from dse.hardware.arithmetic import (
+    Number,
+    Numbers,
+    anywhere,
+    ceil_div,
+    largest,
+    maximum,
+    minimum,
+    times,
+    total,
+)
 from dse.schedule.nodes import Direction, Exchange, Loop, Transfer
 
 # A part of the memory system that transfers share: DRAM, a path, or one direction of a port.
 Link = Hashable
-_RouteTable: TypeAlias = tuple[Number, list[Link], Numbers]
+_DRAM: Link = "dram"
 
 
-class Route(NamedTuple):
-    """How long each link is busy for one byte of a transfer."""
+class Way:
+    """The links that transfers of one kind take, and each one's cycles for a byte."""
 
-    cycles_per_byte: dict[Link, Number]
-    slowest: Number
+    def __init__(self, dram: Number, by_ports: dict[Link, Numbers]) -> None:
+        """Each link but the DRAM has an entry for each count of ports."""
+        self.links = [_DRAM, *by_ports]
+        self._dram, self._slowest = dram, np.max([*by_ports.values()], axis=0)
+        self.least_rates: dict[Link, Numbers] = {
+            _DRAM: np.full_like(self._slowest, np.min(dram)),
+            **by_ports,
+        }
+        self._with_all_ports: dict[Link, Number] = {x: float(n[-1]) for x, n in by_ports.items()}
+        self._with_all_ports[_DRAM] = dram
+        self._slowest_with_all = largest(self._with_all_ports.values())
+
+    def cycles_per_byte(self, link: Link, ports: Number) -> Number:
+        if isinstance(ports, ndarray) and link is not _DRAM:
+            return self.least_rates[link].take(ports.astype(int) - 1)
+        return self._with_all_ports[link]
+
+    def slowest_cycles_per_byte(self, ports: Number) -> Number:
+        if isinstance(ports, ndarray):
+            return maximum(self._dram, self._slowest.take(ports.astype(int) - 1))
+        return self._slowest_with_all
+
+
+@lru_cache(maxsize=2**10)
+def contended_links(masters: tuple[frozenset[Way], ...]) -> list[Link]:
+    """Return the DRAM, and each other link that masters share and that could be the busiest."""
+    users = Counter(x for ways in masters for x in {link for way in ways for link in way.links})
+    tables = [way.least_rates for way in frozenset[Way]().union(*masters)]
+    rates = {
+        link: np.concatenate([table.get(link, 0 * table[_DRAM]) for table in tables])
+        for link, count in users.items()
+        if count > 1
+    }
+    busiest = [_DRAM]
+    for link in sorted(rates, key=lambda link: -rates[link].sum()):
+        if not any((rates[link] <= rates[other]).all() for other in busiest):
+            busiest.append(link)
+    return busiest
 
 
 class Timing:
@@ -37,7 +84,7 @@ class Timing:
         hls: Hls | None = None,
     ) -> None:
         spare_mb_s = 1000 * memory.sustained_gb_s - background_mb_s
-        if np.any(spare_mb_s <= 0):
+        if anywhere(spare_mb_s <= 0):
             raise InputError(
                 f"background_mb_s is {background_mb_s:g}, which leaves no bandwidth. "
                 f"Keep it below the board's {1000 * memory.sustained_gb_s:g}."
@@ -59,10 +106,12 @@ class Timing:
             "read": read_cycles + memory.read_latency_ns * clock_mhz / 1000,
             "write": memory.write_latency_cycles + memory.write_latency_ns * clock_mhz / 1000,
         }
+        self.first_word_cycles = minimum(*self.latency_cycles.values())
         self.dram_cycles_per_byte = clock_mhz / spare_mb_s
         # The first port of each copy of the accelerator that makes the same transfers.
         self._first_ports: tuple[int, ...] = (0,)
-        self._routes: dict[Hashable, _RouteTable] = {}
+        self._ways: dict[Hashable, Way] = {}
+        self._limits: dict[Hashable, tuple[int, float, float]] = {}
         self._path_of_port = {
             memory.ports.index(port): path for path in memory.shared_paths for port in path
         }
@@ -79,42 +128,38 @@ class Timing:
     def master_cycles(self, transfer: Transfer) -> Number:
         """Return the time that the busiest master needs if no link holds it up."""
         latency = self.latency_cycles[transfer.direction]
-        least_cycles = max(self._beats_per_word(transfer), self._least_ii[transfer.direction])
+        least_cycles, request, in_flight = self._master_limits(transfer)
         word_cycles = maximum(transfer.cycles_per_word, least_cycles)
         start_cycles = latency + transfer.setup_cycles
-        request, in_flight = self._words_in_flight(transfer)
         stalls = _stall_cycles(transfer.words, request, in_flight, word_cycles, latency)
         if transfer.word_by_word:
             stalls = maximum(stalls, self._pipeline_stall_cycles(transfer, word_cycles))
-        data_cycles = transfer.words * word_cycles
-        bursts = ceil_div(transfer.blocks, transfer.ports) * transfer.bursts
+        data_cycles = times(word_cycles, transfer.words)
+        rounds = (
+            1 if transfer.blocks is transfer.ports else ceil_div(transfer.blocks, transfer.ports)
+        )
+        bursts = times(rounds, transfer.bursts)
         if not transfer.queued:
-            return bursts * (data_cycles + (start_cycles + stalls))
+            return times(bursts, data_cycles + (start_cycles + stalls))
         # However short a request is, it holds its place in the queue for a round trip.
         held_cycles = ceil_div(transfer.words, request) * latency + data_cycles
         burst_cycles = data_cycles + stalls
         pace = maximum(burst_cycles, held_cycles * request / in_flight)
         return minimum(bursts, 1) * (start_cycles + burst_cycles - pace) + bursts * pace
 
-    def route(self, transfer: Transfer) -> Route:
-        """Return the links on a transfer's way. Few routes differ, so each is worked out once."""
+    def way(self, transfer: Transfer) -> Way:
+        """Few ways differ, so each is worked out once."""
         ports = transfer.ports
-        most_ports = int(ports.max() if isinstance(ports, np.ndarray) else ports)
+        most_ports = int(ports.max() if isinstance(ports, ndarray) else ports)
         key = (transfer.direction, transfer.word_bytes, transfer.stride, transfer.port, most_ports)
-        if key not in self._routes:
-            self._routes[key] = self._routes_by_ports(transfer, most_ports)
-        dram, links, table = self._routes[key]
-        if isinstance(ports, np.ndarray):
-            rates = table.take(ports.astype(int) - 1, axis=1)
-        else:
-            rates = table[:, -1].tolist()
-        others = dict(zip(links, rates, strict=False))
-        return Route({"dram": dram, **others}, maximum(dram, rates[-1]))
+        if key not in self._ways:
+            self._ways[key] = self._new_way(transfer, most_ports)
+        return self._ways[key]
 
-    def transfer_cycles(self, transfer: Transfer, route: Route) -> Number:
-        """Return the time of a transfer that has the memory to itself."""
-        link_cycles = self.latency_cycles[transfer.direction] + transfer.bytes * route.slowest
-        return maximum(self.master_cycles(transfer), link_cycles)
+    def link_cycles(self, transfer: Transfer, way: Way) -> Number:
+        """Return the time that the links need for a transfer that has them to itself."""
+        busy_cycles = transfer.bytes * way.slowest_cycles_per_byte(transfer.ports)
+        return self.latency_cycles[transfer.direction] + busy_cycles
 
     def exchange_cycles(self, exchange: Exchange) -> Number:
         """Return the time of copies over the link. A host that shares the memory needs none."""
@@ -131,8 +176,7 @@ class Timing:
             time_us = minimum(time_us, largest([both_us, *each_us]))
         return time_us * self.clock_mhz
 
-    def _routes_by_ports(self, transfer: Transfer, most_ports: int) -> _RouteTable:
-        """Cycles a byte: the DRAM's, then by count of ports each other link's and their most."""
+    def _new_way(self, transfer: Transfer, most_ports: int) -> Way:
         counts = np.arange(1, most_ports + 1)
         port_cycles = self._beats_per_word(transfer) / transfer.word_bytes
         path_cycles = self.clock_mhz / (1000 * self.memory.path_gb_s)
@@ -148,19 +192,29 @@ class Timing:
             rates[channel] = rates.get(channel, 0) + share * port_cycles
             if path := self._path_of_port.get(port):
                 rates[path] = rates.get(path, 0) + share * path_cycles
-        table = np.array([*rates.values(), np.max([*rates.values()], axis=0)])
-        return dram_cycles, list(rates), table
+        return Way(dram_cycles, rates)
 
-    def _words_in_flight(self, transfer: Transfer) -> tuple[float, float]:
+    def _master_limits(self, transfer: Transfer) -> tuple[int, float, float]:
+        """Return the least cycles a word, a request's words, and the words in flight."""
+        is_single = transfer.word_by_word or transfer.stride > 1
+        request = 1 if is_single else transfer.burst_words
+        key = transfer.direction, transfer.word_bytes, request, transfer.outstanding
+        if key not in self._limits:
+            beats = self._beats_per_word(transfer)
+            least_cycles = max(beats, self._least_ii[transfer.direction])
+            in_flight = self._words_in_flight(request, transfer.outstanding, beats)
+            self._limits[key] = least_cycles, *in_flight
+        return self._limits[key]
+
+    def _words_in_flight(self, request: int, outstanding: int, beats: int) -> tuple[float, float]:
         """A request's words and those in flight, at the master or at the port that cuts them."""
-        memory, beats = self.memory, self._beats_per_word(transfer)
-        request = 1 if transfer.word_by_word or transfer.stride > 1 else transfer.burst_words
+        memory = self.memory
         cut = min(request, memory.max_burst_beats / beats)
         at_port = cut * memory.max_outstanding
         if beats > 1:
             at_port = min(at_port, max(cut, memory.converter_beats / beats))
         return min(
-            (request, request * transfer.outstanding),
+            (request, request * outstanding),
             (cut, at_port),
             key=lambda limit: limit[1] - limit[0],
         )
@@ -181,10 +235,10 @@ def _stall_cycles(
     words: Number, request: float, in_flight: Number, word_cycles: Number, latency: Number
 ) -> Number:
     """With too few words in flight to cover a round trip, each refill of them stalls."""
+    if not anywhere(latency > in_flight - request):  # No word takes less than a cycle.
+        return 0
     stall_cycles = maximum(0, latency - (in_flight - request) * word_cycles)
-    if isinstance(stall_cycles, np.ndarray) or stall_cycles:
-        return (ceil_div(words, in_flight) - 1) * stall_cycles
-    return 0
+    return (ceil_div(words, in_flight) - 1) * stall_cycles if anywhere(stall_cycles) else 0
 
 
 @lru_cache(maxsize=64)
@@ -198,9 +252,10 @@ def among_copies(timing: Timing, copies: int, ports: int) -> Timing:
     sharing = min(copies, ceil_div(copies * ports, len(memory.ports)))
     requests = max(1, memory.max_outstanding // sharing)
     shared.memory = memory.model_copy(update={"max_outstanding": requests})
-    shared._first_ports, shared._routes = tuple(range(0, copies * ports, ports)), {}
+    shared._first_ports = tuple(range(0, copies * ports, ports))
+    shared._ways, shared._limits = {}, {}
     return shared
 
 
-# Designs that share a board and a clock share the routes too.
+# Designs that share a board and a clock share the ways too.
 shared_timing = lru_cache(maxsize=64)(Timing)

@@ -1,13 +1,14 @@
 """A lower bound on each design's score, raised from a floor to the formula's, then SimPy's."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dse.engines import Design
 from dse.engines.design import Candidates
@@ -15,14 +16,12 @@ from dse.graph import Graph, Task
 from dse.graph.graph import remembered
 from dse.hardware.resources import Resources, active_mj, board_w, dram_mj
 from dse.predict.evaluate import SHORTEST_FRAME_MS, evaluate
-from dse.predict.mapping import best_choice, floor_costs
+from dse.predict.mapping import BATCH_VALUES, Stack, best_choices, floor_costs, mapping_at, stacks
 from dse.predict.results import LayerResult, Result
 from dse.schedule import Numbers
 from dse.search.goal import Figures, Goal, chip_share
 from dse.search.tables import DesignTable, Mask, Rows, spread
 
-# Rows costed at once: enough to hide Python's overhead, few enough to stay in the cache.
-_BATCH_ROWS = 128
 # A design that meets a limit exactly must not be ruled out by the rounding of its sums.
 _ROUNDING = 1 - 1e-6
 # The parts of a `Cost`, and then which of its candidates the task's mapping is.
@@ -33,8 +32,10 @@ _TIME, _TRAFFIC, _HOST, _FREE, _BACKGROUND, _CLOSING, _GAIN, _CHOICE = range(8)
 class Findings:
     """What is known of tasks on some hardware, whichever table's graph has them."""
 
-    # By part and column, with the candidates that were chosen from.
-    costs: dict[Hashable, tuple[Numbers, Candidates]] = field(default_factory=dict)
+    # By hardware and then by task: costs by part and column, and the candidates of the choices.
+    costs: dict[Hashable, dict[str, tuple[Numbers, Candidates]]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
     simulated: dict[Hashable, LayerResult] = field(default_factory=dict)
 
 
@@ -42,6 +43,8 @@ class _Frame(NamedTuple):
     """A graph's work. Tasks that cost the same are one kind."""
 
     kinds: list[Task]
+    # Of each kind, by its signature.
+    places: dict[str, int]
     counts: Numbers
     # In the order in which they run, and the kind of each.
     tasks: list[Task]
@@ -79,6 +82,7 @@ class BoundedTable:
         # For a row: the costs by part, kind and column; SimPy's time by task and column, or NaN.
         self._costs: dict[int, Numbers] = {}
         self._simulated_ms: dict[int, Numbers] = {}
+        self._last_designs: tuple[tuple[int, ...], Design] = (), table.template
         self._take_sizes(table.least_resources(), np.ones((len(hidden_ms), 1), bool))
 
     def size(self) -> None:
@@ -108,18 +112,28 @@ class BoundedTable:
         rows = rows[~self.is_costed[rows] & self.below(rows, cutoff, most_share).any(axis=1)]
         if not len(rows):
             return
+        frame = self._frame
         for row in rows[~self.is_begun[rows]]:
-            self._costs[row] = np.zeros((_CHOICE + 1, len(self._frame.kinds), self.table.shape[1]))
+            shape = _CHOICE + 1, len(frame.kinds), self.table.shape[1]
+            self._costs[row] = np.zeros(shape, np.float32)
             self._costs[row][:_CHOICE] = self._floors[:, row, :, None]
         self.is_begun[rows] = True
         self._recall(rows)
+        begun = rows
         # The slowest first, so that a poor row is ruled out early.
-        for kind in np.argsort(-self._floors[_TIME, rows].sum(axis=0) * self._frame.counts):
-            if len(due := rows[~self._is_done[rows, kind]]):
-                for start in range(0, len(due), _BATCH_ROWS):
-                    self._cost_kind(due[start : start + _BATCH_ROWS], kind)
+        in_order = np.argsort(-self._floors[_TIME, rows].sum(axis=0) * frame.counts)
+        undone = [frame.kinds[k] for k in in_order[~self._is_done[rows][:, in_order].all(axis=0)]]
+        for stack in stacks(self._designs(tuple(rows)), undone, len(rows)):
+            kinds = np.array([frame.places[task.signature] for task in stack.tasks])
+            due = rows[~self._is_done[rows[:, None], kinds].all(axis=1)]
+            step = max(1, 2 * BATCH_VALUES // sum(stack.counts))
+            for start in range(0, len(due), step):
+                self._cost_stack(due[start : start + step], stack, kinds)
+            if cutoff < np.inf or most_share < np.inf:
                 self._update(due)
-                rows = rows[self.below(rows, cutoff, most_share).any(axis=1)]
+                if not len(rows := rows[self.below(rows, cutoff, most_share).any(axis=1)]):
+                    break
+        self._update(begun)
 
     def simulate(self, row: int, column: int) -> Result:
         """Simulate a costed design, and raise the bounds of those that differ only in buffers.
@@ -127,26 +141,18 @@ class BoundedTable:
         A task takes the same time in both if it has the same tiles, as its neighbours do.
         """
         frame, findings = self._frame, self._findings
-        mappings, marks = {}, []
-        for task, cost in zip(frame.kinds, self._costs[row][..., column].T.tolist(), strict=True):
-            candidates = findings.costs[self._key(row, task)][1]
-            mappings[task.signature] = {
-                k: int(v[int(cost[_CHOICE])]) for k, v in candidates.items()
-            }
-            marks.append((self._key(row, task), cost[_CHOICE], cost[_TIME]))
+        costs, mappings, marks = findings.costs[self._hardware[row]], {}, []
+        times, choices = self._costs[row][[_TIME, _CHOICE], :, column].tolist()
+        for key, time_ms, choice in zip(frame.places, times, choices, strict=True):
+            mappings[key] = mapping_at(costs[key][1], int(choice))
+            marks.append((self._hardware[row], key, time_ms, *mappings[key].values()))
         around = [None, *(marks[kind] for kind in frame.order), None]
         keys = {task.layer.name: tuple(around[at : at + 3]) for at, task in enumerate(frame.tasks)}
         known = {name: findings.simulated[k] for name, k in keys.items() if k in findings.simulated}
         table, design = self.table, self.table.design(row, column)
-        # A table's buffers have grown to what its first row needs, and this row may need less.
-        sized = design.sized_for(table.graph, table.platform)
-        chosen = ((task, mappings[task.signature]) for task in frame.kinds)
-        is_held = all(sized.holds(task, mapping) for task, mapping in chosen if mapping)
-        found = (mappings, known) if is_held else (None, None)
-        result = evaluate(table.source, table.platform, design, "event", *found)
+        result = evaluate(table.source, table.platform, design, "event", mappings, known)
         layers = {layer.layer.name: layer for layer in result.layers}
-        if is_held:
-            findings.simulated |= {key: layers[name] for name, key in keys.items()}
+        findings.simulated |= {key: layers[name] for name, key in keys.items()}
         times_ms = [layers[name].time_ms + layers[name].contention_ms for name in keys]
         self._learn(row, column, np.array(times_ms))
         return result
@@ -183,10 +189,7 @@ class BoundedTable:
 
     @cached_property
     def _findings(self) -> Findings:
-        return self._shared.setdefault(_timing_key(self.table.sized), Findings())
-
-    def _key(self, row: int, task: Task) -> Hashable:
-        return self._hardware[row], task.signature
+        return self._shared.setdefault(_timing_key(self.table), Findings())
 
     @cached_property
     def _hardware(self) -> list[tuple[float, ...]]:
@@ -212,68 +215,69 @@ class BoundedTable:
         self.bounds, self.row_bounds = np.zeros(fits.shape), np.zeros(len(fits))
         self._update(np.arange(len(fits)))
 
+    def _designs(self, rows: tuple[int, ...]) -> Design:
+        """The same rows are costed stack after stack, and a design keeps what it works out."""
+        if self._last_designs[0] != rows:
+            self._last_designs = rows, self.table.designs_by_axes(np.array(rows))
+        return self._last_designs[1]
+
     def _recall(self, rows: Rows) -> None:
         """Take the costs that other tables found."""
-        known = self._findings.costs
-        for kind, task in enumerate(self._frame.kinds):
-            found = [
-                row for row in rows[~self._is_done[rows, kind]] if self._key(row, task) in known
-            ]
-            if found:
-                self._take_costs(np.array(found), kind)
-        self._update(rows)
+        places = self._frame.places
+        for row in rows:
+            known = self._findings.costs[self._hardware[row]]
+            keys = [x for x in known if x in places and not self._is_done[row, places[x]]]
+            if keys:
+                costs = np.stack([known[key][0] for key in keys], axis=1)
+                self._take_costs(np.array([row]), np.array([places[x] for x in keys]), costs[None])
 
-    def _cost_kind(self, rows: Rows, kind: int) -> None:
-        task, shape = self._frame.kinds[kind], (len(rows), self.table.shape[1])
-        cost, candidates, choice = best_choice(self.table.designs(rows), task, self.table.platform)
-        parts = np.stack([spread(part, shape) for part in (*cost, choice)], axis=1, dtype=float)
-        for row, each in zip(rows, parts, strict=True):
-            self._findings.costs[self._key(row, task)] = each, candidates
-        self._take_costs(rows, kind)
+    def _cost_stack(self, rows: Rows, stack: Stack, kinds: Rows) -> None:
+        table = self.table
+        cost, choice = best_choices(self._designs(tuple(rows)), stack, table.platform)
+        parts = np.zeros((_CHOICE + 1, len(rows), *table.buffer_axes, len(kinds)), np.float32)
+        for part, values in zip(parts, (*cost, choice), strict=True):
+            if np.ndim(values) or values:
+                part[...] = values
+        by_row = parts.reshape(len(parts), len(rows), -1, len(kinds)).transpose(1, 0, 3, 2)
+        self._take_costs(rows, kinds, by_row)
+        for row in rows:
+            known, costs = self._findings.costs[self._hardware[row]], self._costs[row]
+            for task, candidates, kind in zip(*stack, kinds.tolist(), strict=True):
+                known[task.signature] = costs[:, kind], candidates
 
-    def _take_costs(self, rows: Rows, kind: int) -> None:
-        frame = self._frame
-        pairs = np.flatnonzero((frame.firsts == kind) | (frame.seconds == kind))
-        firsts, seconds, counts = (
-            frame.firsts[pairs],
-            frame.seconds[pairs],
-            frame.pair_counts[pairs],
-        )
+    def _take_costs(self, rows: Rows, kinds: Rows, found: NDArray[Any]) -> None:
+        """`found` is by row, part, kind and column."""
+        frame, is_new = self._frame, np.zeros(len(self._frame.kinds), bool)
+        is_new[kinds] = True
+        pairs = np.flatnonzero(is_new[frame.firsts] | is_new[frame.seconds])
+        firsts, seconds = frame.firsts[pairs], frame.seconds[pairs]
+        counts, pair_counts = frame.counts[kinds], frame.pair_counts[pairs]
 
-        # Only this kind and its neighbours matter, and `own` is its place among them.
-        near, places = np.unique([kind, *firsts, *seconds], return_inverse=True)
-        own, (firsts, seconds) = places[0], places[1:].reshape(2, -1)
+        def hidden_ms(costs: Numbers) -> Any:
+            return pair_counts @ np.minimum(costs[_CLOSING, firsts], costs[_GAIN, seconds])
 
-        def share(costs: Numbers) -> Numbers:
-            totals: Numbers = frame.counts[kind] * costs[:, : self._summed, own].swapaxes(0, 1)
-            hidden_ms = np.minimum(costs[:, _CLOSING, firsts], costs[:, _GAIN, seconds])
-            totals[_TIME] -= counts @ hidden_ms
-            return totals
-
-        costs = np.array([self._costs[row][:, near] for row in rows])
-        before, task = share(costs), frame.kinds[kind]
-        for place, row in enumerate(rows):
-            found = self._findings.costs[self._key(row, task)][0]
-            costs[place, :, own] = self._costs[row][:, kind] = found
-        self._totals[:, rows] += share(costs) - before
-        self._is_done[rows, kind] = True
+        for row, new in zip(rows.tolist(), found, strict=True):
+            costs, totals = self._costs[row], self._totals[:, row]
+            totals += counts @ new[: self._summed] - counts @ costs[: self._summed, kinds]
+            totals[_TIME] += hidden_ms(costs)
+            costs[:, kinds] = new
+            totals[_TIME] -= hidden_ms(costs)
+        self._is_done[rows[:, None], kinds] = True
 
     def _learn(self, row: int, column: int, times_ms: Numbers) -> None:
-        costs = self._costs[row][:, self._frame.order]
-        before, after = ([(1, 0), (0, 0)], [(0, 1), (0, 0)])
-        is_same = (costs == costs[..., [column]]).all(axis=0)
-        is_same = (
-            is_same
-            & np.pad(is_same, before, constant_values=True)[:-1]
-            & np.pad(is_same, after, constant_values=True)[1:]
-        )
+        costs = self._costs[row][:, self._frame.order].astype(float)
+        is_own_same = (costs == costs[..., [column]]).all(axis=0)
+        is_same = is_own_same.copy()
+        is_same[1:] &= is_own_same[:-1]
+        is_same[:-1] &= is_own_same[1:]
         known_ms = self._simulated_ms[row] = np.where(
             is_same, times_ms[:, None] - costs[_BACKGROUND], self._simulated_ms.get(row, np.nan)
         )
         is_known = np.isfinite(known_ms)
         # A simulated time has in it what the task did for the next one.
-        closing_ms = np.pad(np.where(is_known, np.inf, costs[_CLOSING]), before)[:-1]
-        least_ms = costs[_TIME] - np.minimum(closing_ms, costs[_GAIN])
+        closing_ms = np.where(is_known, np.inf, costs[_CLOSING])
+        least_ms = costs[_TIME]
+        least_ms[1:] -= np.minimum(closing_ms[:-1], costs[_GAIN, 1:])
         time_ms = np.where(is_known, known_ms, least_ms).sum(axis=0)
         self._totals[_TIME, row] = np.maximum(self._totals[_TIME, row], time_ms)
         # The totals leave out work in the background that outlasts the last task, and the waits
@@ -325,8 +329,9 @@ class BoundedTable:
         )
 
 
-def _timing_key(design: Design) -> Hashable:
+def _timing_key(table: DesignTable) -> Hashable:
     """Equal for the tables of designs on which a task costs the same."""
+    design = table.designs(np.array([0]))
     keys = ((key, value) for key, value in design if key not in design.staging_keys)
     return repr([(key, x.tolist() if isinstance(x, np.ndarray) else x) for key, x in keys])
 
@@ -342,5 +347,5 @@ def _frame(graph: Graph) -> _Frame:
     counts = np.bincount(np.array(order, int)).astype(float)
     pair_counts = np.array([*pairs.values()], float)
     return _Frame(
-        [*kinds.values()], counts, tasks, np.array(order, int), firsts, seconds, pair_counts
+        [*kinds.values()], places, counts, tasks, np.array(order, int), firsts, seconds, pair_counts
     )

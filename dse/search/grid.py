@@ -1,20 +1,30 @@
 """The formula over a whole array of designs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import reduce
 from math import prod
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dse.engines.design import Cost, Design
 from dse.engines.design_files import load_design
 from dse.files.errors import InputError, suggest
-from dse.predict.evaluate import frame_ms
+from dse.graph import Graph
+from dse.hardware import Platform
+from dse.predict.evaluate import overlapped_ms
 from dse.predict.inputs import DesignSource, ModelSource, PlatformSource, load_target
-from dse.predict.mapping import best_cost
+from dse.predict.mapping import BATCH_VALUES, Indices, Stack, best_times_ms, stacks
+from dse.schedule import Numbers, anywhere
+from dse.search.tables import compact
 
-# Values folded at once, so that the arrays stay in the cache whatever the size of the grid.
-_BATCH_VALUES = 2**15
+# Designs times tasks whose costs are held at once.
+_MOST_COSTS = 2**22
+# Finding whether buffers hold a mapping takes this many times less than folding its formula.
+_FITS_PER_FOLD = 512
 
 
 def latency_grid(
@@ -46,37 +56,108 @@ def latency_grid(
         return found
     # Axes stay apart, so that what depends on one key is worked out once for each of its values.
     designs = design.replace(
-        **{key: np.array(v, float, ndmin=len(shape))[..., None] for key, v in values.items()}
+        **{
+            key: compact(np.array(v, float, ndmin=len(shape))[..., None])
+            for key, v in values.items()
+        }
     )
-    graph = designs.prepare(graph)
-    designs = designs.sized_for(graph, board)
-    tasks = graph.distinct_tasks
-    columns = [column for task in tasks.values() for column in designs.mappings(task).values()]
-    arrays = {key: value for key, value in designs if isinstance(value, np.ndarray)}
-    latency_ms = np.full((*shape, 1), np.nan)
-    for part in _parts(shape, _BATCH_VALUES // max(map(len, columns), default=1)):
-        batch = designs.replace(**{key: _cut(array, part) for key, array in arrays.items()})
-        if not np.any(batch.is_buildable()):
-            continue
+    graph, grid = designs.prepare(graph), _Grid(designs, (*shape, 1))
+    is_buildable = np.broadcast_to(designs.is_buildable(), grid.shape)
+    latency_ms = np.full(grid.shape, np.nan)
+    if is_buildable.any():
+        # Most values of a key are often of no use with any value of the others.
+        axes = range(is_buildable.ndim)
+        kept = [np.flatnonzero(is_buildable.any(tuple({*axes} - {axis}))) for axis in axes]
+        for axis, places in enumerate(kept):
+            grid = grid.taken(axis, places)
         with np.errstate(divide="ignore", invalid="ignore"):
-            costs = {key: best_cost(batch, task, board) for key, task in tasks.items()}
-        in_order = [costs[task.signature] for task in graph.tasks if not task.layer.in_place]
-        hidden_ms = sum(np.minimum(a.closing_ms, b.gain_ms) for a, b in pairwise(in_order))
-        total_ms = frame_ms(in_order) - hidden_ms
-        latency_ms[part] = np.where(batch.is_buildable(), total_ms, np.nan)
-    return latency_ms[..., 0]
+            grid = grid._replace(designs=grid.designs.sized_for(graph, board))
+            latency_ms[np.ix_(*kept)] = _latency_ms(grid, graph, board)
+    return np.where(is_buildable, latency_ms, np.nan)[..., 0]
 
 
-def _parts(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
-    """Cover an array with blocks of at most `most` entries."""
-    if prod(shape) <= max(most, 1):
-        yield ()
+class _Grid(NamedTuple):
+    """A design of arrays, and the shape to which they broadcast."""
+
+    designs: Design
+    shape: tuple[int, ...]
+
+    @property
+    def arrays(self) -> dict[str, Numbers]:
+        return {key: value for key, value in self.designs if isinstance(value, np.ndarray)}
+
+    @property
+    def hardware_shape(self) -> tuple[int, ...]:
+        """Without the axes along which only the buffers change."""
+        buffers = self.designs.buffer_keys
+        shapes = (array.shape for key, array in self.arrays.items() if key not in buffers)
+        return np.broadcast_shapes((1,) * len(self.shape), *shapes)
+
+    @property
+    def weight(self) -> int:
+        """The designs whose formula takes as much memory as costing this grid does."""
+        return max(prod(self.hardware_shape), prod(self.shape) // _FITS_PER_FOLD)
+
+    def taken(self, axis: int, places: Indices) -> "_Grid":
+        cut = {k: v.take(places, axis) for k, v in self.arrays.items() if v.shape[axis] > 1}
+        shape = (*self.shape[:axis], len(places), *self.shape[axis + 1 :])
+        return _Grid(self.designs.replace(**cut), shape)
+
+    def halves(self, axis: int) -> Iterator[tuple["_Grid", tuple[Any, ...]]]:
+        """Yield each half, with its index into an array whose last axes are the grid's."""
+        middle, later_axes = self.shape[axis] // 2, len(self.shape) - 1 - axis
+        for start, stop in ((0, middle), (middle, self.shape[axis])):
+            index = ..., slice(start, stop), *[slice(None)] * later_axes
+            yield self.taken(axis, np.arange(start, stop)), index
+
+    def distinct(self, axis: int) -> tuple["_Grid", Indices]:
+        """Keep one of each design along an axis, and say where each of the others now lies."""
+        length = self.shape[axis]
+        varying = [v.swapaxes(0, axis) for v in self.arrays.values() if v.shape[axis] == length]
+        keys = [b"".join(v[at].tobytes() for v in varying) for at in range(length)]
+        firsts = {key: at for at, key in enumerate(keys)}
+        places = {key: place for place, key in enumerate(firsts)}
+        return self.taken(axis, np.array([*firsts.values()])), np.array([places[x] for x in keys])
+
+
+def _latency_ms(grid: _Grid, graph: Graph, board: Platform) -> Numbers:
+    tasks = graph.distinct_tasks.values()
+    if prod(grid.shape) > max(1, _MOST_COSTS // max(1, len(tasks))):
+        latency_ms = np.empty(grid.shape)
+        for half, index in grid.halves(int(np.argmax(grid.shape))):
+            latency_ms[index] = _latency_ms(half, graph, board)
+        return latency_ms
+    costs: dict[str, Cost] = {}
+    for stack in stacks(grid.designs, tasks, grid.weight):
+        costs |= stack.by_task(Cost(0.0, 0)._replace(**_stack_times_ms(grid, stack, board)))
+    return np.broadcast_to(overlapped_ms(graph, costs), grid.shape)
+
+
+def _stack_times_ms(grid: _Grid, stack: Stack, board: Platform) -> dict[str, Numbers]:
+    """Return the parts of a `Cost` that are not zero. Designs alike to a task share them."""
+    seen, places = grid._replace(designs=grid.designs.seen_by(stack.tasks[0])), {}
+    if seen.designs is not grid.designs:
+        for axis in range(len(grid.shape) - 1):
+            seen, places[axis] = seen.distinct(axis)
+    parts: dict[str, Numbers] = defaultdict(lambda: np.zeros((*seen.shape[:-1], len(stack.tasks))))
+    _fill(seen, stack, board, parts)
+    for axis in reversed([axis for axis in places if seen.shape[axis] < grid.shape[axis]]):
+        parts = {name: part.take(places[axis], axis) for name, part in parts.items()}
+    return parts
+
+
+def _fill(
+    grid: _Grid, stack: Stack, board: Platform, parts: dict[str, Numbers], *cuts: Any
+) -> None:
+    """Write the stack's cost into `parts`, a batch at a time. `cuts` lead to the grid's place."""
+    if grid.weight * sum(stack.counts) <= 2 * BATCH_VALUES or prod(grid.shape) == 1:
+        for name, values in best_times_ms(grid.designs, stack, board)._asdict().items():
+            if anywhere(values):
+                reduce(getitem, cuts, parts[name])[...] = values
         return
-    step = max(1, most // prod(shape[1:]))
-    for start in range(0, shape[0], step):
-        yield from ((slice(start, start + step), *rest) for rest in _parts(shape[1:], most))
-
-
-def _cut(array: NDArray[np.float64], part: tuple[slice, ...]) -> NDArray[np.float64]:
-    pairs = zip(part, array.shape, strict=False)
-    return array[tuple(cut if size > 1 else slice(None) for cut, size in pairs)]
+    # Halves with the same hardware would both fold its formula.
+    shape = grid.hardware_shape if prod(grid.hardware_shape) > 1 else grid.shape
+    for half, index in grid.halves(int(np.argmax(shape))):
+        # Arrays that are more alike have fewer candidates.
+        fewer = Stack(stack.tasks, [half.designs.mappings(task) for task in stack.tasks])
+        _fill(half, fewer, board, parts, *cuts, index)

@@ -56,10 +56,14 @@ class DesignTable:
     def graph(self) -> Graph:
         return self.template.prepare(self.source)
 
+    @property
+    def buffer_axes(self) -> list[int]:
+        """The columns are every combination of this many values of each key."""
+        return [len(values) for values in self.space.buffers.values()]
+
     @cached_property
-    def sized(self) -> Design:
-        """The template with every column's buffers, sized for the prepared graph."""
-        return self.template.replace(**self._columns).sized_for(self.graph, self.platform)
+    def _sized(self) -> Design:
+        return self._unsized().sized_for(self.graph, self.platform)
 
     @property
     def _columns(self) -> Columns:
@@ -84,9 +88,25 @@ class DesignTable:
         rows = {key: values[:, None, None] for key, values in self.hardware.items()}
         return self.template.replace(**self._columns, **rows)
 
-    def designs(self, rows: Rows | slice = slice(None)) -> Design:
+    def designs(self, rows: Rows | None = None) -> Design:
         """Return one design of arrays: rows, by columns, by an axis kept for mappings."""
-        return self.sized.replace(**{k: v[rows, None, None] for k, v in self.hardware.items()})
+        if rows is None:
+            return self._sized
+        return self._sized.replace(**{k: v[rows] for k, v in self._arrays.items() if v.ndim > 2})
+
+    def designs_by_axes(self, rows: Rows) -> Design:
+        """Return `designs`, but with an axis for each key of the buffers."""
+        arrays = {k: v[rows] if len(v) > 1 else v for k, v in self._by_axes.items()}
+        return self._sized.replace(**arrays)
+
+    @property
+    def _arrays(self) -> Columns:
+        return {key: value for key, value in self._sized if isinstance(value, np.ndarray)}
+
+    @cached_property
+    def _by_axes(self) -> Columns:
+        shape = self.shape[0], *self.buffer_axes, 1
+        return {k: compact(spread(v, self.shape).reshape(shape)) for k, v in self._arrays.items()}
 
     def design(self, row: int, column: int) -> Design:
         values = {key: values[row].item() for key, values in self.hardware.items()}
@@ -166,6 +186,14 @@ def design_tables(
 def spread(values: ArrayLike, shape: tuple[int, int]) -> NDArray[Any]:
     """Return an engine's numbers as rows by columns."""
     return np.broadcast_to(values, (*shape, 1))[..., 0]
+
+
+def compact(values: NDArray[Any]) -> NDArray[Any]:
+    """Return the least array that broadcasts to the same, so that less is worked out."""
+    for axis in range(values.ndim):
+        if values.shape[axis] > 1 and (values == (first := values.take([0], axis))).all():
+            values = first
+    return values
 
 
 def _table(

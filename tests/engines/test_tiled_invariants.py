@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import dse
 from dse.engines.hls.engine import TiledDesign
-from dse.predict.mapping import floor_cost
 
 DESIGNS = st.builds(
     TiledDesign,
@@ -40,7 +39,7 @@ def convolutions(draw):
 
 @settings(max_examples=120)
 @given(layer=convolutions(), design=DESIGNS, board=st.sampled_from(["pynq-z2", "zcu102"]))
-def test_a_layer_obeys_physics(darknet, layer, design, board):
+def test_a_layer_obeys_physics(floor_and_best, darknet, layer, design, board):
     shape, section, reads_every_pixel = layer
     result = dse.simulate(darknet(shape, section), board, design)
     graph, value_bytes = result.graph, design.precision.bytes
@@ -55,7 +54,7 @@ def test_a_layer_obeys_physics(darknet, layer, design, board):
 
     formula = dse.simulate(graph, board, design, method="formula")
     assert formula.cycles <= result.cycles
-    floor = floor_cost(result.design, graph.tasks[0], result.platform)
+    floor, _ = floor_and_best(result.design, graph.tasks[0], result.platform)
     assert floor.time_ms <= formula.latency_ms + 1e-9
     assert floor.traffic_bytes <= formula.traffic_bytes + 1e-6
 

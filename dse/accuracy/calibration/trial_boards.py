@@ -3,17 +3,17 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from dse.engines import Design
+from dse.engines.design import Cost
 from dse.files.settings import Settings
 from dse.graph import Graph
 from dse.hardware.platform import Host, HostLink, Memory, Platform, load_platform
-from dse.predict.evaluate import frame_ms
-from dse.predict.mapping import best_cost
+from dse.predict.evaluate import overlapped_ms
+from dse.predict.mapping import best_times_ms, stacks
 from dse.schedule import Numbers
 
 
@@ -48,11 +48,10 @@ class TrialBoards:
 
     def latencies_ms(self, design: Design, graph: Graph) -> Numbers:
         """Return the formula's latency on each board, for a sized design and a prepared graph."""
-        tasks = graph.distinct_tasks
-        costs = {key: best_cost(design, task, self._stacked) for key, task in tasks.items()}
-        in_order = [costs[task.signature] for task in graph.tasks if not task.layer.in_place]
-        hidden_ms = sum(np.minimum(a.closing_ms, b.gain_ms) for a, b in pairwise(in_order))
-        return np.broadcast_to(np.ravel(frame_ms(in_order) - hidden_ms), len(self.each))
+        costs: dict[str, Cost] = {}
+        for stack in stacks(design, graph.distinct_tasks.values(), len(self.each)):
+            costs |= stack.by_task(best_times_ms(design, stack, self._stacked))
+        return np.broadcast_to(np.ravel(overlapped_ms(graph, costs)), len(self.each))
 
     @cached_property
     def _stacked(self) -> Platform:

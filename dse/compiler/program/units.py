@@ -273,7 +273,7 @@ class Units:
     ) -> Fields:
         """`corner` is a frame, plane, row and column, and `size` counts the last three."""
         (planes, rows, words), word_bytes = map(int, size), self.design.word_bytes
-        joins_rows, joins_planes = joined_spans(self.cut, places, rows, words)
+        joins_rows, joins_planes = joined_spans(self.cut, places[1:], rows, words)
         if joins_rows:
             rows, words = 1, rows * words
         if joins_planes:

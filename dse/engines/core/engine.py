@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, cached_property, reduce
 from math import prod
 from operator import and_
 from typing import Any, Literal, Self, get_args
@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from pydantic import Field
 
+from dse.engines.core.candidates import candidates
 from dse.engines.core.chains import Room
 from dse.engines.core.floor import job_floors
 from dse.engines.core.hardware import (
@@ -20,7 +21,7 @@ from dse.engines.core.hardware import (
     bits_for,
     kernel_parts,
 )
-from dse.engines.core.prefetch import with_prefetches
+from dse.engines.core.prefetch import CoreWork, repeated, with_prefetches
 from dse.engines.core.schedule import Steps, weight_load
 from dse.engines.core.size import (
     core_resources,
@@ -33,16 +34,17 @@ from dse.engines.core.space import core_spaces, kernel_spaces
 from dse.engines.core.staging import Placement, place_maps, staged_job
 from dse.engines.core.tiling import (
     Tiling,
-    candidates,
     fixed_tile,
     frames_together,
     kept_entries,
     repeats,
+    resized,
+    stacking,
     tiling,
     unrolled,
 )
 from dse.engines.core.tokens import norm_unit
-from dse.engines.design import Candidates, Cost, LayerMapping, MappedTask, Space
+from dse.engines.design import Candidates, Cost, LayerMapping, MappedTask, Space, Stacking
 from dse.engines.host_kernels import kernel_work, maintenance_ms
 from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.job import Job, Mode, direct_multiplies
@@ -57,15 +59,14 @@ from dse.graph.passes.tokens import tokens_as_pixels
 from dse.hardware import Chip, Platform
 from dse.hardware.resources import Resources
 from dse.schedule import (
-    NOTHING,
     Condition,
     Node,
     Number,
-    Repeat,
-    Serial,
     Work,
     ceil_div,
     largest,
+    maximum,
+    minimum,
     total,
     where,
 )
@@ -146,12 +147,15 @@ class TiledCore(CoreHardware):
 
     def _needs(self, graph: Graph) -> dict[str, Any]:
         jobs = self.jobs(graph)
-        least = [tiling(self, job, fixed_tile(job, 1, 1)).needs for job in jobs]
+        folded = (x for x in jobs if self.may_fold(x))
+        unfolded = (_least_needs(x) for x in jobs if not self.may_fold(x))
+        least = [tuple(map(max, zip((1, 1, 1), *unfolded, strict=True)))]
+        least += [tiling(self, job, fixed_tile(job, 1, 1)).needs for job in folded]
+        fixed = [job for job in jobs if self._has_fixed_tile(job)]
         # A pool's square lies whole in a fixed tile.
-        pools = [job.pool for job in jobs if self._has_fixed_tile(job)]
-        tc = largest([self.tc, *pools])
-        tr = largest([self.tr, *pools, *(ceil_div(need[2], tc) for need in least)])
-        fixed = filter(self._has_fixed_tile, jobs)
+        pool = max((job.pool for job in fixed), default=1)
+        tc = maximum(self.tc, pool)
+        tr = largest([self.tr, pool, *(ceil_div(need[2], tc) for need in least)])
         least += [tiling(self, job, fixed_tile(job, tr, tc)).needs for job in fixed]
         units = {*_graph_units(graph, self.lanes), *(self.units or ())}
         widest = max(map(self.needed_accumulator_bits, jobs), default=0)
@@ -165,6 +169,10 @@ class TiledCore(CoreHardware):
             "tr": tr,
             "tc": tc,
         }
+
+    @property
+    def buffer_keys(self) -> tuple[str, ...]:
+        return "input_depth", "weight_depth", *(("tr", "tc") if self.tiles == "best" else ())
 
     def _has_fixed_tile(self, job: Job) -> bool:
         """An upscale's phases would overhang a fixed tile's accumulators, so it picks its own.
@@ -195,13 +203,26 @@ class TiledCore(CoreHardware):
         tile = self.form.tile if self.form and self.may_transform(job) else 1
         if self._has_fixed_tile(job):
             return {"winograd": np.arange(1.0 + (tile > 1))}
-        return candidates(
-            unrolled(replace(job, staging=Job.staging)), tile, self.tp, frames_together(self, job)
-        )
+        return candidates(self, unrolled(job), tile, frames_together(self, job))
+
+    def seen_by(self, task: Task) -> Self:
+        """A fixed tile is cut down to the map, and with no choice the depths do not count."""
+        job = self.job(task)
+        if not job or not self._has_fixed_tile(job) or self.may_transform(job) or job.blocks:
+            return self
+        rows, columns = map(minimum, (self.tr, self.tc), job.swept[1:])
+        return self.replace(tr=rows, tc=columns, input_depth=1, weight_depth=1)
+
+    def stacking(self, task: Task) -> Stacking | None:
+        """A task that hands the frame over also has the host's work, which is its own."""
+        job = self.job(task)
+        if not job or task.io_shapes or job.staging.is_stored_before or self._has_fixed_tile(job):
+            return None
+        return stacking(unrolled(job))
 
     def cut(self, job: Job, mapping: LayerMapping) -> Tiling:
         if "rows" in mapping:
-            return tiling(self, unrolled(job), mapping)
+            return tiling(self, resized(unrolled(job), mapping), mapping)
         return tiling(self, job, {**fixed_tile(job, self.tr, self.tc), **mapping})
 
     def holds(self, task: Task, mapping: LayerMapping) -> Condition:
@@ -227,23 +248,22 @@ class TiledCore(CoreHardware):
         if self.form and (parts := kernel_parts(job)):
             products = prod(parts) * self.form.side**2 / self.form.tile**2
             saving = where(calls[0].cut.is_transformed, job.window.taps / products, 1)
-        schedule = Repeat(repeats(self, job), Serial(*(call.schedule() for call in calls)))
-        return replace(
-            self._fabric_work(task, platform, schedule),
+        count = repeats(self, job)
+        return CoreWork(
+            "fabric",
+            repeated(count, [call.schedule() for call in calls]),
+            self._handover_ms(task, platform),
             multiplies=self.batch * direct_multiplies(task, self.lanes) / saving,
-            opening=tuple(Repeat(repeats(self, job), step) for step in calls[0].openings),
-            closing=Repeat(repeats(self, job), calls[-1].closing),
+            opening=tuple(repeated(count, [step]) for step in calls[0].openings),
+            closing=repeated(count, [calls[-1].closing]),
+            calls=calls,
         )
 
     def steps(self, cut: Tiling, platform: Platform) -> Steps:
         return Steps(cut, self.timing(platform))
 
-    def overlapped(self, tasks: list[MappedTask], platform: Platform) -> list[MappedTask]:
-        def calls_of(mapped: MappedTask) -> list[Steps]:
-            job = self.job(mapped.task)
-            return self._calls(job, mapped.mapping, platform) if job else []
-
-        return with_prefetches(tasks, calls_of, Formula(self.timing(platform)))
+    def overlapped(self, tasks: list[MappedTask], formula: Formula) -> list[MappedTask]:
+        return with_prefetches(tasks, formula)
 
     def _calls(self, job: Job, mapping: LayerMapping, platform: Platform) -> list[Steps]:
         return [self.steps(self.cut(call, mapping), platform) for call in job.calls]
@@ -251,7 +271,7 @@ class TiledCore(CoreHardware):
     def floor(self, task: Task, platform: Platform) -> Work:
         if not self.job(task):
             return self._host_work(task, platform)
-        return self._fabric_work(task, platform, NOTHING)
+        return Work("fabric", host_ms=self._handover_ms(task, platform))
 
     def fabric_floors(self, tasks: Sequence[Task], platform: Platform) -> Cost | None:
         jobs = [self.job(task) for task in tasks]
@@ -310,11 +330,12 @@ class TiledCore(CoreHardware):
         assert job, "only the core's jobs have mappings"
         return job
 
-    def _fabric_work(self, task: Task, platform: Platform, schedule: Node) -> Work:
+    def _handover_ms(self, task: Task, platform: Platform) -> float:
         """The host hands the frame over and starts the core, or takes the results."""
+        if not task.io_shapes:
+            return 0.0
         cache_ms = self.batch * maintenance_ms(task.io_shapes, platform, self.layout)
-        call_ms = platform.host.call_us * bool(task.io_shapes) / 1000
-        return Work("fabric", schedule, host_ms=cache_ms + call_ms)
+        return cache_ms + platform.host.call_us / 1000
 
     def _host_work(self, task: Task, platform: Platform) -> Work:
         """The core stops for it, and is started again."""
@@ -337,7 +358,7 @@ class WinogradCore(TiledCore):
     # A search takes no form whose measured error is larger.
     max_error: float = Field(default=MAX_ERROR, ge=0)
 
-    @property
+    @cached_property
     def form(self) -> Form:
         return Form(self.tile, self.kernel)
 
@@ -374,6 +395,18 @@ class WinogradCore(TiledCore):
         return [replace(each, structure=each.structure | {"tile": tiles}) for each in spaces]
 
 
+@cache
+def _one_bank() -> TiledCore:
+    return TiledCore.model_construct(tn=1, tm=1, clock_mhz=1)
+
+
+@remembered
+def _least_needs(job: Job) -> tuple[Number, Number, Number]:
+    """Return what the least tile needs of any array that does not fold the job."""
+    return tiling(_one_bank(), job, fixed_tile(job, 1, 1)).needs
+
+
+@remembered
 def _distinct_jobs(graph: Graph, lanes: int) -> list[Job]:
     tasks = (task for task in graph.distinct_tasks.values() if not task.layer.in_place)
     return [job for task in tasks if (job := staged_job(task, lanes))]

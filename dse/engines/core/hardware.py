@@ -175,7 +175,7 @@ class CoreHardware(TiledHardware):
     def copies(self) -> int:
         return self.cores
 
-    @property
+    @cached_property
     def one_copy(self) -> Self:
         return self.replace(cores=1)
 
@@ -184,7 +184,7 @@ class CoreHardware(TiledHardware):
         timing = super().timing(platform)
         return among_copies(timing, self.cores, self.built_ports) if self.cores > 1 else timing
 
-    @property
+    @cached_property
     def folded_taps(self) -> Any:
         if not self.fold_channels:
             return 1
@@ -210,27 +210,27 @@ class CoreHardware(TiledHardware):
     def has(self, unit: OptionalUnit) -> bool:
         return unit in (self.units or ())
 
-    @property
+    @cached_property
     def has_norm_unit(self) -> bool:
         return any(map(self.has, NORM_FUNCTIONS))
 
     # Ports.
 
-    @property
+    @cached_property
     def built_ports(self) -> int:
         """Each array has one, even in a kernel whose design gives fewer."""
         return max(self.ports, self.tp)
 
-    @property
+    @cached_property
     def weight_ports(self) -> int:
         """Each loads the weights of an equal share of the array's rows."""
         most = self.weight_loaders or min(max(1, self.ports - 2 * self.tp), MOST_WEIGHT_PORTS)
         most = min(most, self.built_ports)
-        if np.ndim(self.tn):
+        if isinstance(self.tn, np.ndarray):
             return most
         return max(ports for ports in range(1, most + 1) if self.tn % ports == 0)
 
-    @property
+    @cached_property
     def first_ports(self) -> FirstPorts:
         """Each kind of unit takes the next ports, or starts again at 0 if too few are left."""
         output = self.tp * (2 * self.tp <= self.built_ports)
@@ -268,13 +268,13 @@ class CoreHardware(TiledHardware):
         units = _NORM_BYTES * self.has_norm_unit + _OPERAND_BYTES * self.has("product")
         return STEP_BYTES + ARRAY_BYTES * (self.tp - 1) + units
 
-    @property
+    @cached_property
     def step_words(self) -> int:
         return ceil_div(self.step_bytes, self.word_bytes)
 
     # The map memory.
 
-    @property
+    @cached_property
     def map_banks(self) -> int:
         """Neighbouring words lie in different banks, of which each array has one at a time."""
         return 1 << (self.tp - 1).bit_length()
@@ -298,7 +298,7 @@ class CoreHardware(TiledHardware):
 
     # Widths.
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return self.precision.bits
 
@@ -319,7 +319,7 @@ class CoreHardware(TiledHardware):
         growth = bits_for(self.form.weight_gain) if self.form else 0
         return int(max(min(self.bits + growth, WEIGHT_BITS), self.bits + self.has("scale")))
 
-    @property
+    @cached_property
     def transformed_words(self) -> int:
         """Words of memory for one word's worth of transformed weights."""
         return max(1, WEIGHT_BITS // self.bits)
@@ -340,12 +340,12 @@ class CoreHardware(TiledHardware):
         """The key `accumulator_bits`, or its default."""
         return self.bits if self.is_float else self.accumulator_bits or 2 * self.bits + 16
 
-    @property
+    @cached_property
     def tile_planes(self) -> Any:
         """The most output planes of one tile, whose biases and multipliers the store holds."""
         return maximum(32, 2 ** bits_for(self.output_banks))
 
-    @property
+    @cached_property
     def channel_words(self) -> int:
         """Words that hold a plane's biases, shifts and multipliers."""
         if self.is_float:
@@ -380,12 +380,12 @@ class CoreHardware(TiledHardware):
         divisions = len(inverse_factors(form))
         return sum(map(output_filter(form).cycles, (1, form.side))) + divisions
 
-    @property
+    @cached_property
     def chain_cycles(self) -> Any:
         """From the first row's operand to a column's sum of products."""
         return where(self.paired > 0, self.tn // 2 + 4, self.tn + 2)
 
-    @property
+    @cached_property
     def compute_cycles(self) -> Number:
         """From an input's address to the write of its accumulator."""
         transforms = self.input_transform_cycles + self.output_transform_cycles
@@ -401,7 +401,7 @@ class CoreHardware(TiledHardware):
     def table_cycles(self) -> int:
         return 3 if self.bits == 8 else 9
 
-    @property
+    @cached_property
     def lane_cycles(self) -> int:
         """From an accumulator to the value that is stored."""
         rounding = 2 if self.exact_requantizer else 1

@@ -1,25 +1,36 @@
 """A job's last step loads the first weights of the job after it, where that saves time."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from dse.engines.core.schedule import Steps
 from dse.engines.core.tiling import repeats
 from dse.engines.core.tokens import measuring_steps
 from dse.engines.design import MappedTask
-from dse.schedule import Overlap, Repeat, Serial, Work
+from dse.schedule import Node, Overlap, Repeat, Serial, Work
 from dse.schedule.formula import Formula
 
 
-def with_prefetches(
-    tasks: list[MappedTask], calls_of: Callable[[MappedTask], list[Steps]], formula: Formula
-) -> list[MappedTask]:
-    """Link each task to its neighbours. `calls_of` gives nothing for a task of the host's."""
-    working = [at for at, x in enumerate(tasks) if x.work.runs_on in ("fabric", "host")]
-    distinct = {tasks[at].task.signature: tasks[at] for at in working}
-    calls = {signature: calls_of(each) for signature, each in distinct.items()}
-    steps = {at: calls[tasks[at].task.signature] for at in working}
+@dataclass(frozen=True)
+class CoreWork(Work):
+    """A job's work, with the steps of each of its calls."""
+
+    calls: Sequence[Steps] = ()
+
+
+def repeated(count: int, steps: Sequence[Node]) -> Node:
+    whole = Serial(*steps) if steps[1:] else steps[0]
+    return Repeat(count, whole) if count > 1 else whole
+
+
+def with_prefetches(tasks: list[MappedTask], formula: Formula) -> list[MappedTask]:
+    """Link each task to its neighbours, unless the host works between them."""
+    steps = {
+        at: x.work.calls if isinstance(x.work, CoreWork) else ()
+        for at, x in enumerate(tasks)
+        if x.work.runs_on in ("fabric", "host")
+    }
     fed, weights = set(), {}
     for (before, earlier), (after, later) in pairwise(steps.items()):
         if earlier and later and _prefetches(earlier[-1], later[0], formula):
@@ -30,13 +41,13 @@ def with_prefetches(
     for at in fed | weights.keys():
         this, own = tasks[at], steps[at]
         if (key := (own[0], at in fed, weights.get(at))) not in known:
-            schedules = (
+            schedules = [
                 call.schedule(at in fed and call is own[0], key[2] if call is own[-1] else None)
                 for call in own
-            )
-            fabric = Repeat(repeats(own[0].design, own[0].cut.job), Serial(*schedules))
+            ]
+            fabric = repeated(repeats(own[0].design, own[0].cut.job), schedules)
             known[key] = replace(this.work, fabric=fabric, opening=())
-        linked[at] = replace(this, work=known[key], is_helped=at in fed)
+        linked[at] = MappedTask(this.task, this.mapping, known[key], at in fed)
     return linked
 
 

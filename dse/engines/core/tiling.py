@@ -5,28 +5,35 @@ each array works on a patch of its own.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from itertools import accumulate, compress, pairwise, product
-from math import gcd, isqrt
-
-import numpy as np
+from functools import cached_property
+from itertools import accumulate, compress, pairwise
+from math import gcd
+from typing import Any, NamedTuple
 
 from dse.engines.core.hardware import NORM_PIXELS, PART_TAPS, CoreHardware
-from dse.engines.design import Candidates, LayerMapping
+from dse.engines.design import LayerMapping, Stacking
 from dse.engines.tiled.job import Job, Mode
 from dse.graph import Op, Shape, Window
-from dse.schedule import Condition, Number, ceil_div, largest, maximum, minimum, total, where
+from dse.graph.graph import remembered
+from dse.schedule import (
+    Condition,
+    Number,
+    anywhere,
+    ceil_div,
+    floor_div,
+    largest,
+    maximum,
+    minimum,
+    remainder,
+    times,
+    total,
+    where,
+)
 
-_PIXELS = (1, 8, 16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096)
-_INPUT_SLICES = (1, 2, 3, 4, 6, 8, 16, 32, 64)
-_OUTPUT_SLICES = (1, 2, 3, 4, 8, 16, 32)
-# No buffer that a search offers holds more weights beside a multiplier.
-_MOST_WEIGHTS = 1024
-_SIDES_TRIED = 3
+_SIZES = [f"{side}_{size}" for side in ("source", "target") for size in Shape._fields]
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """The rows or the columns of a tile."""
 
     # What a piece covers: outputs before any pool, or a global pool's inputs.
@@ -45,11 +52,10 @@ class Axis:
 
     @property
     def accumulators(self) -> Number:
-        return self.positions * self.outputs
+        return times(self.outputs, self.positions)
 
 
-@dataclass(frozen=True)
-class Channels:
+class Channels(NamedTuple):
     """A map's planes, in pieces that each take `slices` rounds of the array's banks."""
 
     planes: Number
@@ -58,7 +64,7 @@ class Channels:
     banks: Number
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tiling:
     design: CoreHardware
     job: Job
@@ -100,7 +106,7 @@ class Tiling:
     @cached_property
     def rounds(self) -> Number:
         """The turns that the arrays take to cover the patches of a batch."""
-        patches, arrays = self.frames * self.patches, self.design.tp
+        patches, arrays = times(self.frames, self.patches), self.design.tp
         return patches if arrays == 1 else ceil_div(patches, arrays)
 
     @cached_property
@@ -111,12 +117,12 @@ class Tiling:
     @property
     def tile_planes(self) -> Number:
         """Those whose constants the stores need at once."""
-        return self.plane_shares * self.outputs.planes
+        return times(self.plane_shares, self.outputs.planes)
 
     @cached_property
     def tiles(self) -> Number:
         groups = self.resampled.pieces if self.resampled else self.job.groups
-        return groups * self.outputs.pieces * self.rounds
+        return times(groups, self.outputs.pieces) * self.rounds
 
     @property
     def steps_per_tile(self) -> Number:
@@ -149,12 +155,12 @@ class Tiling:
     def passes(self) -> Number:
         """The array's sweeps over a tile in one step."""
         phases = self.rows.phases * self.columns.phases
-        return self.outputs.slices * phases * self.summed_slices
+        return times(phases, self.outputs.slices) * self.summed_slices
 
     @cached_property
     def trips(self) -> Number:
         rows, columns = self.rows, self.columns
-        return self.passes * (rows.positions * rows.taps * columns.positions * columns.taps)
+        return self.passes * (rows.positions * rows.taps * (columns.positions * columns.taps))
 
     @property
     def summed_taps(self) -> Number:
@@ -179,7 +185,12 @@ class Tiling:
         if self.job.scales:
             return self.outputs.planes
         entry = self.outputs.banks * (design.tn // design.weight_ports if self.mixes else 1)
-        return self.weight_entries * entry * where(self.is_transformed, design.transformed_words, 1)
+        return self.weight_entries * times(self._words_per_weight, entry)
+
+    @property
+    def _words_per_weight(self) -> Number:
+        words = self.design.transformed_words
+        return 1 if words == 1 else where(self.is_transformed, words, 1)
 
     @property
     def operand_block(self) -> tuple[Number, Number, Number]:
@@ -203,13 +214,13 @@ class Tiling:
         """Whether a patch stays while its output pieces go by. If not, the weights stay instead."""
         if not self.mixes:
             return False
-        inputs = self.inputs.planes * self.input_pixels * (self.outputs.pieces - 1) * self.rounds
+        inputs = self.inputs.planes * (self.outputs.pieces - 1) * (self.input_pixels * self.rounds)
         if self.design.keeps_weights:
             return inputs > 0
         # Words from the map memory cost the DRAM nothing, so there only each loader's time counts.
         if not all(self.job.staging.sources_on_chip or [False]):
             inputs = inputs * (self.arrays / self.design.weight_ports)
-        return inputs > self.weight_words * (self.rounds - 1) * self.outputs.pieces
+        return inputs > self.weight_words * self.outputs.pieces * (self.rounds - 1)
 
     @cached_property
     def sharing_tiles(self) -> Number:
@@ -223,7 +234,7 @@ class Tiling:
     def needs(self) -> tuple[Number, Number, Number]:
         """Entries in each half of the input, weight and accumulator buffers."""
         accumulators = self.outputs.slices * (self.rows.accumulators * self.columns.accumulators)
-        inputs = self.inputs.slices * self.input_pixels + (self.folded_taps - 1)
+        inputs = total([self.inputs.slices * self.input_pixels, self.folded_taps - 1])
         return inputs, self.weight_entries, accumulators
 
     @property
@@ -267,7 +278,7 @@ def tiling(design: CoreHardware, job: Job, mapping: LayerMapping) -> Tiling:
     if job.blocks:  # One mapping serves blocks of several shapes.
         sides = zip(("rows", "columns"), job.swept[1:], strict=True)
         mapping = {**mapping, **{key: minimum(mapping[key], size) for key, size in sides}}
-    rows, columns = (_axis(job, n, mapping[key], tile) for n, key in enumerate(("rows", "columns")))
+    rows, columns = _axis(job, 0, mapping["rows"], tile), _axis(job, 1, mapping["columns"], tile)
     banks = design.output_banks
     if job.mode is not Mode.MIX:
         banks = minimum(banks, design.input_banks)
@@ -287,11 +298,11 @@ def tiling(design: CoreHardware, job: Job, mapping: LayerMapping) -> Tiling:
     if not design.may_fold(job):
         return Tiling(design, job, is_transformed, rows, columns, inputs, outputs)
     folded = where(is_transformed, 1, design.folded_taps)
-    columns = replace(columns, taps=ceil_div(columns.taps, folded))
+    columns = columns._replace(taps=ceil_div(columns.taps, folded))
     return Tiling(design, job, is_transformed, rows, columns, inputs, outputs, folded)
 
 
-@lru_cache(maxsize=2**12)
+@remembered
 def unrolled(job: Job) -> Job:
     """A layer with no window may see its map as one long row, which divides more evenly."""
     has_window = job.window != Window() or job.pool > 1 or job.source[1:] != job.target[1:]
@@ -299,6 +310,25 @@ def unrolled(job: Job) -> Job:
         return job
     source, target = (Shape(shape.channels, 1, shape.pixels) for shape in (job.source, job.target))
     return replace(job, source=source, target=target)
+
+
+@remembered
+def stacking(job: Job) -> Stacking | None:
+    """A plain window over a map is cut and scheduled by the same rules whatever the map's size."""
+    is_special = job.spreads or job.is_global or job.blocks or job.parts or job.norm or job.product
+    if is_special or job.resampled_axis is not None or job.staging.source_planes:
+        return None
+    staging = job.staging._replace(source_rows=0, target_rows=0, follows=False)
+    key = repr(replace(job, source=Shape(0), target=Shape(0), staging=staging))
+    return Stacking(key, dict(zip(_SIZES, (*job.source, *job.target), strict=True)))
+
+
+def resized(job: Job, mapping: LayerMapping) -> Job:
+    """Return a stack's jobs as one, with an entry for each candidate in its maps' sizes."""
+    if _SIZES[0] not in mapping:
+        return job
+    sizes: list[Any] = [mapping[key] for key in _SIZES]
+    return replace(job, source=Shape(*sizes[:3]), target=Shape(*sizes[3:]))
 
 
 def _channels(planes: int, banks: Number, most_planes: Number) -> Channels:
@@ -319,93 +349,31 @@ def _axis(job: Job, axis: int, piece: Number, tile: Number) -> Axis:
         return Axis(piece, pieces, 1, 1, piece, 1, 1, piece)
     if job.spreads:
         # A piece that starts between two inputs' phases reaches one input further.
-        is_even = (piece % stride == 0) & (size % stride == 0 == window.padding[axis] % stride)
+        is_even = (remainder(piece, stride) == 0) & (
+            size % stride == 0 == window.padding[axis] % stride
+        )
         positions = ceil_div(piece + where(is_even, 0, stride - 1), stride)
         taps = ceil_div(kernel, stride)
         loaded = minimum(source, positions + taps - 1)
         return Axis(piece, pieces, positions, 1, taps, stride, stride, loaded)
     positions = ceil_div(piece, tile)
-    span, read = window.span(axis, positions * tile), kernel + tile - 1
+    span, read = window.span(axis, times(tile, positions)), tile + (kernel - 1)
     parts: Number = 1
-    if kernel > PART_TAPS and np.any(tile > 1):
+    if kernel > PART_TAPS and anywhere(tile > 1):
         parts = where(tile > 1, ceil_div(kernel, PART_TAPS), 1)
         read = where(tile > 1, PART_TAPS + tile - 1, kernel)
         # A step loads only the rows of its own parts.
         span = span - (kernel - PART_TAPS) * (tile > 1) * (axis == 0)
     # A window that all but covers the map takes all of it, so that its rows join into long bursts.
-    loaded = where(span + stride > source, source, span)
-    return Axis(piece, pieces, positions, stride * tile, read, tile, 1, loaded, parts)
+    loaded = where(span > source - stride, source, span)
+    return Axis(piece, pieces, positions, times(stride, tile), read, tile, 1, loaded, parts)
 
 
 def fixed_tile(job: Job, rows: Number, columns: Number) -> dict[str, Number]:
     """Return the direct mapping with tiles of this size, or the nearest that the map allows."""
     pool = job.pool
     height, width = (
-        pool * maximum(1, minimum(side, size) // pool)
+        times(pool, maximum(1, floor_div(minimum(side, size), pool)))
         for side, size in zip((rows, columns), job.swept[1:], strict=True)
     )
     return {"rows": height, "columns": width, "input_slices": 1, "output_slices": 1, "winograd": 0}
-
-
-@lru_cache(maxsize=2**12)
-def candidates(job: Job, tile: int, arrays: int = 1, batch: int = 1) -> Candidates:
-    """Return the same candidates for every design, so that a larger buffer is never slower.
-
-    `tile` is Winograd's, or 1 for a job that it cannot take.
-    """
-    inputs = _ladder(_INPUT_SLICES, job.source.channels if job.mode is Mode.MIX else 1)
-    slices = list(product(inputs, _ladder(_OUTPUT_SLICES, job.target.channels)))
-    least = fixed_tile(job, 1, 1)
-    table = {(least["rows"], least["columns"], 1, 1, False)} | {
-        (*shape, *pair, each > 1)
-        for each in {1, tile}
-        for split in _splits(job, arrays // gcd(arrays, batch))
-        for shape in _shapes(job, each, split)
-        for pair in slices
-        if pair[0] * pair[1] * job.weight_taps * each <= _MOST_WEIGHTS or pair == (1, 1)
-    }
-    return dict(zip(least, np.array(sorted(table), float).T.copy(), strict=True))
-
-
-def _splits(job: Job, arrays: int) -> set[tuple[int, int]]:
-    """Ways to share a map among the arrays: by rows, whose spans are long, and squarely."""
-    if job.is_global:
-        return {(1, 1)}
-    if job.resampled_axis == 1:
-        return {(arrays, 1)}
-    if job.swept.height == 1 or job.resampled_axis == 0:
-        return {(1, arrays)}
-    across = max(n for n in range(1, isqrt(arrays) + 1) if arrays % n == 0)
-    is_wide = job.swept.width > 2 * job.swept.height
-    return {(arrays, 1), (1, arrays) if is_wide else (arrays // across, across)}
-
-
-def _shapes(job: Job, tile: int, split: tuple[int, int]) -> set[tuple[int, int]]:
-    """For each size of tile: the widest, whose spans are long, and one with less halo."""
-    units = job.window.stride if job.spreads else (tile, tile)
-    down, across = (int(np.lcm(unit, job.pool)) for unit in units)
-    height, width = (
-        min(size, job.pool * ceil_div(size, job.pool * parts))
-        for size, parts in zip(job.swept[1:], split, strict=True)
-    )
-    shapes = set()
-    for pixels in (n for n in _PIXELS if n <= NORM_PIXELS or not job.norm):
-        for most_columns in (pixels // down, isqrt(2 * pixels))[: 1 + (height > 1)]:
-            columns = _thrifty_side(width, most_columns, across)
-            shapes.add((_thrifty_side(height, pixels // columns, down), columns))
-    return shapes
-
-
-def _thrifty_side(size: int, limit: int, unit: int) -> int:
-    """Of the few longest sides within the limit, return the one that repeats the least work."""
-    if limit >= size:
-        return size
-    longest = max(1, limit // unit)
-    sides = range(longest, longest // 2, -1)[:_SIDES_TRIED]
-    evened = (unit * ceil_div(size, unit * ceil_div(size, unit * side)) for side in sides)
-    return min(size, min(evened, key=lambda side: ceil_div(size, side) * (side + 0.25)))
-
-
-def _ladder(steps: tuple[int, ...], enough: int) -> list[int]:
-    """Return the steps up to the first that covers `enough`."""
-    return [step for step, below in zip(steps, (0, *steps), strict=False) if below < enough]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -100,7 +101,7 @@ class TiledDesign(TiledCore):
         is_narrow = self.precision is Precision.INT8 and not self.form
         return (self.tn % 2 == 0) & (self.tm % 2 == 0) & is_narrow
 
-    @property
+    @cached_property
     def chain_cycles(self) -> Any:
         return self.tn + 2
 
@@ -152,9 +153,8 @@ class TiledDesign(TiledCore):
         return KernelSteps(cut, self.timing(platform))
 
     def weight_load(self, words: Number) -> Node:
-        load = MASTER.transfer("weights", "read", words, self.word_bytes, 1, self.weight_ports)
-        load.port = self.first_ports.weights
-        return load
+        ports, port = self.weight_ports, self.first_ports.weights
+        return MASTER.transfer("weights", "read", words, self.word_bytes, 1, ports, port=port)
 
     def least_resources(self, graph: Graph, platform: Platform) -> Resources:
         """A block holds at most two multipliers."""
@@ -200,7 +200,7 @@ class WinogradDesign(TiledDesign, WinogradCore):
     def class_for(cls, table: dict[str, Any]) -> type[Design]:
         return WinogradCore if is_rtl(table) else cls
 
-    @property
+    @cached_property
     def form(self) -> Form:
         return Form(min(self.tile, 4), 3)
 

@@ -21,6 +21,9 @@ from dse.schedule import (
     Serial,
     Transfer,
     Wait,
+    anywhere,
+    floor_div,
+    times,
     where,
 )
 from dse.schedule.timing import Timing
@@ -43,7 +46,7 @@ class KernelSteps(Steps):
         self.cut, self.design, self.timing = cut, cut.design, timing
         design = cut.design
         self.inputs = self._bursts("input", "read", "input", *source_spans(cut)[:2])
-        if np.any(cut.folded_taps > 1):
+        if anywhere(cut.folded_taps > 1):
             flush = where(cut.folded_taps > 1, cut.folded_taps + _EXTRA_DEPTH_CYCLES, 0)
             self.inputs = Serial(self.inputs, Wait(flush, "input"))
         self.weights = self._bursts("weights", "read", "weights", 1, cut.weight_words)
@@ -55,21 +58,21 @@ class KernelSteps(Steps):
         control = Wait(_STEP_CYCLES * (self.cut.tiles * self.cut.steps_per_tile + 2))
         return Serial(control, super().schedule(is_fed, next_weights))
 
-    def crowding(self, loads_inputs: bool) -> list[Node]:
+    def crowding(self) -> tuple[list[Node], list[Node]]:
         """Each half of the accumulators is a memory of its own."""
-        return []
+        return [], []
 
     def fetch(self, constant_words: Number = 0) -> Node:
-        if not np.any(constant_words):
+        if not anywhere(constant_words):
             return self._step
         return Serial(self._step, self._bursts("constants", "read", "output", 1, constant_words))
 
-    def store(self, constant_words: Number) -> Node:
-        return Serial(self.fetch(constant_words), self._tile)
+    def store(self, fetch: Node, constant_words: Number) -> Node:
+        return Serial(fetch, self._tile)
 
     def _store_tile(self) -> Node:
         cut, job, design = self.cut, self.cut.job, self.design
-        spans, words = target_spans(cut)[:2]
+        spans, words, all_words, _ = target_spans(cut)
         fill = design.lane_cycles + _EXTRA_DEPTH_CYCLES
         if design.is_float:
             units = (
@@ -77,7 +80,7 @@ class KernelSteps(Steps):
             )
             fill = _FLOAT_ADD_CYCLES * (3 + sum(units))
         stages = [
-            Loop("store", spans * words * job.pool**2),
+            Loop("store", times(job.pool**2, all_words)),
             self._bursts("store", "write", "output", spans, words),
         ]
         if not job.has_residual:
@@ -92,9 +95,8 @@ class KernelSteps(Steps):
         design = self.design
         arrays = self.cut.arrays if unit in ("input", "store") else 1
         ports = design.weight_ports if master == "weights" else arrays
-        transfer = MASTER.transfer(unit, direction, words, design.word_bytes, bursts, ports)
-        transfer.port = getattr(design.first_ports, master)
-        return transfer
+        port = getattr(design.first_ports, master)
+        return MASTER.transfer(unit, direction, words, design.word_bytes, bursts, ports, port=port)
 
 
 def _transform_trips(design: CoreHardware) -> int:
@@ -109,7 +111,9 @@ def _compute(cut: Tiling) -> Node:
     if design.is_float:
         adds = np.ceil(np.log2(design.tn)) + 1
         depth = _FLOAT_MULTIPLY_CYCLES + adds * _FLOAT_ADD_CYCLES + _EXTRA_DEPTH_CYCLES
-        return Repeat(cut.summed_taps, Loop("compute", cut.trips // cut.summed_taps, depth=depth))
+        return Repeat(
+            cut.summed_taps, Loop("compute", floor_div(cut.trips, cut.summed_taps), depth=depth)
+        )
     lag = _transform_trips(design)
     return Loop(
         "compute", cut.trips + lag, depth=design.compute_cycles + (_EXTRA_DEPTH_CYCLES - lag)

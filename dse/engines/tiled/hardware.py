@@ -79,11 +79,11 @@ class TiledHardware(Design):
     def multipliers(self) -> Number:
         return self.tn * self.tm
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.precision is Precision.FP32
 
-    @property
+    @cached_property
     def widths(self) -> Widths:
         return Widths(self.precision.bits, self.exact_requantizer)
 
@@ -91,7 +91,7 @@ class TiledHardware(Design):
         graph = apply_passes(keep_in_floats(graph, not self.is_float), self.passes, self.lanes)
         return mark_host_work(graph, self.lanes, self.max_candidates > 0)
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return Layout(self.precision, self.lanes)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import gcd, lcm
+from typing import TypeAlias
 
 from dse.engines.tiled.activations import ActivationUnit, score_activations, store_stages
 from dse.engines.tiled.blocks import Blocks, Places, gather_blocks, key_count, product_blocks
@@ -10,11 +11,14 @@ from dse.graph import Layer, Op, Shape, Task, Window
 from dse.graph.graph import remembered
 from dse.graph.layer import ADDITIONS, Resampling, Staging
 from dse.graph.memory import is_aligned
-from dse.schedule import Number, ceil_div
+from dse.schedule import ceil_div, floor_div
 
 # A window with more taps than this would not leave the weight and input buffers a sane size.
 MAX_TAPS = 1024
 MAX_WINDOW_WORDS = 8192
+
+# In words, from one row of a block to the next and from one plane to the next.
+Pitches: TypeAlias = tuple[int, int]
 
 
 class Mode(StrEnum):
@@ -68,10 +72,12 @@ class Job:
     @property
     def calls(self) -> list["Job"]:
         """A concatenation takes a call for each input, and a gather for each shape of block."""
+        if not (self.parts or self.blocks[1:]):
+            return [self]
         if self.blocks[1:]:
             return [_in_blocks(self, each) for each in self.blocks]
         shapes = [self.target._replace(channels=planes) for planes in self.parts]
-        *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes] or [self]
+        *others, last = [replace(self, source=s, target=s, parts=()) for s in shapes]
         units = Job.activation_units if self.joins_scores else self.activation_units
         calls = [*(replace(call, activation_units=units) for call in others), last]
         if not (others and any(places := self.staging.sources_on_chip)):
@@ -93,6 +99,15 @@ class Job:
         return self.blocks[0].target if self.blocks else Places.of(self.stored, self.groups)
 
     @property
+    def source_pitches(self) -> Pitches:
+        return self.blocks[0].source[1:] if self.blocks else (self.source.width, self.source.pixels)
+
+    @property
+    def target_pitches(self) -> Pitches:
+        stored = self.stored
+        return self.blocks[0].target[1:] if self.blocks else (stored.width, stored.pixels)
+
+    @property
     def has_keepable_weights(self) -> bool:
         """Whether they are known, and few enough to stay on chip."""
         return self.has_stored_weights and self.resampled_axis is None
@@ -105,10 +120,10 @@ class Job:
     @property
     def stored(self) -> Shape:
         planes, height, width = self.target
-        return Shape(planes, height // self.pool, width // self.pool)
+        return Shape(planes, floor_div(height, self.pool), floor_div(width, self.pool))
 
     @property
-    def weight_taps(self) -> Number:
+    def weight_taps(self) -> int:
         """Weights for one pair of channels."""
         if self.mode is Mode.MAX:
             return 0

@@ -8,7 +8,6 @@ import dse
 from dse.engines.core.size import supported_clock_mhz
 from dse.files.bundled import data_folder
 from dse.hardware import load_platform
-from dse.predict.mapping import best_cost, floor_cost
 
 NETWORKS = data_folder("experiments") / "core" / "networks"
 KEYS = {"flow": "rtl", "tn": 8, "tm": 8, "clock_mhz": 75}
@@ -71,11 +70,11 @@ def test_a_board_with_no_processor_says_where_to_cut(platform):
         {"tp": 3, "paired": True, "map_depth": 512, "max_recompute": 1, "batch": 2},
     ],
 )
-def test_no_layer_beats_its_floor(network, keys):
+def test_no_layer_beats_its_floor(floor_and_best, network, keys):
     result = dse.simulate(NETWORKS / f"{network}.net", "zedboard", KEYS | keys)
     design, board = result.design, result.platform
-    for task in design.prepare(result.graph).tasks:
-        floor, best = floor_cost(design, task, board), best_cost(design, task, board)
+    for task in (x for x in design.prepare(result.graph).tasks if not x.layer.in_place):
+        floor, best = floor_and_best(design, task, board)
         assert floor.time_ms <= best.time_ms
         assert floor.traffic_bytes <= best.traffic_bytes
         assert floor.time_ms - floor.closing_ms <= best.time_ms - best.closing_ms

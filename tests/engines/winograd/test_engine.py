@@ -11,7 +11,7 @@ from dse.graph import Op, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.hardware import load_platform
 from dse.predict.evaluate import evaluate
-from dse.predict.mapping import floor_cost, plan
+from dse.predict.mapping import plan
 from dse.schedule import leaves
 
 ZEDBOARD = load_platform("zedboard")
@@ -89,7 +89,9 @@ def test_each_layer_takes_the_faster_way(graph, changes, way):
         }
     ),
 )
-def test_time_lies_between_the_floor_and_the_tiled_engines(layer, stride, is_depthwise, keys):
+def test_time_lies_between_the_floor_and_the_tiled_engines(
+    floor_and_best, layer, stride, is_depthwise, keys
+):
     inputs, outputs, size, kernel = layer
     outputs, groups = (inputs, inputs) if is_depthwise else (outputs, 1)
     graph = convolution(inputs, outputs, size, kernel, stride, groups)
@@ -97,7 +99,7 @@ def test_time_lies_between_the_floor_and_the_tiled_engines(layer, stride, is_dep
     shared = {key: value for key, value in keys.items() if key in TiledDesign.model_fields}
     result = evaluate(graph, ZEDBOARD, design, "formula")
     tiled = evaluate(graph, ZEDBOARD, TiledDesign(**KEYS | shared), "formula")
-    floor = floor_cost(design, graph.tasks[0], ZEDBOARD)
+    floor, _ = floor_and_best(design, graph.tasks[0], ZEDBOARD)
     # In every step, direct layers too pass through the transforms.
     (step,) = plan(tiled.design, graph, ZEDBOARD)
     steps = sum(n for leaf, n in leaves(step.work.fabric).items() if leaf.unit == "compute")

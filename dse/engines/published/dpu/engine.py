@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import model_validator
 
+from dse.engines.core.candidates import candidates
 from dse.engines.core.engine import TiledCore
-from dse.engines.core.tiling import Tiling, candidates, tiling
-from dse.engines.design import Candidates, LayerMapping, MappedTask, Space
+from dse.engines.core.tiling import Tiling, resized, stacking, tiling
+from dse.engines.design import Candidates, LayerMapping, MappedTask, Space, Stacking
 from dse.engines.host import host_work
 from dse.engines.host_kernels import mark_host_work
 from dse.engines.published.dpu.schedule import DpuSteps, RowTiling
@@ -24,6 +25,7 @@ from dse.hardware import Chip, Hls, Platform
 from dse.hardware.platform import Amount
 from dse.hardware.resources import Resources
 from dse.schedule import Work
+from dse.schedule.formula import Formula
 
 # The limits of Vitis AI's target descriptions. A larger max pool can be made of smaller ones.
 _LARGEST_KERNEL = {Op.CONV: 16, Op.CONV_TRANSPOSE: 16, Op.AVG_POOL: 8}
@@ -106,17 +108,20 @@ class Dpu(TiledCore):
         return super().may_fold(job) and job.foldable_channels * job.window.kernel[1] <= 2 * self.tn
 
     def mappings(self, task: Task) -> Candidates:
-        return candidates(job, 1, self.tp) if (job := self.job(task)) else {}
+        return candidates(self, job, 1) if (job := self.job(task)) else {}
+
+    def stacking(self, task: Task) -> Stacking | None:
+        return stacking(job) if (job := self.job(task)) and not task.io_shapes else None
 
     def cut(self, job: Job, mapping: LayerMapping) -> Tiling:
-        return RowTiling(**vars(tiling(self, job, mapping)))
+        return RowTiling(**vars(tiling(self, resized(job, mapping), mapping)))
 
     def steps(self, cut: Tiling, platform: Platform) -> DpuSteps:
         return DpuSteps(cut, self.timing(platform), self.layer_cycles)
 
-    def overlapped(self, tasks: list[MappedTask], platform: Platform) -> list[MappedTask]:
+    def overlapped(self, tasks: list[MappedTask], formula: Formula) -> list[MappedTask]:
         """The runtime takes the place of dse's driver."""
-        linked = super().overlapped(tasks, platform)
+        linked = super().overlapped(tasks, formula)
         for at, load in enumerate(runtime_loads(tasks)):
             work = linked[at].work
             host_ms = self.runtime_ms(load) + (work.runs_on == "host") * work.host_ms

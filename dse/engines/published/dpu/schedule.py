@@ -74,17 +74,17 @@ class DpuSteps(Steps):
     def fetch(self, constant_words: Number = 0) -> Node:
         return self._instructions
 
-    def store(self, constant_words: Number) -> Node:
+    def store(self, fetch: Node, constant_words: Number) -> Node:
         job, words = self.cut.job, self._stored_words
-        stages = [self.fetch(), self._map("store", "write", job.staging.target_on_chip, words)]
+        stages = [fetch, self._map("store", "write", job.staging.target_on_chip, words)]
         if job.has_residual:
             stages.append(self._map("store", "read", job.staging.residual_on_chip, words))
         if job.pool > 1:
             stages.append(Loop("store", words * job.pool**2 / self.design.tp, _NARROW_UNIT_II))
         return Overlap(*stages)
 
-    def crowding(self, loads_inputs: bool) -> list[Node]:
-        return []
+    def crowding(self) -> tuple[list[Node], list[Node]]:
+        return [], []
 
     def _map(self, unit: str, direction: Direction, is_on_chip: bool, words: Number) -> Node:
         return NOTHING if is_on_chip else self._burst(unit, direction, words)
