@@ -35,14 +35,15 @@ class Way:
     def __init__(self, dram: Number, by_ports: dict[Link, Numbers]) -> None:
         """Each link but the DRAM has an entry for each count of ports."""
         self.links = [_DRAM, *by_ports]
-        self._dram, self._slowest = dram, np.max([*by_ports.values()], axis=0)
+        self._dram = dram
+        self._slowest: Numbers = np.max([*by_ports.values()], axis=0)
         self.least_rates: dict[Link, Numbers] = {
             _DRAM: np.full_like(self._slowest, np.min(dram)),
             **by_ports,
         }
         self._with_all_ports: dict[Link, Number] = {x: float(n[-1]) for x, n in by_ports.items()}
         self._with_all_ports[_DRAM] = dram
-        self._slowest_with_all = largest(self._with_all_ports.values())
+        self._slowest_with_all: Number = largest(self._with_all_ports.values())
 
     def cycles_per_byte(self, link: Link, ports: Number) -> Number:
         if isinstance(ports, ndarray) and link is not _DRAM:
@@ -51,7 +52,8 @@ class Way:
 
     def slowest_cycles_per_byte(self, ports: Number) -> Number:
         if isinstance(ports, ndarray):
-            return maximum(self._dram, self._slowest.take(ports.astype(int) - 1))
+            by_ports: Number = self._slowest.take(ports.astype(int) - 1)
+            return maximum(self._dram, by_ports)
         return self._slowest_with_all
 
 

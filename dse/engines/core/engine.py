@@ -256,7 +256,7 @@ class TiledCore(CoreHardware):
             multiplies=self.batch * direct_multiplies(task, self.lanes) / saving,
             opening=tuple(repeated(count, [step]) for step in calls[0].openings),
             closing=repeated(count, [calls[-1].closing]),
-            calls=calls,
+            calls=tuple(calls),
         )
 
     def steps(self, cut: Tiling, platform: Platform) -> Steps:

@@ -16,7 +16,7 @@ from dse.schedule.formula import Formula
 class CoreWork(Work):
     """A job's work, with the steps of each of its calls."""
 
-    calls: Sequence[Steps] = ()
+    calls: tuple[Steps, ...] = ()
 
 
 def repeated(count: int, steps: Sequence[Node]) -> Node:
