@@ -41,6 +41,7 @@ from .report.accuracy import save_validation as save_validation
 from .report.save import save as save
 from .report.save import save_pipeline as save_pipeline
 from .report.save import save_trace as save_trace
+from .report.save import save_verification as save_verification
 from .search.exploration import Exploration as Exploration
 from .search.exploration import explore as explore
 from .search.frames.pipeline import pipeline as pipeline

@@ -119,3 +119,33 @@ def run_dse(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser(need):
+    need("chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a report, on a desktop or a phone. A console error or a request then fails the test."""
+    faults, pages = [], []
+
+    def open_page(path, is_phone=False):
+        size = {"width": 360 if is_phone else 1280, "height": 800}
+        page = browser.new_page(offline=True, viewport=size, is_mobile=is_phone, has_touch=is_phone)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda asked: asked.is_navigation_request() or faults.append(asked.url))
+        page.goto(path.as_uri())
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert faults == []

@@ -51,15 +51,12 @@ def explore(
             progress=progress,
         )
     folder = out or Path("reports", f"{found.best.graph.name}-{Path(platform).stem}")
-    arguments = [model, "-p", platform, *(["--input-shape", input_shape] if input_shape else [])]
-    arguments += [f"--outputs={outputs}"] if outputs else []
-    arguments += [f"--set={text}" for text in assignments or () if text.startswith("platform.")]
-    paths = dse.save(found, folder, force=force, arguments=arguments)
+    paths = dse.save(found, folder, force=force)
     if json:
         print_json(found.to_dict() | {"files": [str(path) for path in paths]})
         return
     from dse.cli.summary import fidelity_rows, from_page, print_summary
-    from dse.report.front import coverage_table
+    from dse.report.exploration import coverage_table
 
     rows: list[tuple[str, Any]] = [("Search", from_page(coverage_table(found)))]
     if found.baseline:

@@ -57,6 +57,7 @@ def pipeline(
 
 
 def _print_loop(loop: "FrameLoop") -> None:
+    from dse.report.page import cell_text
     from dse.report.pipeline import buffers_text, size_text, stage_rows, step_rows
 
     symbols = dict(zip(loop.run.plan.places, _SYMBOLS, strict=False))
@@ -69,7 +70,9 @@ def _print_loop(loop: "FrameLoop") -> None:
     ]
     steps = table("Step", ">Frame ms", ">Gain ms", ">Added memory")
     for change, frame_ms, gain_ms, added in step_rows(loop):
-        steps.add_row(change, f"{frame_ms:,.6g}", f"{gain_ms:,.6g}" if gain_ms else "", added)
+        steps.add_row(
+            change, f"{frame_ms:,.6g}", f"{gain_ms:,.6g}" if gain_ms else "", cell_text(added)
+        )
     stages = table("", "Stage", "Keeps busy", ">ms")
     for name, resources, time_ms in stage_rows(loop):
         stages.add_row(symbols[name], name, resources, f"{time_ms:,.6g}")

@@ -6,20 +6,16 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 
 from dse.cli.printing import console, labelled, table
-from dse.engines.tiled.hardware import TiledHardware
-from dse.graph.levels import known_levels
-from dse.hardware.resources import LABELS, Resources
 from dse.predict.results import Result
-from dse.report import page
+from dse.report import page, verdict
 
 if TYPE_CHECKING:
     from dse.compiler.fidelity import Fidelity
 
 
 def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) -> None:
-    design = result.design
     rows = [
-        ("Design", f"{design.summary}, {design.precision} at {design.clock_mhz:g} MHz"),
+        ("Design", verdict.design_text(result.design)),
         ("Speed", _speed(result)),
         ("Throughput", _throughput(result)),
         (
@@ -28,10 +24,12 @@ def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) 
             f"{result.gops_per_w:.1f} GOPS/W",
         ),
         ("Size", _size(result) or "fixed hardware"),
+        ("Size", verdict.fit_text(result)),
         ("Range", _ranges(result)),
         ("Bound by", _waits(result)),
         *more,
-        *(("Notes", note) for note in result.notes),
+        *(("Warning", warning) for warning in result.warnings),
+        *(("Notes", remark) for remark in result.remarks),
     ]
     console().print(f"{result.graph.name} on {result.platform.name} (predicted)", style="bold")
     console().print(labelled(rows))
@@ -41,29 +39,14 @@ def fidelity_rows(result: Result, fidelity: "Fidelity | None") -> list[tuple[str
     """Return how the design's answers compare with the float model's, or ask for samples."""
     if fidelity:
         return [("Answers", "\n".join(fidelity.lines()))]
-    is_trained = any(layer.weights and layer.parameters for layer in result.graph.layers)
-    has_ranges = result.graph.precision and known_levels(result.graph).keys() >= {
-        *result.graph.outputs
-    }
-    if is_trained and isinstance(result.design, TiledHardware) and not has_ranges:
-        return [
-            (
-                "Answers",
-                "Not checked. Give real frames with --samples: a board's weights need them.",
-            )
-        ]
-    return []
+    unchecked = verdict.unchecked_text(result)
+    return [("Answers", unchecked)] if unchecked else []
 
 
 def from_page(shown: page.Table) -> Table:
     """Return a report's table for the terminal, with columns of numbers to the right."""
-    numeric = {
-        index
-        for row in shown.rows
-        for index, cell in enumerate(row)
-        if isinstance(cell, int | float)
-    }
-    lines = table(*(">" * (i in numeric) + header for i, header in enumerate(shown.headers)))
+    columns = zip(shown.numeric, shown.headers, strict=True)
+    lines = table(*(">" * is_numeric + header for is_numeric, header in columns))
     for row in shown.rows:
         lines.add_row(*map(page.cell_text, row))
     return lines
@@ -88,15 +71,15 @@ def layer_table(result: Result) -> Table:
 
 def _throughput(result: Result) -> str:
     found = result.throughput
+    text = f"{found.fps:,.2f} fps at {result.throughput_power_w:.2f} W, bound by the "
+    if result.throughput_bound_by not in found.loads:
+        return text + result.throughput_bound_by
     loads = ", ".join(f"{name} {load:.0%}" for name, load in found.loads.items())
-    return (
-        f"{found.fps:,.2f} fps at {result.throughput_power_w:.2f} W, bound by the "
-        f"{found.bound_by} ({loads})"
-    )
+    return f"{text}{found.bound_by} ({loads})"
 
 
 def _speed(result: Result) -> str:
-    batch = f" for {result.design.frames} frames" * (result.design.frames > 1)
+    batch = verdict.batch_text(result.design)
     return (
         f"{result.latency_ms:,.{2 if result.latency_ms >= 1 else 4}f} ms{batch}, "
         f"{result.fps:,.2f} fps, "
@@ -105,22 +88,16 @@ def _speed(result: Result) -> str:
 
 
 def _size(result: Result) -> str:
-    chip = Resources.of(result.platform.chip).counts()
-    return ", ".join(
-        f"{count:,.10g} {LABELS[name]} ({count / chip[name]:.0%})"
-        for name, count in result.resources.counts().items()
-        if count and chip[name]
-    )
+    return ", ".join(f"{x.used:,.10g} {x.label} ({x.share:.0%})" for x in result.usage)
 
 
 def _ranges(result: Result) -> str:
-    units = {"latency_ms": "ms", "power_w": "W", "dsp": "DSP", "lut": "LUT"}
-    spans = (
-        f"{page.range_text(*span)} {units[name]}"
-        for name, span in result.error_range.items()
-        if name in units and span.high
-    )
-    return f"{', '.join(spans)}, for nine in ten like cases of dse validate"
+    spans = [
+        f"{page.range_text(*result.error_range['latency_ms'])} ms",
+        f"{page.range_text(*result.error_range['power_w'])} W",
+        *(f"{verdict.count_range_text(x)} {x.label}" for x in result.usage if x.has_range),
+    ]
+    return f"{', '.join(spans)}, nine times in ten"
 
 
 def _waits(result: Result) -> str:

@@ -98,6 +98,7 @@ def sweep(
 
 
 def _print_rows(found: "dse.Sweep", folder: Path) -> None:
+    from dse.report.sweep import SMALLEST
     from dse.search.sweep.target import row_cause, row_label
 
     screen = console()
@@ -105,19 +106,24 @@ def _print_rows(found: "dse.Sweep", folder: Path) -> None:
         rows = [row for row in found.rows if row["model"] == model]
         met = table("Board", ">ms", ">fps", ">Throughput", ">W", "Design")
         unmet, (rate, power) = table("No design", "Why"), found.study.goal.rate_and_power
+        warned = table("Board", "Warning")
         for row in sorted(rows, key=lambda row: -row["best"][rate] if row["best"] else 0):
             if best := row["best"]:
                 keys = ("latency_ms", "fps", "throughput_fps", power)
                 figures = (f"{best[key]:,.2f}" for key in keys)
+                for warning in best["warnings"]:
+                    warned.add_row(row_label(row), warning)
                 met.add_row(row_label(row), *figures, ", ".join(best["summary"].split(", ")[:2]))
             else:
                 unmet.add_row(row_label(row), row_cause(row))
         screen.print(f"{model} (predicted)", style="bold")
-        screen.print(*(part for part in (met, unmet) if part.rows))
+        screen.print(*(part for part in (met, unmet, warned) if part.rows))
         board = row_label(smallest) if smallest else "none"
         screen.print(f"Smallest board{found.study.goal.constraints_text}: {board}", style="bold")
+        for warning in smallest["best"]["warnings"] if smallest else ():
+            screen.print(f"Warning: {warning}")
         screen.print(
             f"Its design: {folder / smallest['file']}\n" if smallest else "", soft_wrap=True
         )
-    for note in found.notes:
+    for note in (SMALLEST, *found.notes):
         screen.print(note)

@@ -1,12 +1,13 @@
 """`dse verify`: build a design as Verilog, and measure it."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 import dse
 from dse.cli import options
-from dse.cli.printing import console, labelled, print_files, print_json, progress_bar, table
+from dse.cli.printing import console, labelled, print_files, print_json, progress_bar
 
 if TYPE_CHECKING:
     from dse.backends.rtl.verify import Verification
@@ -48,76 +49,45 @@ def verify(
             force=force,
             progress=progress,
         )
+    if out:
+        found = replace(found, paths=[*found.paths, dse.save_verification(found, out, force=force)])
     if json:
         print_json(found.to_dict())
     else:
-        _print_layers(found)
         _print_summary(found)
         print_files(out, found.paths)
     if not found.matches:
         raise Exit(1)
 
 
-def _print_layers(found: "Verification") -> None:
-    layers = table("Layer", ">Predicted", ">Simulated", ">Error", "Values")
-    for predicted, run in found.layers:
-        cycles = f"{predicted.cycles:,}", f"{run.cycles:,}", _error(predicted.cycles, run.cycles)
-        layers.add_row(
-            predicted.layer.name, *cycles, f"{run.wrong:,} wrong" if run.wrong else "match"
-        )
-    console().print(layers, "")
-
-
 def _print_summary(found: "Verification") -> None:
-    from dse.hardware.resources import LABELS
+    from dse.cli.summary import from_page
+    from dse.report import verdict, verification
+    from dse.report.page import cell_text
 
-    result, counters = found.result, found.simulation.counters
-    design = result.design
-    rows = [
-        ("Design", f"{design.summary}, {design.precision} at {design.clock_mhz:g} MHz"),
-        ("Verdict", found.simulation.verdict),
-    ]
+    result = found.result
+    rows = [("Design", verdict.design_text(result.design)), ("Verdict", found.simulation.verdict)]
     if found.cycles:
-        batch = f" for {design.frames} frames" * (design.frames > 1)
-        stalls = (name for name in counters if name.endswith("_stalls"))
-        shares = (
-            f"{x.removesuffix('_stalls')} {counters[x] / counters['cycles']:.1%}" for x in stalls
-        )
+        simulated = f"{found.cycles:,} simulated{verdict.batch_text(result.design)}"
+        error = cell_text(verification.cycle_error(result.cycles, found.cycles))
+        latency = f"{cell_text(found.latency_ms)} ms"
         rows += [
-            (
-                "Cycles",
-                f"{found.cycles:,} simulated{batch}, {result.cycles:,} predicted "
-                f"({_error(result.cycles, found.cycles)})",
-            ),
-            (
-                "Latency",
-                f"{found.latency_ms:,.4g} ms, with {result.host_ms:.3g} predicted for the host",
-            ),
-            ("Stalls", ", ".join(shares)),
-            ("Saturated", f"{counters['saturations']:,} words"),
+            ("Cycles", f"{simulated}, {result.cycles:,} predicted ({error})"),
+            ("Latency", f"{latency}, with {result.host_ms:.3g} predicted for the host"),
+            ("Stalls", verification.stalls_text(found)),
+            ("Saturated", f"{found.simulation.counters['saturations']:,} words"),
         ]
     sizes = {"Predicted": found.predicted_size}
-    if synthesis := found.synthesis:
-        sizes["Yosys"] = synthesis.resources
+    if found.synthesis:
+        sizes["Yosys"] = found.synthesis.resources
     for label, size in sizes.items():
-        counts = size.counts().items()
-        text = (
-            f"{round(2 * float(n)) / 2 if x == 'ram_blocks' else round(float(n)):,g} {LABELS[x]}"
-            for x, n in counts
-            if n
-        )
-        rows.append((label, f"{', '.join(text)}, without the interconnect"))
-    if synthesis:
-        verdict = "supports" if design.clock_mhz <= synthesis.max_clock_mhz else "supports only"
-        source = (
-            f"{synthesis.logic_ns:.2f} ns of logic" if synthesis.logic_ns else "nextpnr's routing"
-        )
-        rows.append(("Clock", f"{source} {verdict} {synthesis.max_clock_mhz:.4g} MHz"))
+        counts = verdict.counts_text(verification.whole_counts(size))
+        rows.append((label, f"{counts}, without the interconnect"))
+    if found.synthesis:
+        rows.append(("Clock", verification.clock_text(found)))
+    rows += (("Warning", warning) for warning in result.warnings)
     if result.platform.chip.vendor == "intel":
         rows.append(("Notes", "These sizes are in AMD 7-series cells."))
+    console().print(from_page(verification.cycle_table(found)), "")
     console().print(f"{result.graph.name} on {result.platform.name} (simulated)", style="bold")
     console().print(labelled(rows))
-
-
-def _error(predicted: float, measured: float) -> str:
-    return f"{predicted / measured - 1:+.2%}"

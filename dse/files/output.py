@@ -20,8 +20,8 @@ LEDGER_NAME, BACKUP_NAME = ".dse-written", ".dse-replaced"
 _LOCK_NAME, _STAGING_NAME = ".dse-lock", ".dse-staging"
 # Samples are the user's data even when dse made the copy, so they outlive the result.
 _SAMPLES_NAME = "samples.npz"
-# What an emitted Makefile and the vendor's tools leave beside it. A folder's name ends in a slash.
-_BUILD_PRODUCTS = ("build/", "hls/", "hls_project/", "csim", "board", "filter.aocx")
+# What make, verify and the vendor's tools leave in a project. A folder's name ends in a slash.
+_BUILD_PRODUCTS = ("build/", "hls/", "hls_project/", "csim", "board", "filter.aocx", "report.html")
 # What make and Verilator write again in build/, so that it needs no backup.
 _REMADE = re.compile(
     r"(test-)?weights\.bin|expected\.bin|quantization\.json|testbench"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dse.engines import Design, LayerMapping
 from dse.engines.design_files import design_table
@@ -56,6 +56,28 @@ class LayerResult:
         }
 
 
+class Usage(NamedTuple):
+    """One of the chip's resources, and how much of it a design takes."""
+
+    label: str
+    used: float
+    available: int
+    error_range: ErrorRange
+
+    @property
+    def share(self) -> float:
+        return self.used / self.available
+
+    @property
+    def has_range(self) -> bool:
+        return round(self.error_range.low) < round(self.error_range.high)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether its range reaches past what the chip has."""
+        return round(self.error_range.high) > self.available
+
+
 @dataclass(frozen=True)
 class Result:
     """The predicted figures of one design running one model on one board."""
@@ -93,6 +115,11 @@ class Result:
     def throughput_fps(self) -> float:
         """With as many frames in flight as the driver takes."""
         return self.throughput.fps
+
+    @property
+    def throughput_bound_by(self) -> str:
+        """A card's fabric is held while its link copies, and so only looks like the limit."""
+        return "link" if self.bottleneck == "link" else self.throughput.bound_by
 
     @cached_property
     def throughput(self) -> Throughput:
@@ -176,6 +203,27 @@ class Result:
     def fits(self) -> bool:
         return not self.shortfalls
 
+    @cached_property
+    def usage(self) -> list[Usage]:
+        """The resources that the design takes. One with no known error has no width of range."""
+        chip, ranges = Resources.of(self.platform.chip).plain_counts(), self.error_range
+        counts = zip(self.resource_counts.items(), chip.items(), strict=True)
+        return [
+            Usage(LABELS[key], used, int(available), ranges.get(name, ErrorRange(used, used)))
+            for (name, used), (key, available) in counts
+            if used and available
+        ]
+
+    @property
+    def fullest(self) -> Usage | None:
+        """The resource that is likeliest to run out."""
+        return max(self.usage, key=lambda x: x.error_range.high / x.available, default=None)
+
+    @property
+    def may_not_fit(self) -> bool:
+        """Whether it fits as predicted, but not at the top of its size's range."""
+        return self.fits and any(each.is_in_doubt for each in self.usage)
+
     @property
     def waits_ms(self) -> dict[str, float]:
         """The time spent waiting for each unit, the bottleneck first."""
@@ -192,26 +240,42 @@ class Result:
     @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        chip, power = self.platform.chip, self.platform.power
-        notes = [f"Does not fit: {shortfall}." for shortfall in self.shortfalls]
-        is_vendors = self.design.is_vendor_core
-        if self.design.clock_mhz > chip.proven_clock_mhz and not (self.is_rtl or is_vendors):
-            notes.append(
-                f"{self.design.clock_mhz:g} MHz is above the {chip.proven_clock_mhz:g} MHz that "
-                "published builds reach on this family; it may not close timing."
+        return self.warnings + self.remarks
+
+    @property
+    def warnings(self) -> list[str]:
+        """The reasons why the design may not work as predicted."""
+        proven_mhz, clock_mhz = self.platform.chip.proven_clock_mhz, self.design.clock_mhz
+        warnings = [f"Does not fit: {shortfall}." for shortfall in self.shortfalls]
+        warnings += [
+            f"May not fit: it could take {each.error_range.high:,.0f} {each.label}s, and the chip "
+            f"has {each.available:,}."
+            for each in self.usage
+            if self.fits and each.is_in_doubt
+        ]
+        if clock_mhz > proven_mhz and not (self.is_rtl or self.design.is_vendor_core):
+            warnings.append(
+                f"{clock_mhz:g} MHz is above the {proven_mhz:g} MHz that published builds reach on "
+                "this family; it may not close timing."
             )
+        return warnings
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the figures assume, and how well they have been checked."""
+        chip, power, notes = self.platform.chip, self.platform.power, []
         if achieved := _achieved_text(self.design.achieved(self.platform)):
             notes.append(f"As the HLS tool achieved on this board: {achieved}.")
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
         notes += self.graph.notes + self.design.notes(self.graph, self.platform)
-        if is_vendors:
+        if self.design.is_vendor_core:
             return notes
         if self.is_rtl:
             return [*notes, core_caveat(chip)]
         return notes + stored_accuracy().caveats(self.platform, self.design)
 
-    @property
+    @cached_property
     def error_range(self) -> dict[str, ErrorRange]:
         """Where the true latency_ms, power_w and resources would lie, going by `dse validate`."""
         figures = {"latency_ms": self.latency_ms, "power_w": self.power_w, **self.resource_counts}
@@ -237,7 +301,8 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         figures = (
             "method cycles latency_ms host_ms fps gops power_w chip_power_w energy_mj gops_per_w "
-            "throughput_fps throughput_power_w mac_utilization traffic_bytes bottleneck fits notes"
+            "throughput_fps throughput_power_w mac_utilization traffic_bytes bottleneck fits notes "
+            "warnings throughput_bound_by"
         )
         return {
             "model": self.graph.name,
@@ -245,7 +310,6 @@ class Result:
             "design": design_table(self.design),
             "summary": self.design.summary,
             **{name: getattr(self, name) for name in figures.split()},
-            "throughput_bound_by": self.throughput.bound_by,
             "throughput_loads": self.throughput.loads,
             "resources": self.resource_counts,
             "error_range": {name: span._asdict() for name, span in self.error_range.items()},

@@ -67,13 +67,13 @@ def upgrades(result: Result) -> dict[str, Result]:
 
 def _more_multipliers(result: Result) -> dict[str, Result]:
     """Of the keys that would double the multipliers, take the one that gains most."""
-    design = result.design
+    design, least_multipliers = result.design, 1.5 * result.design.multipliers
     wider = {
         f"Twice the multipliers ({key} = {2 * size})": doubled
         for key, size in design
         if type(size) is int
-        if design.replace(**{key: 2 * size}).multipliers > 1.5 * design.multipliers
-        if (doubled := _doubled(result, [key]))
+        if design.replace(**{key: 2 * size}).multipliers > least_multipliers
+        if (doubled := _doubled(result, [key])) and doubled.multipliers > least_multipliers
     }
     floors_ms = {name: _floor_ms(result, each) for name, each in wider.items()}
     best, best_ms = {}, inf
@@ -129,8 +129,11 @@ def _faster_host(result: Result) -> dict[str, Result]:
     if "host" not in result.waits_ms:
         return {}
     faster = _scaled(result.platform, r"host\.\w+_(us|ns|ns_per_byte)", 0.5)
+    design = result.design
+    if design.is_vendor_core:  # Its runtime's times are keys of the design.
+        design = design.replace(**{k: v / 2 for k, v in design if k.endswith(("_us", "_ns"))})
     unchanged = {cost.layer.name: cost for cost in result.layers if not cost.host_ms}
-    other = evaluate(result.graph, faster, result.design, result.method, result.mappings, unchanged)
+    other = evaluate(result.graph, faster, design, result.method, result.mappings, unchanged)
     return {"A host that is twice as fast": other}
 
 

@@ -1,7 +1,9 @@
 """A validation as a page with plots, and as the manual's page on accuracy."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from dse.accuracy.fitting import Metric
 from dse.accuracy.validation.measurements import Comparison
@@ -10,8 +12,18 @@ from dse.accuracy.validation.scores import Validation
 from dse.files.bundled import data_folder
 from dse.files.output import write_atomically, write_files
 from dse.report import accuracy_tables as tables
-from dse.report.page import Card, Panel, Table, cell_text, escaped, html_page, template
-from dse.report.style import BLUE, GREY, ORANGE, log_axis
+from dse.report.page import Card, Panel, Table, cell_text, html_page, template
+from dse.report.style import BLUE, GREEN, GREY, INK, dots, line, log_axis
+
+_UNSEEN, _LEFT_OUT, _UNSCORED = "never fitted to", "fitted to, but here left out", "not scored"
+_MARKERS = {
+    _UNSCORED: {"color": GREY, "symbol": "circle-open"},
+    _LEFT_OUT: {"color": BLUE, "symbol": "circle"},
+    _UNSEEN: {"color": GREEN, "symbol": "diamond"},
+    "": {"color": INK},
+}
+# The cases of one plot, by their part in the fit. They have no name if all are alike.
+_Cases: TypeAlias = Mapping[str, Sequence[Comparison]]
 
 
 def save_validation(
@@ -28,29 +40,44 @@ def save_manual(validation: Validation) -> None:
 
 
 def accuracy_report(validation: Validation) -> bytes:
+    labels, scores = tables.LABELS, validation.scores
+    cases = {name: _build_cases(validation, name) for name in SCORED}
     cards = [
-        Card(tables.LABELS[name], f"{found.mean:.1%}", f"mean; worst {found.worst:.1%}")
-        for name, found in validation.scores.items()
-        if name in SCORED
+        Card(f"{labels[name]}, mean error", f"{scores[name].mean:.1%}", _worst_text(cases[name]))
+        for name in SCORED
     ]
-    layers = [layer for row in validation.rows for layer in row.layers]
+    units = {"latency_ms": ", ms", "power_w": ", W"}
+    layers = [
+        replace(layer, name=f"{row.build.id}: {layer.name}")
+        for row in validation.rows
+        for layer in row.layers
+    ]
+    core_cycles, dpu = validation.core["core_cycles_board"], validation.dpu
     sections = [
-        *(_figure_plot(validation, name) for name in SCORED),
-        *(_plot(f"{tables.LABELS[name]}, ms", each, []) for name, each in validation.dpu.items()),
-        _plot(tables.LABELS["rtl_cycles"], list(validation.rtl), []),
-        _plot(f"{tables.LABELS['layer_ms']}, ms", layers, []),
+        *(_plot(labels[name] + units.get(name, ""), cases[name]) for name in SCORED),
+        _plot(f"{labels['dpu_latency']}, ms", {_LEFT_OUT: dpu["dpu_latency"]}),
+        _plot(f"{labels['dpu_layer_ms']}, ms", {"": dpu["dpu_layer_ms"]}),
+        _plot(f"{labels['layer_ms']}, ms", {"": layers}),
+        _plot(labels["rtl_cycles"], {"": validation.rtl}, "simulated"),
+        _plot(labels["core_cycles_board"], {"": core_cycles}, "simulated"),
+        Panel("Every score", table=tables.score_table(validation)),
         Panel("Latency by family", table=tables.family_table(validation)),
         Panel("Error ranges", table=tables.range_table(validation)),
         Panel("Speed", tables.LEGEND, table=tables.speed_table(validation)),
-        Panel("Power and size", table=tables.size_table(validation)),
+        Panel(
+            "Power and size",
+            f"{tables.LEGEND} A column sorts by the predicted figure.",
+            table=tables.size_table(validation),
+        ),
         *(Panel(name, table=each) for name, each in tables.comparison_tables(validation).items()),
         Panel("Fitted constants", table=tables.constant_table()),
         Panel("Keys that one core sets", table=tables.lone_key_table(validation)),
         Panel("Sources", table=tables.source_table(validation)),
     ]
     verdict = (
-        "The errors of dse on published builds. Each scored build is predicted by constants that "
-        "were fitted without its family, for its time, or without its core, for the rest."
+        "These are dse's errors on published builds. A build that the constants were fitted to is "
+        "predicted here with constants from a fit without it: without its whole family for its "
+        "time, and without its core for its power and size."
     )
     return html_page("Predicted against measured", sections, verdict, cards)
 
@@ -65,37 +92,44 @@ def _markdown(table: Table) -> str:
     return text.replace("*", r"\*")
 
 
-def _figure_plot(validation: Validation, name: Metric) -> Panel:
-    points: dict[bool, list[Comparison]] = {True: [], False: []}
+def _build_cases(validation: Validation, name: Metric) -> _Cases:
+    cases: dict[str, list[Comparison]] = {_UNSCORED: [], _LEFT_OUT: [], _UNSEEN: []}
     for row in validation.rows:
         if (error := row.error(name)) is not None:
+            kind = (
+                _LEFT_OUT if name in row.fitted else _UNSEEN if name in row.trusted else _UNSCORED
+            )
             published = row.published[name]
-            point = Comparison(row.build.id, published * (1 + error), published)
-            points[name in row.trusted].append(point)
-    unit = {"latency_ms": ", ms", "power_w": ", W"}.get(name, "")
-    return _plot(tables.LABELS[name] + unit, points[True], points[False])
+            cases[kind].append(Comparison(row.build.id, published * (1 + error), published))
+    return cases
 
 
-def _plot(title: str, scored: list[Comparison], others: list[Comparison]) -> Panel:
-    values = [value for each in scored + others for value in (each.predicted, each.published)]
-    ends = [min(filter(None, values)), max(values)]
-    equal = {"x": ends, "y": ends, "mode": "lines", "name": "equal", "hoverinfo": "skip"}
-    data = [
-        equal | {"line": {"color": GREY, "width": 1}},
-        _points("not scored", others, {"color": ORANGE, "symbol": "circle-open"}),
-        _points("scored", scored, {"color": BLUE}),
+def _worst(cases: _Cases) -> Comparison:
+    scored = (each for kind, found in cases.items() if kind != _UNSCORED for each in found)
+    return max(scored, key=lambda each: abs(each.error))
+
+
+def _worst_text(cases: _Cases) -> str:
+    worst = _worst(cases)
+    scored = " scored build" * (_UNSCORED in cases)
+    return f"The worst{scored} is {worst.name}, at {worst.error:+.1%}."
+
+
+def _plot(title: str, cases: _Cases, source: str = "published") -> Panel:
+    def tip(case: Comparison, kind: str) -> str:
+        pair = f"{cell_text(case.predicted)} predicted, {cell_text(case.published)} {source}"
+        return f"{case.name}: {case.error:+.1%}\n{pair}\n{kind}".strip()
+
+    values = [n for found in cases.values() for x in found for n in (x.predicted, x.published) if n]
+    ends, worst = [min(values), max(values)], _worst(cases)
+    traces = [
+        dots(kind, [(x.published, x.predicted, tip(x, kind)) for x in found], size=8, **marker)
+        for kind, marker in _MARKERS.items()
+        if (found := cases.get(kind))
     ]
-    layout = {"xaxis": log_axis("published", ends), "yaxis": log_axis("predicted", ends)}
-    return Panel(title, figure={"data": data, "layout": layout}, is_narrow=True)
-
-
-def _points(name: str, points: list[Comparison], marker: dict[str, str]) -> dict[str, Any]:
-    return {
-        "name": name,
-        "mode": "markers",
-        "marker": marker | {"size": 8},
-        "x": [point.published for point in points],
-        "y": [point.predicted for point in points],
-        "text": [f"{escaped(point.name)}: {point.error:+.1%}" for point in points],
-        "hoverinfo": "text",
+    figure = {
+        "data": [line("", ends, ends), *traces],
+        "labels": [{"x": worst.published, "y": worst.predicted, "text": "worst"}],
+        "layout": {"xaxis": log_axis(source, ends), "yaxis": log_axis("predicted", ends)},
     }
+    return Panel(title, _worst_text(cases), figure, is_narrow=True)

@@ -1,13 +1,13 @@
 """The tables of a validation, as the terminal, the HTML page and the manual all show them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dse.accuracy.fitting import Metric
 from dse.accuracy.validation.measurements import Comparison
 from dse.accuracy.validation.rows import SIZES, ValidatedBuild
 from dse.accuracy.validation.scores import Validation
 from dse.predict.error_range import stored_accuracy
-from dse.report.page import Table, cell_text
+from dse.report.page import Formatted, Table, cell_text, percent
 
 LABELS = {
     "core_cycles_ideal": "dse's core: a network's cycles with ideal memory, against Verilator",
@@ -46,7 +46,7 @@ _LIKE = {
 
 def score_table(validation: Validation) -> Table:
     rows = [
-        (LABELS[name], found.cases, f"{found.mean:.1%}", f"{found.worst:.1%}")
+        (LABELS[name], found.cases, percent(found.mean), percent(found.worst))
         for name, found in validation.scores.items()
     ]
     return Table(("Figure", "Cases", "Mean error", "Worst error"), rows)
@@ -54,7 +54,7 @@ def score_table(validation: Validation) -> Table:
 
 def family_table(validation: Validation) -> Table:
     rows = [
-        (family, found.cases, f"{found.mean:.1%}", f"{found.worst:.1%}")
+        (family, found.cases, percent(found.mean), percent(found.worst))
         for family, found in validation.family_scores.items()
     ]
     return Table(("Family", "Timed builds", "Mean error", "Worst error"), rows)
@@ -62,7 +62,7 @@ def family_table(validation: Validation) -> Table:
 
 def range_table(validation: Validation) -> Table:
     rows = [
-        (_LIKE[like], LABELS[name], f"{factor:.2f}", cases, covered, unseen)
+        (_LIKE[like], LABELS[name], Formatted(f"{factor:.2f}", factor), cases, covered, unseen)
         for like, name, factor, cases, covered, unseen in validation.coverage
     ]
     counts = ("Cases", "Inside it", "Inside the others' range")
@@ -82,11 +82,7 @@ def speed_table(validation: Validation) -> Table:
             _pair(row, "latency_ms"),
             _error(row, "latency_ms"),
             _pair(row, "gops_per_w", ".1f"),
-            " / ".join(
-                f"{share:.0%}"
-                for share in map(row.utilization, (row.predicted, row.published))
-                if share
-            ),
+            _joined([x for x in map(row.utilization, (row.predicted, row.published)) if x], ".0%"),
         )
         for row in validation.rows
         if row.build.resource_stage != "hls" or "latency_ms" in row.published
@@ -97,7 +93,7 @@ def speed_table(validation: Validation) -> Table:
 def size_table(validation: Validation) -> Table:
     figures: tuple[Metric, ...] = ("power_w", *SIZES)
     rows = [
-        (row.build.id, *(f"{_pair(row, name)} {_error(row, name)}".strip() for name in figures))
+        (row.build.id, *(_pair_with_error(row, name) for name in figures))
         for row in validation.rows
     ]
     return Table(("Build", "Power, W", *(LABELS[name] for name in SIZES)), rows)
@@ -105,7 +101,7 @@ def size_table(validation: Validation) -> Table:
 
 def comparison_table(comparisons: Iterable[Comparison], unit: str = "") -> Table:
     rows = [
-        (each.name, each.predicted, each.published, f"{each.error:+.1%}", each.note)
+        (each.name, each.predicted, each.published, percent(each.error, "+.1%"), each.note)
         for each in comparisons
     ]
     columns = 5 if any(row[-1] for row in rows) else 4
@@ -132,7 +128,7 @@ def constant_table() -> Table:
             constant.key,
             ", ".join(constant.owners),
             constant.value,
-            " to ".join(map(cell_text, constant.bounds)),
+            Formatted(" to ".join(map(cell_text, constant.bounds)), constant.bounds[0]),
             "yes" if constant.is_determined else "loosely",
         )
         for constant in stored_accuracy().constants
@@ -148,12 +144,22 @@ def source_table(validation: Validation) -> Table:
     return Table(("Build", "Platform", "The time covers", "Source", "Notes"), rows)
 
 
-def _pair(row: ValidatedBuild, name: Metric, style: str = "") -> str:
-    values = (figures[name] for figures in (row.predicted, row.published) if name in figures)
-    return " / ".join(format(value, style) if style else cell_text(value) for value in values)
+def _joined(values: Sequence[float], style: str = "") -> Formatted | None:
+    """The cell sorts by its first number."""
+    text = " / ".join(format(value, style) if style else cell_text(value) for value in values)
+    return Formatted(text, values[0]) if values else None
 
 
-def _error(row: ValidatedBuild, name: Metric) -> str:
+def _pair(row: ValidatedBuild, name: Metric, style: str = "") -> Formatted | None:
+    return _joined([x[name] for x in (row.predicted, row.published) if name in x], style)
+
+
+def _error(row: ValidatedBuild, name: Metric) -> Formatted | None:
     if (error := row.error(name)) is None:
-        return ""
-    return f"{error:+.1%}*" if name in row.trusted else f"({error:+.1%})"
+        return None
+    return Formatted(f"{error:+.1%}*" if name in row.trusted else f"({error:+.1%})", error)
+
+
+def _pair_with_error(row: ValidatedBuild, name: Metric) -> Formatted | None:
+    pair, error = _pair(row, name), _error(row, name)
+    return pair._replace(text=f"{pair.text} {error.text}") if pair and error else pair

@@ -1,100 +1,159 @@
-"""The report on one design: the verdict first, then why."""
+"""The report on one design: the verdict first, then what would help, then why."""
 
 from collections.abc import Sequence
 
 from dse.hardware.resources import LABELS, Resources, board_w, dram_mj
 from dse.predict.results import Result
-from dse.predict.trace import steps
+from dse.predict.trace import activities
 from dse.predict.what_if import pass_savings, upgrades
-from dse.report.layers import every_layer, layer_times, timeline
-from dse.report.page import Card, Figure, Panel, Table, cell_text, html_page, range_text
+from dse.report import verdict
+from dse.report.layers import every_layer, layer_times
+from dse.report.on_chip import on_chip
+from dse.report.page import (
+    Bar,
+    Bars,
+    Card,
+    Formatted,
+    Panel,
+    Table,
+    cell_text,
+    html_page,
+    range_text,
+)
 from dse.report.roofline import roofline
-from dse.report.style import BAR_LABELS, BLUE, GREY, RED, horizontal_bars
+from dse.report.style import BLUE, GREY, ORANGE, RED
+from dse.report.timeline import timeline
 
 
-def design_report(
-    result: Result, front: Sequence[Panel] = (), search: Sequence[Panel] = ()
-) -> bytes:
-    design, planned = result.design, steps(result)
-    sections = [
-        *roofline(result, planned),
-        *front,
-        layer_times(result),
-        *timeline(result, planned),
-        *([_resource_bars(result)] if result.platform.chip.lut else []),
-        _power_bars(result),
-        _upgrades(result),
-        *_savings(result),
-        *search,
-        every_layer(result),
-    ]
-    verdict = (
-        f"{design.summary[:1].upper()}{design.summary[1:]}, {design.precision} at "
-        f"{design.clock_mhz:g} MHz. It {'fits' if result.fits else 'does not fit'}. "
-        "All figures are predicted; nothing was synthesised. "
-        "Ranges hold nine in ten like cases."
+def design_report(result: Result) -> bytes:
+    return design_page(result, design_panels(result))
+
+
+def design_page(result: Result, panels: Sequence[Panel], notes: Sequence[str] = ()) -> bytes:
+    text = (
+        f"{verdict.sentence(verdict.design_text(result.design))} {verdict.fit_text(result)} "
+        f"Every figure is predicted; nothing was synthesised or run on a board. {verdict.RANGES}"
     )
-    title = f"{result.graph.name} on {result.platform.title or result.platform.name}"
-    return html_page(title, sections, verdict, _cards(result), result.notes)
+    notes = [*result.remarks, *notes]
+    return html_page(page_title(result), panels, text, _cards(result), notes, result.warnings)
+
+
+def page_title(result: Result) -> str:
+    return f"{result.graph.name} on {result.platform.title or result.platform.name}"
+
+
+def design_panels(
+    result: Result, first: Sequence[Panel] = (), last: Sequence[Panel] = ()
+) -> list[Panel]:
+    """A command's own panels go beside the roofline, and before the table of layers."""
+    found = activities(result)
+    return [
+        _upgrades(result),
+        *_size(result),
+        *roofline(result, found),
+        *first,
+        *layer_times(result, found),
+        *timeline(result, found),
+        on_chip(result, found),
+        _power(result),
+        *_savings(result),
+        *last,
+        every_layer(result, found),
+    ]
 
 
 def _cards(result: Result) -> list[Card]:
-    waits_ms, ranges = result.waits_ms, result.error_range
+    waits_ms, ranges, design = result.waits_ms, result.error_range, result.design
     share = waits_ms[result.bottleneck] / sum(waits_ms.values()) if waits_ms else 0
-    return [
+    fps_range = (result.fps * result.latency_ms / ms for ms in ranges["latency_ms"][::-1])
+    cards = [
         Card(
-            "Latency",
+            f"Latency{verdict.batch_text(design)}",
             f"{cell_text(result.latency_ms)} ms",
             f"{range_text(*ranges['latency_ms'])} ms",
         ),
-        Card("Frame rate", f"{cell_text(result.fps)} fps", f"{result.gops:,.1f} GOPS"),
         Card(
-            "Throughput",
-            f"{cell_text(result.throughput_fps)} fps",
-            f"bound by the {result.throughput.bound_by}, at {result.throughput_power_w:.2f} W",
+            f"Frame rate, one {'batch' if design.frames > 1 else 'frame'} at a time",
+            f"{cell_text(result.fps)} fps",
+            f"{range_text(*fps_range)} fps",
         ),
+        Card(
+            "Throughput, with frames overlapping",
+            f"{cell_text(result.throughput_fps)} fps",
+            f"bound by the {result.throughput_bound_by}, at {result.throughput_power_w:.2f} W",
+        ),
+        Card("Bottleneck", result.bottleneck, f"sets the pace for {share:.0%} of the time"),
         Card("Board power", f"{result.power_w:.2f} W", f"{range_text(*ranges['power_w'])} W"),
-        Card("GOPS/W", f"{result.gops_per_w:.1f}", f"{cell_text(result.energy_mj)} mJ a frame"),
-        Card("Multipliers busy", f"{result.mac_utilization:.0%}", "of the fabric's time"),
-        Card("Bottleneck", result.bottleneck, f"{share:.0%} of the time"),
+        Card(
+            "Energy of a frame",
+            f"{cell_text(result.energy_mj)} mJ",
+            f"{result.gops:,.1f} GOPS, {result.gops_per_w:.1f} GOPS/W",
+        ),
+        Card(
+            "Multipliers at useful work",
+            f"{result.mac_utilization:.0%}",
+            "of the fabric's cycles",
+        ),
     ]
+    if fullest := result.fullest:
+        size = f"{fullest.label} {fullest.share:.0%}"
+        cards.append(
+            Card("Fullest resource", size, verdict.share_range_text(fullest) * fullest.has_range)
+        )
+    return cards
 
 
 def _upgrades(result: Result) -> Panel:
     rows = [
-        (name, other.latency_ms, round(result.latency_ms / other.latency_ms, 2))
+        (
+            name,
+            other.latency_ms,
+            Formatted(f"{speedup:.2f}", speedup),
+            _fit_cell(other),
+        )
         for name, other in upgrades(result).items()
+        for speedup in [result.latency_ms / other.latency_ms]
     ]
-    text = "This design, simulated again with one thing doubled, whether or not it then fits."
-    table = Table(("Change", "ms", "Speed-up"), rows)
+    text = (
+        "This design's latency with one thing doubled, and all else as it is. "
+        "A faster DRAM gains nothing where the ports to it are the limit."
+    )
+    table = Table(("Change", "ms", "Speed-up", "Fits"), rows)
     return Panel("What would help most", text, table=table, is_narrow=True)
+
+
+def _fit_cell(result: Result) -> str:
+    if result.fits:
+        return "may not" if result.may_not_fit else "yes"
+    over = ", ".join(each.label for each in result.usage if each.share > 1)
+    return f"no: {over}" if over else "no"
 
 
 def _savings(result: Result) -> list[Panel]:
     savings = pass_savings(result)
     rows = [(name, ms, moved / 1e6, held / 1e6) for name, (ms, moved, held) in savings.items()]
-    text = "How much more this design needs without each pass."
+    text = "This design would need this much more without each pass."
     table = Table(("Pass", "ms", "MB moved", "Peak MB"), rows)
     return [Panel("What the graph passes save", text, table=table, is_narrow=True)] if rows else []
 
 
-def _resource_bars(result: Result) -> Panel:
-    chip = Resources.of(result.platform.chip).plain_counts()
-    used = {
-        key: count for key, count in result.resources.plain_counts().items() if count and chip[key]
-    }
-    percents = [100 * count / chip[key] for key, count in used.items()]
-    figure = _bars(
-        [LABELS[key] for key in used],
-        percents,
-        [f"{count:,.10g} of {chip[key]:,}" for key, count in used.items()],
-        [BLUE if percent <= 100 else RED for percent in percents],
-    )
-    figure["layout"]["xaxis"] = {"range": [0, max([100, *percents])], "ticksuffix": "%"}
-    return Panel("Resources", "Predicted counts after implementation.", figure, is_narrow=True)
+def _size(result: Result) -> list[Panel]:
+    bars = [
+        Bar(
+            each.label,
+            each.share,
+            f"{each.used:,.10g} of {each.available:,}"
+            + f" ({verdict.count_range_text(each)})" * each.has_range,
+            RED if each.share > 1 else ORANGE if each.is_in_doubt else BLUE,
+            (each.error_range.low / each.available, each.error_range.high / each.available),
+        )
+        for each in result.usage
+    ]
+    text = "Predicted counts after implementation, with their ranges. The outline is the chip."
+    return [Panel("Resources", text, bars=Bars(bars, limit=1), is_narrow=True)] if bars else []
 
 
-def _power_bars(result: Result) -> Panel:
+def _power(result: Result) -> Panel:
     power, clock_mhz = result.platform.power, result.design.clock_mhz
     added = (result.resources - Resources.of(result.platform.shell)).counts()
     active = result.design.active_cycles(result.graph, result.platform)
@@ -106,17 +165,8 @@ def _power_bars(result: Result) -> Panel:
         for key, count in added.items()
     }
     watts["DRAM traffic"] = float(dram_mj(power, result.traffic_bytes)) / result.latency_ms
-    watts = {"Board": result.power_w - sum(watts.values())} | {k: w for k, w in watts.items() if w}
-    labels = [f"{value:.2f} W" for value in watts.values()]
-    figure = _bars(list(watts), list(watts.values()), labels, [GREY] + [BLUE] * len(watts))
-    figure["layout"]["xaxis"] = {"ticksuffix": " W"}
+    idle_w = result.power_w - sum(watts.values())
+    bars = [Bar("The idle board", idle_w, f"{idle_w:.2f} W", GREY)]
+    bars += [Bar(name, value, f"{value:.2f} W") for name, value in watts.items() if value]
     text = "What the board draws anyway, and what the design adds."
-    return Panel("Power", text, figure, is_narrow=True)
-
-
-def _bars(names: list[str], values: list[float], labels: list[str], colours: list[str]) -> Figure:
-    bars = horizontal_bars(names, values, text=labels, marker={"color": colours}, hoverinfo="skip")
-    return {
-        "data": [bars | BAR_LABELS],
-        "layout": {"height": 220, "yaxis": {"autorange": "reversed"}},
-    }
+    return Panel("Power", text, bars=Bars(bars), is_narrow=True)

@@ -1,20 +1,22 @@
 """The page of a frame loop."""
 
 from itertools import cycle
+from textwrap import wrap
 
-from dse.report.page import Card, Figure, Panel, Table, escaped, html_page
-from dse.report.style import PALETTE, horizontal_bars
+from dse.report.page import Card, Figure, Formatted, Panel, Table, escaped, html_page
+from dse.report.style import PALETTE, gantt, time_bars
 from dse.search.frames.plan import NS_PER_MS
-from dse.search.frames.result import Bar, FrameLoop
+from dse.search.frames.result import FrameLoop
 
-_ROW_PIXELS = 44
+_LONGEST_LINE = 14
 
 
 def pipeline_report(loop: FrameLoop) -> bytes:
     sections = [
         Panel(
             "Steady state",
-            "Bars carry their frame's number, and resources the share of the time they are busy.",
+            "Each bar is a stage at work, and carries the number of its frame. Beside each "
+            "resource is the share of the time for which it is busy.",
             _gantt(loop),
         ),
         Panel("Stages", table=Table(("Stage", "Keeps busy", "ms"), stage_rows(loop))),
@@ -27,7 +29,10 @@ def pipeline_report(loop: FrameLoop) -> bytes:
         Card("Latency", f"{loop.latency_ms:,.6g} ms", "from a frame's start to its end"),
         Card("Buffers", size_text(loop.buffer_bytes), buffers_text(loop)),
     ]
-    verdict = f"{loop.fps:,.2f} frames a second, bound by {loop.bottleneck}."
+    verdict = (
+        f"The loop runs at {loop.fps:,.2f} frames a second, bound by {loop.bottleneck}. "
+        "These figures are predicted from the stages' times."
+    )
     return html_page(loop.title, sections, verdict, cards, loop.notes)
 
 
@@ -39,12 +44,12 @@ def stage_rows(loop: FrameLoop) -> list[tuple[str, str, float]]:
     ]
 
 
-def step_rows(loop: FrameLoop) -> list[tuple[str, float, float | None, str]]:
+def step_rows(loop: FrameLoop) -> list[tuple[str, float, float | None, Formatted | None]]:
     return [
-        ("as written", loop.runs[0].frame_ms, None, ""),
+        ("as written", loop.runs[0].frame_ms, None, None),
         *(
-            (", ".join(step.changes), step.frame_ms, step.gain_ms, size_text(step.added_bytes))
-            for step in loop.steps
+            (", ".join(changes), frame_ms, gain_ms, Formatted(size_text(added_bytes), added_bytes))
+            for changes, frame_ms, gain_ms, added_bytes in loop.steps
         ),
     ]
 
@@ -62,38 +67,22 @@ def size_text(size_bytes: int) -> str:
 
 
 def _gantt(loop: FrameLoop) -> Figure:
-    bars, resources = loop.bars, list(loop.loads)
-    first_frame = min(bar.frame for bar in bars)
-
-    def trace(stage: str, colour: str, own: list[Bar]) -> Figure:
-        return horizontal_bars(
-            [resources.index(bar.resource) for bar in own],
-            [bar.end_ms - bar.start_ms for bar in own],
-            base=[bar.start_ms for bar in own],
-            name=escaped(stage),
-            text=[str(bar.frame - first_frame + 1) for bar in own],
-            textposition="inside",
-            insidetextanchor="middle",
-            textangle=0,
-            width=0.7,
-            marker={"color": colour, "line": {"color": "white", "width": 1}},
-            hovertemplate="frame %{text}: %{base:.5~g} to %{x:.5~g} ms",
-        )
-
-    return {
-        "data": [
-            trace(stage, colour, [bar for bar in bars if bar.stage == stage])
-            for stage, colour in zip(loop.run.plan.places, cycle(PALETTE))
-        ],
-        "layout": {
-            "barmode": "overlay",
-            "showlegend": True,
-            "height": _ROW_PIXELS * (len(resources) + 2),
-            "xaxis": {"title": {"text": "Time (ms)"}},
-            "yaxis": {
-                "range": [len(resources) - 0.5, -0.5],
-                "tickvals": list(range(len(resources))),
-                "ticktext": [f"{escaped(name)} ({load:.0%})" for name, load in loop.loads.items()],
-            },
-        },
-    }
+    bars, resources, plan = loop.bars, list(loop.loads), loop.run.plan
+    first_frame = min(bar.frame for bar in bars) - 1
+    inside = {"textposition": "inside", "insidetextanchor": "middle", "textangle": 0}
+    traces = []
+    for stage, colour in zip(plan.places, cycle(PALETTE)):
+        own = [bar for bar in bars if bar.stage == stage]
+        frames = [str(bar.frame - first_frame) for bar in own]
+        # A bar at an edge is cut off, so its tip gives the stage's whole time.
+        time = f"{plan.times_ns[stage] / NS_PER_MS:,.6g} ms"
+        spans = [
+            (resources.index(x.resource), x.start_ms, x.end_ms, f"{stage} of frame {frame}: {time}")
+            for x, frame in zip(own, frames, strict=True)
+        ]
+        traces += [time_bars(stage, colour, spans, text=frames, **inside)] if own else []
+    rows = [
+        "<br>".join(map(escaped, wrap(f"{name} {load:.0%}", _LONGEST_LINE)))
+        for name, load in loop.loads.items()
+    ]
+    return gantt(traces, rows, "ms", max(bar.end_ms for bar in bars))

@@ -1,94 +1,141 @@
 """Each layer against the ceilings that this design really has."""
 
 from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
 
-import numpy as np
-
-from dse.engines.design import MappedTask
 from dse.predict.results import LayerResult, Result
-from dse.report.page import Figure, Panel, escaped
-from dse.report.style import GREY, INK, log_axis, unit_colour
-from dse.schedule import Transfer, leaves
+from dse.predict.trace import Activity
+from dse.report.layers import short_name
+from dse.report.page import Figure, Panel, cell_text, counted
+from dse.report.style import GREY, INK, dots, in_unit_order, line, log_axis, unit_colour
 
 _DASHES = ("dash", "dot", "dashdot")
+_LABELLED = 3
 
 
-def roofline(result: Result, steps: Sequence[MappedTask]) -> list[Panel]:
-    macs = {step.task.layer.name: sum(layer.macs for layer in step.task.layers) for step in steps}
-    costs = [c for c in result.layers if c.cycles and macs[c.layer.name] and c.read_bytes]
-    if not costs:
+class _Dot(NamedTuple):
+    number: int
+    cost: LayerResult
+    macs: int
+
+    @property
+    def operations_per_byte(self) -> float:
+        return 2 * self.macs / (self.cost.read_bytes + self.cost.write_bytes)
+
+    @property
+    def gops(self) -> float:
+        return 2e-6 * self.macs / self.cost.time_ms
+
+    @property
+    def tip(self) -> str:
+        return (
+            f"{self.number}. {self.cost.layer.name}: {cell_text(self.cost.time_ms)} ms\n"
+            f"It waits most for {self.cost.bound_by}.\n{cell_text(self.gops)} GOPS at "
+            f"{cell_text(self.operations_per_byte)} operations a byte"
+        )
+
+
+def roofline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
+    drawn, left_out = [], []
+    for number, cost, step, *_ in activities:
+        macs = result.design.frames * sum(layer.macs for layer in step.task.layers)
+        if cost.cycles and macs and cost.read_bytes + cost.write_bytes:
+            drawn.append(_Dot(number, cost, macs))
+        elif cost.time_ms:
+            left_out.append(cost)
+    if not drawn:
         return []
-    operations = np.array([2.0 * macs[cost.layer.name] for cost in costs])
-    intensity = operations / [cost.read_bytes + cost.write_bytes for cost in costs]
-    gops = operations / [cost.time_ms * 1e6 for cost in costs]
+    drawn.sort(key=lambda dot: -dot.cost.time_ms)
     peak_gops = float(2e-3 * result.design.multipliers * result.design.clock_mhz)
     # Where an algorithm saves multiplications, each one counts for more operations.
-    gain = max(macs[cost.layer.name] / (cost.multiplies or np.inf) for cost in costs)
-    roof_gops = max(peak_gops * max(gain, 1), gops.max())
-    memory = result.platform.memory
-    rates = {
-        "DRAM": memory.sustained_gb_s * memory.read_speedup,
-        "Ports": _port_gb_s(result, steps),
-    }
-    rates = {name: rate for name, rate in rates.items() if 0 < rate < 100 * rates["Ports"]}
-    if "link" in result.waits_ms and (link := result.platform.link):
-        rates["PCIe"] = link.duplex_gb_s or max(link.to_card_gb_s, link.to_host_gb_s)
+    gain = max(dot.macs / (dot.cost.multiplies or inf) for dot in drawn)
+    roof_gops = max(peak_gops * max(gain, 1), *(dot.gops for dot in drawn))
+    rates = _rates_gb_s(result, activities)
     ridges = [roof_gops / rate for rate in rates.values()]
-    ends = [min(intensity.min(), *ridges, np.inf) / 2, max(intensity.max(), *ridges, 0) * 2]
-    lines = [_line(f"Array {peak_gops:,.4g} GOPS", ends, [peak_gops] * 2, INK, "solid")]
+    across = [*ridges, *(dot.operations_per_byte for dot in drawn)]
+    ends = [min(across) / 2, max(across) * 2]
+    lines = [line(f"Array, {cell_text(peak_gops)} GOPS", ends, [peak_gops] * 2, INK)]
     if gain > 1.01:
-        lines.append(
-            _line(f"With fewer multiplies {roof_gops:,.4g}", ends, [roof_gops] * 2, INK, "dot")
-        )
+        name = f"With the multiplications saved, {cell_text(roof_gops)} GOPS"
+        lines.append(line(name, ends, [roof_gops] * 2, INK, "dot"))
     for (name, rate), ridge, dash in zip(rates.items(), ridges, _DASHES, strict=False):
-        x = [ends[0], ridge]
-        lines.append(_line(f"{name} {rate:.3g} GB/s", x, [rate * ends[0], roof_gops], GREY, dash))
+        slope = [ends[0], ridge], [rate * ends[0], roof_gops]
+        lines.append(line(f"{name}, {rate:.3g} GB/s", *slope, GREY, dash))
     figure = {
-        "data": [*lines, *_points(costs, intensity.tolist(), gops.tolist())],
+        "data": [*lines, *_dot_traces(drawn)],
+        "labels": [
+            {
+                "x": dot.operations_per_byte,
+                "y": dot.gops,
+                "text": f"{short_name(dot.cost.layer.name)}, {cell_text(dot.cost.time_ms)} ms",
+            }
+            for dot in drawn[:_LABELLED]
+        ],
         "layout": {
-            "height": 470,
+            "height": 400,
             "xaxis": log_axis("Operations per byte moved", ends),
-            "yaxis": log_axis("GOPS", [min(gops.min(), roof_gops / 5), roof_gops]),
+            "yaxis": log_axis("GOPS", [roof_gops / 5, roof_gops, *(dot.gops for dot in drawn)]),
         },
     }
-    text = "Each dot is a layer, sized by its time and coloured by what it waits for."
-    return [Panel("Roofline", text, figure, is_narrow=True)]
+    text = "Each dot is a layer, sized by its time and coloured by what it waits for most."
+    return [
+        Panel("Roofline", text + _left_out_text(left_out, drawn[0].cost), figure, is_narrow=True)
+    ]
 
 
-def _port_gb_s(result: Result, steps: Sequence[MappedTask]) -> float:
-    """The rate of every port and direction that the design uses, at its own word width."""
-    port_bytes = result.platform.memory.port_bits / 8
-    word_bytes: dict[tuple[int, str], float] = {}
-    for schedule in {step.work.fabric for step in steps}:
-        for leaf in leaves(schedule):
-            if isinstance(leaf, Transfer):
-                for port in range(leaf.port, leaf.port + int(leaf.ports)):
-                    channel = (port % len(result.platform.memory.ports), leaf.direction)
-                    width = min(port_bytes, leaf.word_bytes)
-                    word_bytes[channel] = max(width, word_bytes.get(channel, 0))
-    return sum(word_bytes.values()) * result.design.clock_mhz / 1000
-
-
-def _line(name: str, x: list[float], y: list[float], colour: str, dash: str) -> Figure:
-    line = {"color": colour, "dash": dash, "width": 2}
-    return {"name": name, "x": x, "y": y, "mode": "lines", "line": line, "hoverinfo": "name"}
-
-
-def _points(costs: list[LayerResult], intensity: list[float], gops: list[float]) -> list[Figure]:
-    longest_ms = max(cost.time_ms for cost in costs)
-    traces = []
-    for unit in dict.fromkeys(cost.bound_by for cost in costs):
-        chosen = [index for index, cost in enumerate(costs) if cost.bound_by == unit]
-        sizes = [7 + 13 * (costs[index].time_ms / longest_ms) ** 0.5 for index in chosen]
-        traces.append(
-            {
-                "name": escaped(unit),
-                "x": [intensity[index] for index in chosen],
-                "y": [gops[index] for index in chosen],
-                "text": [escaped(costs[index].layer.name) for index in chosen],
-                "mode": "markers",
-                "marker": {"color": unit_colour(unit), "size": sizes, "opacity": 0.75},
-                "hovertemplate": "%{text}<br>%{y:.3~f} GOPS at %{x:.1f} operations a byte",
-            }
+def _left_out_text(costs: Sequence[LayerResult], slowest_drawn: LayerResult) -> str:
+    if not costs:
+        return ""
+    kinds = {
+        "on the host": [cost for cost in costs if cost.runs_on == "host"],
+        "with no multiplications or no traffic": [cost for cost in costs if cost.runs_on != "host"],
+    }
+    parts = (
+        f"{counted(len(each), 'layer')} {kind} ({cell_text(sum(x.time_ms for x in each))} ms)"
+        for kind, each in kinds.items()
+        if each
+    )
+    text = f" Not drawn: {', and '.join(parts)}."
+    slowest = max(costs, key=lambda cost: cost.time_ms)
+    if slowest.time_ms > slowest_drawn.time_ms:
+        text += (
+            f" The slowest layer of all is among them: {slowest.layer.name} takes "
+            f"{cell_text(slowest.time_ms)} ms on the {slowest.runs_on}."
         )
-    return traces
+    return text
+
+
+def _rates_gb_s(result: Result, activities: Sequence[Activity]) -> dict[str, float]:
+    """The ports' rate is that of each port and direction in use, at its own word width."""
+    memory = result.platform.memory
+    word_bytes: dict[tuple[int, str], float] = {}
+    for transfer in {transfer for each in activities for transfer in each.transfers}:
+        for port in range(transfer.port, transfer.port + int(transfer.ports)):
+            channel = (port % len(memory.ports), transfer.direction)
+            width = min(memory.port_bits / 8, transfer.word_bytes)
+            word_bytes[channel] = max(width, word_bytes.get(channel, 0))
+    ports_gb_s = sum(word_bytes.values()) * result.design.clock_mhz / 1000
+    rates = {"DRAM": memory.sustained_gb_s * memory.read_speedup, "Ports": ports_gb_s}
+    # An ideal memory's rate would stretch the axis for nothing.
+    rates = {name: rate for name, rate in rates.items() if 0 < rate < 100 * ports_gb_s}
+    if link := result.platform.link:
+        rates["PCIe"] = link.duplex_gb_s or max(link.to_card_gb_s, link.to_host_gb_s)
+        if not any("link" in each.busy_ms for each in activities):
+            del rates["PCIe"]
+    return rates
+
+
+def _dot_traces(drawn: Sequence[_Dot]) -> list[Figure]:
+    longest_ms = max(dot.cost.time_ms for dot in drawn)
+    return [
+        dots(
+            unit,
+            [(dot.operations_per_byte, dot.gops, dot.tip) for dot in own],
+            color=unit_colour(unit),
+            size=[7 + 13 * (dot.cost.time_ms / longest_ms) ** 0.5 for dot in own],
+            opacity=0.75,
+        )
+        for unit in in_unit_order({dot.cost.bound_by for dot in drawn})
+        for own in [[dot for dot in drawn if dot.cost.bound_by == unit]]
+    ]

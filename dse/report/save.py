@@ -1,22 +1,24 @@
-"""Write what a simulation, an exploration or a sweep found."""
+"""Write what a command found: its tables, its designs and its report.
 
-import shlex
+Each kind of result imports its own report and back end, so that a command loads no other.
+"""
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from dse.backends.hls import project_files
 from dse.engines.design_files import design_toml
 from dse.files.output import write_file, write_files
 from dse.files.settings import to_toml
 from dse.files.tables import to_csv
 from dse.predict.results import Result
 from dse.predict.trace import chrome_trace
+from dse.report.commands import Commands
 from dse.report.design import design_report
-from dse.report.front import baseline, coverage, front
-from dse.search.exploration import Exploration
 
 if TYPE_CHECKING:
+    from dse.backends.rtl.verify import Verification
+    from dse.search.exploration import Exploration
     from dse.search.frames.result import FrameLoop
     from dse.search.sweep.run import Sweep
 
@@ -28,13 +30,11 @@ def save(
     folder: str | Path,
     *,
     force: bool = False,
-    arguments: Sequence[str] = (),
     inputs: Sequence[str | Path] = (),
     trace: str | None = None,
 ) -> list[Path]:
     """Write the files of the matching command, and return their paths.
 
-    `arguments` name the model and the board in the `dse emit` commands that a report shows.
     `inputs` are files to back up if the result replaces them. `trace` names a file in the folder
     for a `Result`'s trace.
     """
@@ -44,17 +44,27 @@ def save(
             "report.html": design_report(found),
             **({trace: chrome_trace(found)} if trace else {}),
         }
-    elif isinstance(found, Exploration):
-        named = arguments or (found.best.graph.name, "-p", found.best.platform.name)
-        files = _exploration_files(found, Path(folder), named)
     else:
-        files = _sweep_files(found)
+        from dse.search.exploration import Exploration
+
+        commands = Commands(Path(folder))
+        if isinstance(found, Exploration):
+            files = _exploration_files(found, commands)
+        else:
+            files = _sweep_files(found, commands)
     return write_files(Path(folder), files, force, inputs)
 
 
 def save_trace(result: Result, path: str | Path, *, force: bool = False) -> Path:
     """Write the whole simulation in Chrome's trace format, which Perfetto opens."""
     return write_file(Path(path), chrome_trace(result), force)
+
+
+def save_verification(found: "Verification", folder: str | Path, *, force: bool = False) -> Path:
+    """Write `report.html`, which may go in the folder of the project that was verified."""
+    from dse.report.verification import verification_report
+
+    return write_file(Path(folder, "report.html"), verification_report(found), force)
 
 
 def save_pipeline(
@@ -67,42 +77,55 @@ def save_pipeline(
     return write_files(Path(folder), files, force, inputs)
 
 
-def _exploration_files(found: Exploration, folder: Path, named: Sequence[str]) -> Files:
+def _exploration_files(found: "Exploration", commands: Commands) -> Files:
+    from dse.report.exploration import exploration_report
+
+    best = found.best
     winners = [outcome.best for outcome in found.outcomes.values() if outcome.best]
-    others = {
-        id(result): result for result in (*found.pareto, *winners) if result is not found.best
-    }
-    designs = {"design.toml": found.best} | {
+    others = {id(result): result for result in (*found.pareto, *winners) if result is not best}
+    designs = {"design.toml": best} | {
         f"designs/{number}.toml": result for number, result in enumerate(others.values(), 2)
     }
-    commands = {
-        shlex.join(["dse", "emit", *named, "-d", str(folder / name), "--out", "project"]): result
-        for name, result in designs.items()
+    flow, sources = "rtl" if best.is_rtl else "hls", _project_files(found)
+    samples = commands.sample_options(found.samples, flow) if found.fidelity else []
+    emits = [
+        commands.emit(best.graph.source, best.platform, file, f"project-{number}", samples)
+        for number, file in enumerate(designs, 1)
+    ]
+    return {
+        **{name: design_toml(result.design) for name, result in designs.items()},
+        **commands.files,
+        "pareto.csv": to_csv(found.pareto_rows()),
+        "report.html": exploration_report(found, designs, emits),
+        **{f"{flow}/{name}": text for name, text in sources.items()},
     }
+
+
+def _project_files(found: "Exploration") -> Files:
+    sources: dict[str, str | bytes] = {}
     if found.best.is_rtl:
         from dse.backends.rtl import project
 
-        flow, sources = "rtl", project.project_files(found.best, found.samples)
-    else:  # A fixed chip has no fabric to write HLS for.
-        flow, sources = "hls", project_files(found.best) if found.best.platform.chip.lut else {}
+        sources |= project.project_files(found.best, found.samples)
+    elif found.best.platform.chip.lut:  # A fixed chip has no fabric to write HLS for.
+        from dse.backends.hls import project_files
+
+        sources |= project_files(found.best)
     if found.fidelity:
         from dse.backends.board.project import preparer_file
         from dse.compiler.samples import SAMPLES_NAME, frames_archive
 
         sources[SAMPLES_NAME] = frames_archive(found.samples, found.best.graph)
         sources |= preparer_file(found.samples) if "board/preparer.h" in sources else {}
-    return {
-        **{name: design_toml(result.design) for name, result in designs.items()},
-        "pareto.csv": to_csv(found.pareto_rows()),
-        "report.html": design_report(
-            found.best, [front(found, commands)], [*baseline(found), coverage(found)]
-        ),
-        **{f"{flow}/{name}": text for name, text in sources.items()},
-    }
+    return sources
 
 
-def _sweep_files(found: "Sweep") -> Files:
+def _sweep_files(found: "Sweep", commands: Commands) -> Files:
     from dse.report.sweep import sweep_report
 
-    designs = {row["file"]: to_toml(row["best"]["design"]) for row in found.rows if row["best"]}
-    return {"sweep.csv": to_csv(found.flat_rows()), "report.html": sweep_report(found), **designs}
+    files: Files = {
+        "sweep.csv": to_csv(found.flat_rows()),
+        "report.html": sweep_report(found, commands),
+        **{row["file"]: to_toml(row["best"]["design"]) for row in found.rows if row["best"]},
+    }
+    return {**files, **commands.files}

@@ -1,47 +1,84 @@
 """The report on a sweep: which board to take, then the boards side by side."""
 
 import csv
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
 from dse.files.bundled import data_folder
 from dse.graph import Graph
-from dse.report.page import Card, Figure, Panel, Table, cell_text, escaped, html_page, range_text
-from dse.report.style import BAR_LABELS, BLUE, GREEN, GREY, INK, PALETTE, horizontal_bars, log_axis
+from dse.importers.cutting import parse_outputs
+from dse.report import verdict
+from dse.report.commands import Commands
+from dse.report.page import (
+    Bar,
+    Bars,
+    Card,
+    Cell,
+    Choice,
+    Figure,
+    Link,
+    Panel,
+    Table,
+    cell_text,
+    counted,
+    html_page,
+    range_text,
+)
+from dse.report.style import BLUE, GREEN, GREY, INK, PALETTE, dots, log_axis
 from dse.search.goal import Goal
 from dse.search.sweep.run import Sweep
 from dse.search.sweep.target import SweepRow, row_cause, row_label
 
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up")
+SMALLEST = (
+    "The smallest board is the one whose chip has the fewest LUTs, whatever it costs. "
+    "Of several settings for it, the one that draws the least power is taken."
+)
+_MARKERS = list(product(("circle", "square", "diamond", "triangle-up"), PALETTE))
 
 
-def sweep_report(sweep: Sweep) -> bytes:
+def sweep_report(sweep: Sweep, commands: Commands) -> bytes:
+    goal, smallest_boards = sweep.study.goal, sweep.smallest_boards
     graphs = {target.question.graph.name: target.question.graph for target in sweep.targets}
+    met = [row for row in sweep.rows if row["best"]]
+    links = {row["file"]: Link(row_label(row), f"#design-{n}") for n, row in enumerate(met, 1)}
     sections, cards = [], []
-    rate, power = sweep.study.goal.rate_and_power
-    for model, smallest in sweep.smallest_boards.items():
+    for model, smallest in smallest_boards.items():
+        title = f"Smallest board for {model}"
         if not smallest:
-            cards.append(Card(model, "No board", "The table gives each one's reason."))
+            cards.append(Card(title, "None will do", "The table gives each board's reason."))
             continue
         best = smallest["best"]
-        latency_ms, power_w = (best["error_range"][key] for key in ("latency_ms", "power_w"))
-        fps = range_text(
-            *(best[rate] * best["latency_ms"] / latency_ms[x] for x in ("high", "low"))
-        )
-        watts = range_text(*(power_w[x] * best[power] / best["power_w"] for x in ("low", "high")))
-        figures = f"{cell_text(best[rate])} fps ({fps}) at {best[power]:.2f} W ({watts})"
-        cards.append(Card(model, row_label(smallest), figures))
-        rows = [row for row in sweep.rows if row["model"] == model and row["best"]]
+        cards.append(Card(title, links[smallest["file"]], _figures(best, goal), best["warnings"]))
+        rows = [row for row in met if row["model"] == model]
         baselines = _baselines(graphs[model])
         sections += [
-            _side_by_side(model, rows, smallest, baselines, sweep.study.goal),
-            _fronts(model, rows, baselines),
+            _side_by_side(rows, smallest, links, baselines, goal),
+            _fronts(rows, baselines, goal),
         ]
-    met = sum(bool(row["best"]) for row in sweep.rows)
-    verdict = (
-        f"{met} of {len(sweep.rows)} targets have a design{sweep.study.goal.constraints_text}. "
-        "The smallest board for each model is below. All figures are predicted, except the CPU "
-        "and GPU ones that papers measured. Ranges hold nine in ten like cases."
+    sections.append(_table(sweep.rows, links))
+    if first := next(filter(None, smallest_boards.values()), None):
+        sections.append(
+            Panel("Designs", choices=_choices(sweep, commands), chosen=met.index(first))
+        )
+    text = (
+        f"A design was found{goal.constraints_text} on {len(met):,} of "
+        f"{counted(len(sweep.rows), 'target')}. {SMALLEST} Every figure is predicted, unless it is "
+        f"called measured. {verdict.RANGES}"
     )
-    return html_page("Sweep", [*sections, _table(sweep.rows)], verdict, cards, sweep.notes)
+    others = [row for row in met if row is not smallest_boards[row["model"]]]
+    warned = sum(bool(row["best"]["warnings"]) for row in others)
+    notes = [f"The table has warnings for {counted(warned, 'other design')}."] * bool(warned)
+    return html_page("Sweep", sections, text, cards, notes + sweep.notes)
+
+
+def _figures(best: dict[str, Any], goal: Goal) -> str:
+    """The rate and the power that the goal is about, with their ranges."""
+    rate, power = goal.rate_and_power
+    latency_ms, power_w = (best["error_range"][key] for key in ("latency_ms", "power_w"))
+    fps = range_text(*(best[rate] * best["latency_ms"] / latency_ms[x] for x in ("high", "low")))
+    watts = range_text(*(power_w[x] * best[power] / best["power_w"] for x in ("low", "high")))
+    return f"{cell_text(best[rate])} fps ({fps}) at {best[power]:.2f} W ({watts})"
 
 
 def _baselines(graph: Graph) -> list[dict[str, str]]:
@@ -55,83 +92,124 @@ def _baselines(graph: Graph) -> list[dict[str, str]]:
 
 
 def _side_by_side(
-    model: str,
-    rows: list[SweepRow],
+    rows: Sequence[SweepRow],
     smallest: SweepRow,
-    baselines: list[dict[str, str]],
+    links: dict[str, Link],
+    baselines: Sequence[dict[str, str]],
     goal: Goal,
 ) -> Panel:
-    rate, power = goal.rate_and_power
-    entries = [
-        (
-            row["best"][rate],
-            row["best"][power],
-            row_label(row),
+    def bar(label: str | Link, fps: float, watts: float, colour: str, *words: str) -> Bar:
+        return Bar(
+            label, fps, ", ".join([f"{cell_text(fps)} fps", f"{watts:.3g} W", *words]), colour
+        )
+
+    bars = [
+        bar(
+            links[row["file"]],
+            *(row["best"][key] for key in goal.rate_and_power),
             GREEN if row is smallest else BLUE,
+            *["smallest"] * (row is smallest),
+            *["has a warning"] * bool(row["best"]["warnings"]),
         )
         for row in rows
-    ] + [(1000 / float(b["latency_ms"]), float(b["power_w"]), b["device"], GREY) for b in baselines]
-    fps, watts, names, colours = zip(*sorted(entries), strict=True)
-    labels = [f"{cell_text(round(f, 2))} fps, {w:.3g} W" for f, w in zip(fps, watts, strict=True)]
-    bars = horizontal_bars(list(map(escaped, names)), fps, text=labels, hoverinfo="y+text")
-    bars |= {"marker": {"color": colours}, **BAR_LABELS}
-    layout = {
-        "height": max(200, 70 + 22 * len(entries)),
-        "xaxis": {"title": {"text": "Frames a second"}},
-        "yaxis": {"type": "category", "dtick": 1},
-    }
-    sources = "; ".join(dict.fromkeys(baseline["source"] for baseline in baselines))
-    text = "Green is the smallest board." + (f" Grey is measured: {sources}." if sources else "")
-    return Panel(f"{model}: best designs", text, {"data": [bars], "layout": layout}, is_narrow=True)
+    ]
+    bars += [
+        bar(x["device"], 1000 / float(x["latency_ms"]), float(x["power_w"]), GREY, "measured")
+        for x in baselines
+    ]
+    text = "Each bar is the frame rate of a board's best design, "
+    text += "with frames overlapping." if goal.overlaps_frames else "one frame at a time."
+    if sources := "; ".join(dict.fromkeys(baseline["source"] for baseline in baselines)):
+        text += f" The grey ones were measured by {sources}."
+    ordered = Bars(sorted(bars, key=lambda each: -each.value))
+    return Panel(f"{smallest['model']}: best designs", text, bars=ordered, is_narrow=True)
 
 
-def _fronts(model: str, rows: list[SweepRow], baselines: list[dict[str, str]]) -> Panel:
-    traces: list[Figure] = [
-        {
-            "name": escaped(row_label(row)),
-            "x": [point["latency_ms"] for point in row["pareto"]],
-            "y": [point["power_w"] for point in row["pareto"]],
-            "mode": "lines+markers",
-            "marker": {"symbol": _SYMBOLS[index // len(PALETTE) % len(_SYMBOLS)], "size": 6},
-            "hovertemplate": "%{fullData.name}<br>%{x:.3~f} ms, %{y:.2f} W<extra></extra>",
-        }
-        for index, row in enumerate(rows)
-    ]
-    traces += [
-        {
-            "name": "CPU and GPU",
-            "x": [float(baseline["latency_ms"]) for baseline in baselines],
-            "y": [float(baseline["power_w"]) for baseline in baselines],
-            "text": [baseline["device"] for baseline in baselines],
-            "mode": "markers+text",
-            "textposition": "bottom left",
-            "textfont": {"size": 10},
-            "marker": {"symbol": "x", "color": INK, "size": 9},
-            "hoverinfo": "text",
-        }
-    ]
-    layout = {
-        "height": 380 + 7 * min(len(rows), 30),
-        "legend": {"y": -0.2, "yanchor": "top", "font": {"size": 11}},
-        "xaxis": log_axis("Latency, ms", [x for trace in traces for x in trace["x"]]),
-        "yaxis": log_axis("Board power, W", [y for trace in traces for y in trace["y"]]),
+def _fronts(rows: Sequence[SweepRow], baselines: Sequence[dict[str, str]], goal: Goal) -> Panel:
+    def point(name: str, time_ms: float, power_w: float) -> tuple[float, float, str]:
+        return time_ms, power_w, f"{name}\n{cell_text(time_ms)} ms, {power_w:.2f} W"
+
+    traces: list[Figure] = []
+    rate, power = goal.rate_and_power
+    for index, row in enumerate(rows):
+        symbol, colour = _MARKERS[index % len(_MARKERS)]
+        front = sorted(point(row_label(row), 1000 / x[rate], x[power]) for x in row["pareto"])
+        joined = {"mode": "lines+markers", "line": {"color": colour, "width": 1.5}}
+        traces.append(dots(row_label(row), front, symbol=symbol, color=colour, size=7) | joined)
+    measured = [point(x["device"], float(x["latency_ms"]), float(x["power_w"])) for x in baselines]
+    if measured:
+        traces.append(dots("CPU or GPU, measured", measured, symbol="x", color=INK, size=9))
+    figure = {
+        "data": traces,
+        "labels": [
+            {"x": x, "y": y, "text": baseline["device"]}
+            for (x, y, _), baseline in zip(measured, baselines, strict=True)
+        ],
+        "layout": {
+            "height": 400,
+            "xaxis": log_axis("Time for each frame, ms", [ms for t in traces for ms in t["x"]]),
+            "yaxis": log_axis("Power, W", [w for trace in traces for w in trace["y"]]),
+        },
     }
     text = "Lower left is better. Click a board in the legend to hide it."
-    return Panel(
-        f"{model}: Pareto fronts", text, {"data": traces, "layout": layout}, is_narrow=True
-    )
+    return Panel(f"{rows[0]['model']}: Pareto fronts", text, figure, is_narrow=True)
 
 
-def _table(rows: list[SweepRow]) -> Panel:
-    shown = {"latency_ms": "ms", "fps": "fps", "throughput_fps": "Throughput"}
-    shown |= {"power_w": "W", "gops_per_w": "GOPS/W"}
-    headers = ("#", "Model", "Board", *shown.values(), "DSP", "BRAM", "LUT", "Design")
-    cells = []
+def _table(rows: Sequence[SweepRow], links: dict[str, Link]) -> Panel:
+    shown = {"latency_ms": "ms", "fps": "fps", "power_w": "W", "gops_per_w": "GOPS/W"}
+    shown |= {"throughput_fps": "Throughput, fps"}
+    cells: list[tuple[Cell, ...]] = []
     for number, row in enumerate(rows, 1):
-        best = row["best"] or {"resources": {}, "summary": f"none: {row_cause(row)}"}
-        used = best["resources"]
-        figures = [best.get(key) for key in shown]
-        size = (used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut"))
-        cells.append((number, row["model"], row_label(row), *figures, *size, best["summary"]))
-    text = "Click a header to sort. The name of a row's file in designs/ starts with its number."
+        best = row["best"] or {"resources": {}, "warnings": [f"No design: {row_cause(row)}."]}
+        used, dpu = best["resources"], row.get("baseline") or {}
+        cells.append(
+            (
+                number,
+                row["model"],
+                links.get(row["file"], row_label(row)),
+                *map(best.get, shown),
+                *(used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut")),
+                dpu.get("fps"),
+                " ".join(best["warnings"]),
+            )
+        )
+    figures = (*shown.values(), "DSP", "BRAM", "LUT", "DPU, fps")
+    headers = ("#", "Model", "Board", *figures, "Warnings")
+    text = (
+        "Click a board to see its design, or a header to sort. The DPU is the largest of AMD's "
+        "that the board holds, if any, as dse predicts it in int8."
+    )
     return Panel("Every target", text, table=Table(headers, cells))
+
+
+def _choices(sweep: Sweep, commands: Commands) -> list[Choice]:
+    """A design for several models has a command for each of them."""
+    study, choices = sweep.study, []
+    names = (x.name for target in sweep.targets for x in target.members or [target.question.graph])
+    sources = {
+        name: (model, study.input_shape, parse_outputs(study.outputs))
+        for name, model in zip(dict.fromkeys(names), dict.fromkeys(study.models), strict=True)
+    }
+    for number, (target, row) in enumerate(zip(sweep.targets, sweep.rows, strict=True), 1):
+        if not (best := row["best"]):
+            continue
+        design, graphs = best["design"], target.members or (target.question.graph,)
+        emits = [
+            commands.emit(
+                sources[graph.name],
+                target.question.platform,
+                row["file"],
+                f"project-{number}" + f"-{member}" * (len(graphs) > 1),
+            )
+            for member, graph in enumerate(graphs, 1)
+        ]
+        lines = [
+            verdict.sentence(
+                f"{best['summary']}, {design['precision']} at {design['clock_mhz']:g} MHz"
+            ),
+            f"It runs at {_figures(best, study.goal)}. {verdict.size_text(best['resources'])}",
+            *(note for note in best["notes"] if note not in best["warnings"]),
+        ]
+        label = f"{number}. {row['model']} on {row_label(row)}"
+        choices.append(Choice(label, lines, best["warnings"], row["file"], "\n".join(emits)))
+    return choices

@@ -97,7 +97,7 @@ class _Walk:
             yield from self._walk(node)
 
     def _walk(self, node: Node) -> Events:
-        start = self._env.now
+        start, is_recorded = self._env.now, self._simulator.is_recording
         match node:
             case Transfer():
                 yield from self._transfer(node)
@@ -112,7 +112,7 @@ class _Walk:
             case _:
                 for step in node.children:
                     yield from self._run(step)
-        if self._simulator.is_recording and isinstance(node, Loop | Transfer | Exchange | HostStep):
+        if is_recorded and isinstance(node, Loop | Transfer | Exchange | HostStep):
             self._simulator.record(Span(node.unit, start, self._env.now))
 
     def _transfer(self, transfer: Transfer) -> Events:
@@ -129,6 +129,7 @@ class _Walk:
 
     def _dataflow(self, dataflow: Dataflow) -> Events:
         """The words must get through the FIFOs, and through the contended memory as well."""
+        is_recorded = self._simulator.is_recording
         moved = self._env.process(self._overlap(Overlap(*dataflow.masters)))
         alone = {process: self._formula.cycles(process.work) for process in dataflow.processes}
         starts: dict[Process, float] = {}

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -320,3 +321,29 @@ def test_the_dpus_timings_are_all_of_the_sources(shared):
     assert timings(dpu.table("frames"), "platform") == timings(rows, "board")
     layers = [(x["layer"], x["time_ms"]) for x in read("layers.csv") if "dpu" in x["build_id"]]
     assert [(x["layer"], x["time_ms"]) for x in dpu.table("layers")] == layers
+
+
+def test_the_page_sorts_numbers_and_names_the_worst_build(validation, visit, tmp_path):
+    page = visit(dse.save_validation(validation, tmp_path)[0])
+    timed = [row for row in validation.rows if "latency_ms" in row.trusted]
+    worst = max(timed, key=lambda row: abs(row.error("latency_ms")))
+    card = page.locator("dl div", has_text="Latency").inner_text()
+    assert f"{worst.build.id}, at {worst.error('latency_ms'):+.1%}" in card
+
+    traces = page.locator(".figure").first.evaluate("plot => plot.data.filter(x => x.tips)")
+    builds = {x["name"]: {tip.partition(":")[0] for tip in x["tips"]} for x in traces}
+    unseen = {row.build.id for row in timed if row.build.role is BuildRole.SCORED}
+    assert builds["never fitted to"] == unseen
+    assert builds["fitted to, but here left out"] == {row.build.id for row in timed} - unseen
+    assert len({trace["marker"]["symbol"] for trace in traces}) == 3
+
+    # Each column whose cells all start with a number must sort by the number that is shown.
+    columns = page.evaluate("""() => [...document.querySelectorAll("th")].map((header) => {
+      header.click();
+      const rows = [...header.closest("table").tBodies[0].rows];
+      return rows.map((row) => row.cells[header.cellIndex].textContent).filter(Boolean);
+    })""")
+    starts = [[re.match(r"\(?([-+]?[\d,.]+)(%|$| /| to )", x) for x in cells] for cells in columns]
+    numeric = [[float(x[1].replace(",", "")) for x in found] for found in starts if all(found)]
+    assert len(numeric) > 40
+    assert all(numbers == sorted(numbers) for numbers in numeric)

@@ -127,6 +127,6 @@ def _flat(row: SweepRow) -> dict[str, Any]:
     flat = {"model": row["model"], "platform": row["platform"], **row["set"]}
     best = row["best"] or {"resources": {}, "design": {}}
     flat |= {name: best.get(name) for name in _FIGURES}
-    flat |= {"reason": row["reason"], "file": row["file"]}
+    flat |= {"reason": row["reason"], "file": row["file"], "warnings": best.get("warnings")}
     members = {f"{name}_ms": time_ms for name, time_ms in row.get("members_ms", {}).items()}
     return {**flat, **members, **best["resources"], **best["design"]}

@@ -34,6 +34,9 @@ def test_an_hls_design_is_verified_as_its_twin_and_a_corrupted_line_fails(
     assert (predicted["dsp"], predicted["bram36"]) == (counted["dsp"], counted["bram36"])
     assert predicted == pytest.approx(counted, rel=0.15)
     assert found["core"]["max_clock_mhz"] >= 150
+    page = (folder / "report.html").read_text("utf-8")
+    assert f"<b>{found['cycles']['measured']:,}</b>" in page
+    assert f">{counted['lut']:,}</td>" in page
     assert make_sim(folder).returncode == 0
 
     column = folder / "verilog" / "dse_column.v"

@@ -8,7 +8,7 @@ import pytest
 import dse
 from dse.accuracy.validation.dpu import network
 from dse.engines.published.dpu.size import SIZES, design_name
-from dse.report.front import baseline
+from dse.report.exploration import baseline
 from dse.search.baseline import dpu_baseline
 
 BARE = dict.fromkeys(("layer_cycles", "call_us", "input_ns", "output_ns"), 0)
