@@ -72,12 +72,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
         return None
     assert isinstance(design, TiledDesign)
     graph = design.prepare(result.graph)
-    cuts = [
-        design.cut(call, step.mapping)
-        for step in plan(design, graph, result.platform, result.mappings)
-        if step.work.runs_on == "fabric" and (job := job_for(step.task, design.lanes))
-        for call in job.calls
-    ]
+    cuts = _cuts(design, graph, result)
     if (memory_words := _image_words(design, graph, cuts)) * design.word_bytes > _MOST_IMAGE_BYTES:
         return None
     arrays = _arrays(design)
@@ -115,6 +110,17 @@ def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
         "design.toml": design_toml(design),
         ".gitignore": "build/\n.python\n",
     }
+
+
+def _cuts(design: TiledDesign, graph: Graph, result: Result) -> list[Tiling]:
+    """Return how each call of the kernel is tiled. Equal layers share theirs."""
+    known: dict[str, list[Tiling]] = {}
+    for step in plan(design, graph, result.platform, result.mappings):
+        task = step.task
+        if task.signature not in known:
+            job = job_for(task, design.lanes) if step.work.runs_on == "fabric" else None
+            known[task.signature] = [design.cut(x, step.mapping) for x in job.calls] if job else []
+    return [cut for task in graph.tasks for cut in known[task.signature]]
 
 
 def _arrays(design: TiledDesign) -> list[Array]:
@@ -257,7 +263,7 @@ def _most_trips(result: Result, cuts: list[Tiling]) -> dict[str, int]:
     design, most = result.design, defaultdict[str, int](lambda: 1)
     assert isinstance(design, TiledDesign)
     most["steps"] += int(sum(cut.tiles * cut.steps_per_tile + 2 for cut in cuts))
-    for cut in cuts:
+    for cut in {id(cut): cut for cut in cuts}.values():
         counts = {"compute_sweeps": cut.summed_taps}
         for leaf in leaves(design.steps(cut, result.platform).schedule()):
             if isinstance(leaf, Loop):
