@@ -78,7 +78,7 @@ def test_zynq_7000(zedboard):
 def test_the_script_names_the_verilogs_ports(zedboard):
     found = BlockDesign(bitstream(zedboard))
     verilog = (zedboard.folder.parent / "verilog/dse_core.v").read_text()
-    pins = set(re.findall(r"^ *(?:input|output) (?:\[.*\] )?(\w+);", verilog, re.MULTILINE))
+    pins = set(re.findall(r"^ *(?:input|output) \w+ (?:\[.*\] )?(\w+)", verilog, re.MULTILINE))
     buses = {pin.removesuffix("_araddr") for pin in pins if pin.endswith("_araddr")}
     singles = {pin for pin in pins if not pin.startswith(tuple(buses))} - {"step"}
     for joined, wanted in ((found.buses, buses), (found.drivers, singles)):
