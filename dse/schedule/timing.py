@@ -47,7 +47,7 @@ class Way:
 
     def cycles_per_byte(self, link: Link, ports: Number) -> Number:
         if isinstance(ports, ndarray) and link is not _DRAM:
-            return self.least_rates[link].take(ports.astype(int) - 1)
+            return np.asarray(self.least_rates[link].take(ports.astype(int) - 1))
         return self._with_all_ports[link]
 
     def slowest_cycles_per_byte(self, ports: Number) -> Number:
