@@ -38,16 +38,16 @@ class Recorder:
     """
 
     def __init__(self, result: Result) -> None:
-        self._timing = result.design.one_copy.timing(result.platform)
-        self._cycles = Simulator(self._timing).cycles
+        self._simulator = Simulator(result.design.one_copy.timing(result.platform))
         self._step_spans = cache(self._simulated_spans)
         self.busy_cycles = cache(self._busy_cycles)
         self.count_spans = cache(self._count_spans)
 
     def first_spans(self, node: Node, count: int) -> tuple[list[Span], float]:
         """Return that many spans or a few more, and the cycle up to which they are all there is."""
-        simulator = Simulator(self._timing, count)
-        end_cycle = float(simulator.cycles(node))
+        simulator = Simulator(self._simulator.formula.timing, count)
+        simulator.formula = self._simulator.formula  # It has costed many of the transfers already.
+        end_cycle = simulator.cycles(node)
         spans = sorted(simulator.spans, key=lambda span: span.end_cycle)
         return spans, spans[count - 1].end_cycle if len(spans) >= count else end_cycle
 
@@ -58,7 +58,7 @@ class Recorder:
                 yield Span(unit, start_cycle + start, start_cycle + end)
             return
         for count, child in node.counted_children():
-            cycles = float(self._cycles(child)) if count else 0
+            cycles = self._simulator.cycles(child) if count else 0
             for done in range(int(count)) if self.count_spans(child) else ():
                 yield from self.spans(child, start_cycle + done * cycles)
             start_cycle += int(count) * cycles

@@ -146,6 +146,7 @@ def template(name: str, **filters: Callable[[Any], str]) -> "jinja2.Template":
         autoescape=name.endswith(".html"),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
+        optimized=False,  # It is rendered once.
     )
     environment.filters.update(filters)
     return environment.get_template(name)

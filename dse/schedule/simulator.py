@@ -28,7 +28,8 @@ class Simulator:
 
     A step that nothing else disturbs takes the same time whenever it runs, and if its own units do
     not contend, that is the slowest one's. So SimPy walks only the steps in which they do, each of
-    them once. Until `max_spans` spans are recorded, it walks everything.
+    them once. Until `max_spans` spans are recorded, it walks everything. Those under way
+    by then are recorded too.
     """
 
     def __init__(self, timing: Timing, max_spans: int = 0) -> None:
@@ -141,7 +142,7 @@ class _Walk:
         flowed_at = self._env.now
         yield moved
         late = self._env.now - flowed_at
-        for process, end in ends.items() if self._simulator.is_recording else ():
+        for process, end in ends.items() if is_recorded else ():
             if isinstance(process.work, Loop):
                 self._simulator.record(Span(process.work.unit, starts[process], end + late))
 
