@@ -90,8 +90,8 @@ def check_decoding(library, number, graph, scale=1):
 
 def yolov5(folder):
     text = """<ir_version: 8, opset_import: ["": 13]>
-        v5 (float[1, 3, 32, 32] x) => (float[1, 48, 64] y) <int64[3] rows = {1, 48, 64},
-            int64[2] parts = {4, 60}> {
+        v5 (float[1, 3, 32, 32] x) => (float[1, 192, 16] y) <int64[3] rows = {1, 192, 16},
+            int64[2] parts = {4, 12}> {
             table = Reshape(x, rows)
             boxes, logits = Split<axis = 2>(table, parts)
             scores = Sigmoid(logits)
