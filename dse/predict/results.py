@@ -160,7 +160,7 @@ class Result:
         """Two operations for each MAC of the direct algorithm, whatever the engine does."""
         return 2 * self.graph.macs * self.fps * 1e-9
 
-    @property
+    @cached_property
     def power_w(self) -> float:
         return self._power_w(self.latency_ms)
 

@@ -22,7 +22,7 @@ class Demand(NamedTuple):
 
     latency_cycles: float
     master_cycles: float
-    busy_cycles: dict[Link, float]
+    busy_cycles: tuple[tuple[Link, float], ...]
 
 
 class Formula:
@@ -44,11 +44,11 @@ class Formula:
     def demand(self, transfer: Transfer) -> Demand:
         if (demand := self._demands.get(transfer)) is None:
             self.cycles(transfer)
-            (way,), ports = self._ways[transfer], transfer.ports
+            (way,), ports, size = self._ways[transfer], transfer.ports, transfer.bytes
             demand = self._demands[transfer] = Demand(
                 float(self.timing.latency_cycles[transfer.direction]),
                 float(self._master_cycles[transfer]),
-                {x: float(transfer.bytes * way.cycles_per_byte(x, ports)) for x in way.links},
+                tuple([(x, float(size * way.cycles_per_byte(x, ports))) for x in way.links]),
             )
         return demand
 

@@ -16,12 +16,14 @@ from dse.graph import Graph, Task
 from dse.graph.graph import remembered
 from dse.hardware.resources import Resources, active_mj, board_w, dram_mj
 from dse.predict.evaluate import SHORTEST_FRAME_MS, evaluate
-from dse.predict.mapping import BATCH_VALUES, Stack, best_choices, floor_costs, mapping_at, stacks
+from dse.predict.mapping import Stack, best_choices, floor_costs, mapping_at, stacks
 from dse.predict.results import LayerResult, Result
 from dse.schedule import Numbers
 from dse.search.goal import Figures, Goal, chip_share
 from dse.search.tables import DesignTable, Mask, Rows, spread
 
+# Rows times kinds of task that are costed together: enough to hide Python's overhead.
+_BATCH_TASKS = 256
 # A design that meets a limit exactly must not be ruled out by the rounding of its sums.
 _ROUNDING = 1 - 1e-6
 # The parts of a `Cost`, and then which of its candidates the task's mapping is.
@@ -82,7 +84,6 @@ class BoundedTable:
         # For a row: the costs by part, kind and column; SimPy's time by task and column, or NaN.
         self._costs: dict[int, Numbers] = {}
         self._simulated_ms: dict[int, Numbers] = {}
-        self._last_designs: tuple[tuple[int, ...], Design] = (), table.template
         self._take_sizes(table.least_resources(), np.ones((len(hidden_ms), 1), bool))
 
     def size(self) -> None:
@@ -112,28 +113,17 @@ class BoundedTable:
         rows = rows[~self.is_costed[rows] & self.below(rows, cutoff, most_share).any(axis=1)]
         if not len(rows):
             return
-        frame = self._frame
         for row in rows[~self.is_begun[rows]]:
-            shape = _CHOICE + 1, len(frame.kinds), self.table.shape[1]
+            shape = _CHOICE + 1, len(self._frame.kinds), self.table.shape[1]
             self._costs[row] = np.zeros(shape, np.float32)
             self._costs[row][:_CHOICE] = self._floors[:, row, :, None]
         self.is_begun[rows] = True
         self._recall(rows)
-        begun = rows
-        # The slowest first, so that a poor row is ruled out early.
-        in_order = np.argsort(-self._floors[_TIME, rows].sum(axis=0) * frame.counts)
-        undone = [frame.kinds[k] for k in in_order[~self._is_done[rows][:, in_order].all(axis=0)]]
-        for stack in stacks(self._designs(tuple(rows)), undone, len(rows)):
-            kinds = np.array([frame.places[task.signature] for task in stack.tasks])
-            due = rows[~self._is_done[rows[:, None], kinds].all(axis=1)]
-            step = max(1, 2 * BATCH_VALUES // sum(stack.counts))
-            for start in range(0, len(due), step):
-                self._cost_stack(due[start : start + step], stack, kinds)
-            if cutoff < np.inf or most_share < np.inf:
-                self._update(due)
-                if not len(rows := rows[self.below(rows, cutoff, most_share).any(axis=1)]):
-                    break
-        self._update(begun)
+        # A batch tries the candidates of all its rows, so it has no more rows than it needs.
+        rows, step = np.sort(rows), max(1, _BATCH_TASKS // max(1, len(self._frame.kinds)))
+        for start in range(0, len(rows), step):
+            self._cost_batch(rows[start : start + step], cutoff, most_share)
+        self._update(rows)
 
     def simulate(self, row: int, column: int) -> Result:
         """Simulate a costed design, and raise the bounds of those that differ only in buffers.
@@ -173,13 +163,15 @@ class BoundedTable:
 
     def fastest_and_smallest(self) -> tuple[Rows, Numbers, Numbers]:
         """Return the rows in play, with the least time and the least size of each."""
-        rows = np.flatnonzero(np.isfinite(self.row_bounds))
-        is_in_play = np.isfinite(self.bounds[rows])
-        time_ms, share = (
-            each[rows].min(axis=1, where=is_in_play, initial=np.inf)
-            for each in (self._totals[_TIME], self.chip_share)
-        )
-        return rows, time_ms / self.table.template.copies, share
+        if self._fastest_and_smallest is None:
+            rows = np.flatnonzero(np.isfinite(self.row_bounds))
+            is_in_play = np.isfinite(self.bounds[rows])
+            time_ms, share = (
+                np.where(is_in_play, each[rows], np.inf).min(axis=1)
+                for each in (self._totals[_TIME], self.chip_share)
+            )
+            self._fastest_and_smallest = rows, time_ms / self.table.template.copies, share
+        return self._fastest_and_smallest
 
     def estimates(self, rows: Rows) -> Numbers:
         """Return the score of `figures`, for the designs in play that meet the goal by them."""
@@ -215,12 +207,6 @@ class BoundedTable:
         self.bounds, self.row_bounds = np.zeros(fits.shape), np.zeros(len(fits))
         self._update(np.arange(len(fits)))
 
-    def _designs(self, rows: tuple[int, ...]) -> Design:
-        """The same rows are costed stack after stack, and a design keeps what it works out."""
-        if self._last_designs[0] != rows:
-            self._last_designs = rows, self.table.designs_by_axes(np.array(rows))
-        return self._last_designs[1]
-
     def _recall(self, rows: Rows) -> None:
         """Take the costs that other tables found."""
         places = self._frame.places
@@ -231,9 +217,24 @@ class BoundedTable:
                 costs = np.stack([known[key][0] for key in keys], axis=1)
                 self._take_costs(np.array([row]), np.array([places[x] for x in keys]), costs[None])
 
-    def _cost_stack(self, rows: Rows, stack: Stack, kinds: Rows) -> None:
-        table = self.table
-        cost, choice = best_choices(self._designs(tuple(rows)), stack, table.platform)
+    def _cost_batch(self, rows: Rows, cutoff: float, most_share: float) -> None:
+        """The slowest tasks come first, so that a poor row is ruled out early."""
+        frame, designs = self._frame, self.table.designs_by_axes(rows)
+        in_order = np.argsort(-self._floors[_TIME, rows].sum(axis=0) * frame.counts)
+        undone = [frame.kinds[k] for k in in_order[~self._is_done[rows][:, in_order].all(axis=0)]]
+        for stack in stacks(designs, undone, len(rows)):
+            self._cost_stack(rows, designs, stack)
+            if cutoff < np.inf or most_share < np.inf:
+                self._update(rows)
+                is_in_play = self.below(rows, cutoff, most_share).any(axis=1)
+                if not is_in_play.all():
+                    if not len(rows := rows[is_in_play]):
+                        return
+                    designs = self.table.designs_by_axes(rows)
+
+    def _cost_stack(self, rows: Rows, designs: Design, stack: Stack) -> None:
+        table, kinds = self.table, np.array([self._frame.places[x.signature] for x in stack.tasks])
+        cost, choice = best_choices(designs, stack, table.platform)
         parts = np.zeros((_CHOICE + 1, len(rows), *table.buffer_axes, len(kinds)), np.float32)
         for part, values in zip(parts, (*cost, choice), strict=True):
             if np.ndim(values) or values:
@@ -322,6 +323,7 @@ class BoundedTable:
         self.bounds[rows] = np.where(may_meet, goal.score(least), np.inf)
         self.row_bounds[rows] = self.bounds[rows].min(axis=1)
         self.is_costed[rows] = self._is_done[rows].all(axis=1) & self.is_begun[rows]
+        self._fastest_and_smallest: tuple[Rows, Numbers, Numbers] | None = None
         # Of the rows that are not costed, and of those that are.
         self.least_bounds = tuple(
             float(self.row_bounds.min(where=part, initial=np.inf))

@@ -10,8 +10,8 @@ from dse.search.bounds import BoundedTable
 from dse.search.goal import Goal, Objective
 from dse.search.ranking import TIE, Place, Ranking
 
-_SIZE_CLASSES = 12
-_ROWS_PER_CLASS = 3
+_SIZE_CLASSES = 10
+_ROWS_PER_CLASS = 2
 _FRONT_POINTS = 8
 # How much faster by its floors hardware must be for the front to turn to its table.
 _NEW_TABLE_MARGIN, _UNSIZED_MARGIN = 0.15, 0.1

@@ -363,11 +363,7 @@ class WinogradCore(TiledCore):
         return Form(self.tile, self.kernel)
 
     def fewest_multiplies(self, graph: Graph) -> float:
-        unit = (x for x in graph.layers if x.window.stride == (1, 1))
-        suited = (x for x in unit if x.is_depthwise or x.window.kernel == (3, 3))
-        return graph.macs - sum(
-            x.macs * (1 - 1 / max(1, self.form.saving(x.window))) for x in suited
-        )
+        return _fewest_multiplies(graph, self.form)
 
     def notes(self, graph: Graph, platform: Platform) -> list[str]:
         return [
@@ -393,6 +389,13 @@ class WinogradCore(TiledCore):
         if not tiles or not any(map(asked.may_transform, asked.jobs(graph))):
             return []
         return [replace(each, structure=each.structure | {"tile": tiles}) for each in spaces]
+
+
+@remembered
+def _fewest_multiplies(graph: Graph, form: Form) -> float:
+    unit = (x for x in graph.layers if x.window.stride == (1, 1))
+    suited = (x for x in unit if x.is_depthwise or x.window.kernel == (3, 3))
+    return graph.macs - sum(x.macs * (1 - 1 / max(1, form.saving(x.window))) for x in suited)
 
 
 @cache
