@@ -58,7 +58,7 @@ class Task:
     @cached_property
     def signature(self) -> str:
         """Equal for tasks that cost the same. It is text because text keeps its hash."""
-        return repr([self.io_shapes, *(layer.signature for layer in self.layers)])
+        return "".join([repr(self.io_shapes), *(layer.signature for layer in self.layers)])
 
 
 @dataclass(frozen=True)

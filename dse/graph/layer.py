@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from functools import cached_property
 from operator import attrgetter, le
 from typing import Any, NamedTuple, TypeAlias
 
@@ -248,7 +249,7 @@ class Layer:
             return outputs.channels * self.input_shape.size // outputs.pixels
         return 0
 
-    @property
+    @cached_property
     def macs(self) -> int:
         """Multiply-accumulates of the direct algorithm."""
         if self.op is Op.MATMUL:
@@ -259,10 +260,10 @@ class Layer:
         swept = self.input_shape if self.op is Op.CONV_TRANSPOSE else self.output_shape
         return self.weights * swept.pixels
 
-    @property
-    def signature(self) -> tuple[object, ...]:
+    @cached_property
+    def signature(self) -> str:
         """Equal for layers that differ only in names and trained values, so cost the same."""
-        return _cost_fields(self)
+        return repr(_cost_fields(self))
 
 
 _NAMES_AND_VALUES = ("name", "inputs", "fused_into", "parameters")

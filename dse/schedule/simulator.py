@@ -1,7 +1,7 @@
 """Walk a schedule in SimPy, with ports, shared paths and DRAM contended."""
 
 from collections import defaultdict
-from collections.abc import Generator, Hashable
+from collections.abc import Generator
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,7 +39,7 @@ class Simulator:
         self._max_spans = max_spans
         self._cycles: dict[Node, float] = {}
         self._traffic_of: dict[Node, _Traffic] = {}
-        self._alike: dict[Hashable, _Traffic] = {}
+        self._alike: dict[object, _Traffic] = {}
         self._walked: dict[tuple[_Traffic, ...], float] = {}
 
     def cycles(self, node: Node) -> float:
@@ -77,7 +77,7 @@ class Simulator:
     def _traffic(self, node: Node) -> "_Traffic":
         """Return one object for all nodes that do the same, since many layers have equal steps."""
         if (found := self._traffic_of.get(node)) is None:
-            key: Hashable
+            key: object
             if isinstance(node, Transfer):
                 key, cycles = self.formula.demand(node), self.cycles(node)
             elif isinstance(node, Dataflow):

@@ -1,11 +1,11 @@
 """A lower bound on each design's score, raised from a floor to the formula's, then SimPy's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from dse.predict.mapping import Stack, best_choices, floor_costs, mapping_at, st
 from dse.predict.results import LayerResult, Result
 from dse.schedule import Numbers
 from dse.search.goal import Figures, Goal, chip_share
-from dse.search.tables import DesignTable, Mask, Rows, spread
+from dse.search.tables import DesignTable, Mask, Rows, spread, timing_key
 
 # Rows times kinds of task that are costed together: enough to hide Python's overhead.
 _BATCH_TASKS = 256
@@ -39,6 +39,9 @@ class Findings:
         default_factory=lambda: defaultdict(dict)
     )
     simulated: dict[Hashable, LayerResult] = field(default_factory=dict)
+
+
+Shared: TypeAlias = dict[Hashable, Findings]
 
 
 class _Frame(NamedTuple):
@@ -64,15 +67,17 @@ class BoundedTable:
     """
 
     def __init__(
-        self, table: DesignTable, goal: Goal, budget: Resources, shared: dict[Hashable, Findings]
+        self,
+        table: DesignTable,
+        floors: NDArray[Any],
+        goal: Goal,
+        budget: Resources,
+        shared: Shared,
     ) -> None:
-        self.table, self.is_sized = table, False
+        """`floors` is by part, row and kind."""
+        self.table, self.is_sized, self._floors = table, False, floors
         self._goal, self._budget, self._shared = goal, budget, shared
         self._frame = frame = _frame(table.graph)
-        floors = floor_costs(table.outlined(), frame.kinds, table.platform)
-        shape = table.shape[0], 1, len(frame.kinds)
-        # By part, row and kind. They take most of a search's memory.
-        self._floors = np.array([np.broadcast_to(x, shape)[:, 0] for x in floors], np.float32)
         closing_ms, gain_ms = self._floors[_CLOSING:]
         hidden_ms = np.minimum(closing_ms[:, frame.firsts], gain_ms[:, frame.seconds])
         # The parts that add up: the costs of the tasks done, and floors for the rest.
@@ -84,7 +89,8 @@ class BoundedTable:
         # For a row: the costs by part, kind and column; SimPy's time by task and column, or NaN.
         self._costs: dict[int, Numbers] = {}
         self._simulated_ms: dict[int, Numbers] = {}
-        self._take_sizes(table.least_resources(), np.ones((len(hidden_ms), 1), bool))
+        self._fastest_and_smallest: tuple[Rows, Numbers, Numbers] | None = None
+        self._take_sizes(table.least_resources, np.asarray(table.least_resources.within(budget)))
 
     def size(self) -> None:
         """Give the table its columns, and rule out the designs that are over the budget."""
@@ -181,7 +187,7 @@ class BoundedTable:
 
     @cached_property
     def _findings(self) -> Findings:
-        return self._shared.setdefault(_timing_key(self.table), Findings())
+        return self._shared.setdefault(timing_key(self.table.designs()), Findings())
 
     @cached_property
     def _hardware(self) -> list[tuple[float, ...]]:
@@ -323,7 +329,7 @@ class BoundedTable:
         self.bounds[rows] = np.where(may_meet, goal.score(least), np.inf)
         self.row_bounds[rows] = self.bounds[rows].min(axis=1)
         self.is_costed[rows] = self._is_done[rows].all(axis=1) & self.is_begun[rows]
-        self._fastest_and_smallest: tuple[Rows, Numbers, Numbers] | None = None
+        self._fastest_and_smallest = None
         # Of the rows that are not costed, and of those that are.
         self.least_bounds = tuple(
             float(self.row_bounds.min(where=part, initial=np.inf))
@@ -331,11 +337,21 @@ class BoundedTable:
         )
 
 
-def _timing_key(table: DesignTable) -> Hashable:
-    """Equal for the tables of designs on which a task costs the same."""
-    design = table.designs(np.array([0]))
-    keys = ((key, value) for key, value in design if key not in design.staging_keys)
-    return repr([(key, x.tolist() if isinstance(x, np.ndarray) else x) for key, x in keys])
+def bounded_tables(
+    family: Sequence[DesignTable], goal: Goal, budget: Resources, shared: Shared
+) -> Iterator[BoundedTable]:
+    """Give floors to tables of one family that have the same rows."""
+    first, frames = family[0], [_frame(table.graph) for table in family]
+    kinds = {task.signature: task for frame in frames for task in frame.kinds}
+    places = {signature: place for place, signature in enumerate(kinds)}
+    parts = floor_costs(first.outlined(), [*kinds.values()], first.platform)
+    # They take most of a search's memory.
+    floors = np.zeros((len(parts), first.shape[0], 1, len(kinds)), np.float32)
+    for floor, part in zip(floors, parts, strict=True):
+        floor[...] = part
+    for table, frame in zip(family, frames, strict=True):
+        own = floors[:, :, 0].take([places[key] for key in frame.places], axis=-1)
+        yield BoundedTable(table, own, goal, budget, shared)
 
 
 @remembered

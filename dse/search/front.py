@@ -40,7 +40,7 @@ def sample_front(rankings: Sequence[Ranking], goal: Goal) -> None:
     position = (position - position.min(axis=0)) / (np.ptp(position, axis=0) + 1e-12)
     along = position[:, 0] - position[:, 1]
     marks = np.linspace(along.min(), along.max(), _FRONT_POINTS)
-    chosen = np.unique(np.abs(along - marks[:, None]).argmin(axis=1))
+    chosen = np.flatnonzero(np.bincount(np.abs(along - marks[:, None]).argmin(axis=1)))
     for index, row, column in place[chosen[~is_tie[chosen]]]:
         ranking, bounded = tables[index]
         ranking.simulate(Place(bounded, row, column))
@@ -84,7 +84,7 @@ def _fastest_of_each_size(tables: Sequence[BoundedTable]) -> dict[BoundedTable, 
     is_costly = np.array([not bounded.is_sized for bounded, *_ in points]) * _UNSIZED_MARGIN
     chosen: dict[BoundedTable, list[int]] = {}
     is_new = np.ones(len(points))
-    for size_class in np.unique(classes):
+    for size_class in np.flatnonzero(np.bincount(classes)):
         members = np.flatnonzero(classes == size_class)
         merit = time_ms[members] * (1 + is_costly + is_new * _NEW_TABLE_MARGIN)[owner[members]]
         best = owner[members[np.lexsort((size[members], merit))[0]]]

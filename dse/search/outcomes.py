@@ -83,8 +83,7 @@ def search(
             )
         ]
         ranking = Ranking(goal)
-        for table in tables:
-            ranking.add(table)
+        ranking.add(tables)
         outcomes[name] = Outcome(ranking.designs, ranking.hardware)
         if not any(each.fits for each in ranking.tables):
             outcomes[name] = replace(outcomes[name], shortfalls=shortfalls(tables, goal))

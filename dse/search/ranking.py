@@ -1,6 +1,6 @@
 """Branch and bound over one engine: always look closer at the design with the lowest bound."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -10,7 +10,7 @@ import numpy as np
 from dse.hardware.resources import Resources
 from dse.predict.results import Result
 from dse.schedule import Numbers
-from dse.search.bounds import BoundedTable, Findings
+from dse.search.bounds import BoundedTable, Shared, bounded_tables
 from dse.search.goal import Goal
 from dse.search.tables import DesignTable, Mask, Rows
 
@@ -45,18 +45,30 @@ class Ranking:
     simulations: int = 0
     # If set, the search looks only at these rows of these tables.
     focus: dict[BoundedTable, Mask] | None = None
-    _findings: dict[Hashable, Findings] = field(default_factory=dict)
+    _findings: Shared = field(default_factory=dict)
+    _budgets: dict[type, Resources] = field(default_factory=dict)
     _best_place: Place | None = None
     _widened: set[BoundedTable] = field(default_factory=set)
     _batches: Counter[BoundedTable] = field(default_factory=Counter)
 
-    def add(self, table: DesignTable) -> None:
-        self.designs += int(table.is_offered.sum())
-        self.hardware += 0 if table.narrower else table.shape[0]
-        budget = self.goal.budget(table.platform.chip, table.template)
-        may_fit = np.asarray(table.least_resources().within(budget))[:, 0]
-        if may_fit.any():
-            self.tables.append(BoundedTable(table.only(may_fit), self.goal, budget, self._findings))
+    def add(self, tables: Sequence[DesignTable]) -> None:
+        """Tables that differ only in what stays on chip share the floors of equal tasks."""
+        families: dict[Hashable, list[tuple[DesignTable, Mask]]] = defaultdict(list)
+        for table in tables:
+            self.designs += int(table.is_offered.sum())
+            self.hardware += 0 if table.narrower else table.shape[0]
+            may_fit = np.asarray(table.least_resources.within(self._budget(table)))[:, 0]
+            if may_fit.any():
+                families[table.family].append((table, may_fit))
+        for members in families.values():
+            is_kept = np.any([may_fit for _, may_fit in members], axis=0)
+            kept = [table.only(is_kept) for table, _ in members]
+            self.tables += bounded_tables(kept, self.goal, self._budget(kept[0]), self._findings)
+
+    def _budget(self, table: DesignTable) -> Resources:
+        if (engine := type(table.template)) not in self._budgets:
+            self._budgets[engine] = self.goal.budget(table.platform.chip, table.template)
+        return self._budgets[engine]
 
     @property
     def best(self) -> Result | None:
@@ -100,7 +112,7 @@ class Ranking:
             return False
         self._widened.add(place.bounded)
         if wider := place.bounded.table.widened(place.row, place.column):
-            self.add(wider)
+            self.add([wider])
         return wider is not None
 
     def shrink(self, most_score: float, most_share: float, most_simulations: int) -> float:

@@ -4,9 +4,9 @@ A table has a row for each choice of hardware, and a column for each choice of b
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, Self, TypeAlias
 
@@ -48,7 +48,7 @@ class DesignTable:
     def structure(self) -> dict[str, Any]:
         return {key: values[0] for key, values in self.space.structure.items()}
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return _length(self.hardware), _length(self.buffers)
 
@@ -63,7 +63,7 @@ class DesignTable:
 
     @cached_property
     def _sized(self) -> Design:
-        return self._unsized().sized_for(self.graph, self.platform)
+        return self._unsized.sized_for(self.graph, self.platform)
 
     @property
     def _columns(self) -> Columns:
@@ -71,19 +71,27 @@ class DesignTable:
 
     def outlined(self) -> Design:
         """Return `designs`, but not yet sized if the engine's floors need no sizes."""
-        return self._unsized() if self._least else self.designs()
+        return self._unsized if self._least else self.designs()
 
+    @cached_property
     def least_resources(self) -> Resources:
         """Return the least of any buffers: one column."""
         used = (self._least or Resources()).as_achieved(self.template.achieved(self.platform))
         counts = (used * self.template.copies + Resources.of(self.platform.shell)).counts().values()
-        return Resources(*(spread(count, (self.shape[0], 1)) for count in counts))
+        zeros = np.zeros((self.shape[0], 1, 1))
+        return Resources(*((zeros + count)[..., 0] for count in counts))
 
     @cached_property
     def _least(self) -> Resources | None:
         least = {key: values.min().item() for key, values in self.buffers.items()}
-        return self._unsized().replace(**least).least_resources(self.graph, self.platform)
+        return self._unsized.replace(**least).least_resources(self.graph, self.platform)
 
+    @cached_property
+    def family(self) -> Hashable:
+        """Equal for tables with the same rows and columns, on which a task costs the same."""
+        return timing_key(self._unsized)
+
+    @cached_property
     def _unsized(self) -> Design:
         rows = {key: values[:, None, None] for key, values in self.hardware.items()}
         return self.template.replace(**self._columns, **rows)
@@ -114,9 +122,9 @@ class DesignTable:
         table = self.template.model_dump(exclude_unset=True) | values
         return validate(type(self.template), table, "search")
 
-    @property
+    @cached_property
     def is_offered(self) -> Mask:
-        is_offered = spread(self._unsized().is_buildable(), self.shape)
+        is_offered = spread(self._unsized.is_buildable(), self.shape)
         if not (old := self.narrower):
             return is_offered
         rows = [~np.isin(self.hardware[key], values) for key, values in old.hardware.items()]
@@ -129,7 +137,10 @@ class DesignTable:
         return Resources(*(spread(count, self.shape) for count in used.counts().values()))
 
     def only(self, is_kept: Mask) -> Self:
+        if is_kept.all():
+            return self
         kept = replace(self, hardware={k: v[is_kept] for k, v in self.hardware.items()})
+        vars(kept)["is_offered"] = self.is_offered[is_kept]
         if least := vars(self).get("_least"):
             counts = (n[is_kept] if np.ndim(n) else n for n in least.counts().values())
             vars(kept).update(graph=self.graph, _least=Resources(*counts))
@@ -188,6 +199,15 @@ def spread(values: ArrayLike, shape: tuple[int, int]) -> NDArray[Any]:
     return np.broadcast_to(values, (*shape, 1))[..., 0]
 
 
+def timing_key(designs: Design) -> Hashable:
+    """Equal for arrays of designs that differ only in what stays on chip."""
+    return tuple(
+        (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+        for key, value in designs
+        if key not in designs.staging_keys
+    )
+
+
 def compact(values: NDArray[Any]) -> NDArray[Any]:
     """Return the least array that broadcasts to the same, so that less is worked out."""
     for axis in range(values.ndim):
@@ -206,8 +226,13 @@ def _table(
 
 
 def _combinations(axes: dict[str, Sequence[float]]) -> Columns:
-    grids = np.meshgrid(*(np.array(values, float) for values in axes.values()), indexing="ij")
-    return {key: grid.ravel() for key, grid in zip(axes, grids, strict=True)}
+    return dict(zip(axes, _grid(tuple(map(tuple, axes.values()))), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _grid(axes: tuple[tuple[float, ...], ...]) -> list[Numbers]:
+    grids = np.meshgrid(*(np.array(values, float) for values in axes), indexing="ij")
+    return [grid.ravel() for grid in grids]
 
 
 def _length(columns: Columns) -> int:

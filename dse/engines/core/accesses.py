@@ -110,7 +110,8 @@ class Accesses:
         has_rows = self._has_rows(writer) and self._has_rows(reader)
         return home if is_whole and has_rows and shape[1:] == reader.job.source[1:] else None
 
-    def fused(self, crowded: set[Map]) -> "Accesses":
+    @remembered
+    def fused(self, crowded: frozenset[Map]) -> "Accesses":
         """Spare these maps a trip: read their parts apart, and pool them as they are stored."""
         names = {name for each in crowded for name in each.offsets}
         buffers: list[TensorBuffer] = []

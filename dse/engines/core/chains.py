@@ -16,6 +16,7 @@ import numpy as np
 from dse.engines.core.accesses import Access, Accesses, Map
 from dse.engines.core.hardware import kernel_parts
 from dse.engines.tiled.job import Job, Mode
+from dse.graph.graph import remembered
 from dse.schedule import Number, ceil_div, maximum, minimum
 
 # Each band repeats every layer's start and finish, so more than this never pays.
@@ -131,6 +132,7 @@ class _Planner:
             self.born[each.life.start] += [each] * (each.words <= room.words)
         self._dram_words_per_cycle = min(room.arrays, _DRAM_BYTES_PER_CYCLE / room.word_bytes)
         self._link = cache(accesses.link)
+        self._whole_efforts = _whole_efforts(accesses, room._replace(words=0, max_recompute=0))
 
     def best(self) -> Plan:
         plans: list[dict[frozenset[Map], Plan]] = [{frozenset(): Plan(0)}]
@@ -148,8 +150,7 @@ class _Planner:
     def _alone(
         self, place: int, plans: dict[frozenset[Map], Plan]
     ) -> Iterator[tuple[frozenset[Map], Plan]]:
-        job, born = self.order[place].job, self.born[place]
-        effort = self._effort(self.order[place], job.source.height, job.stored.height)
+        born, effort = self.born[place], self._whole_efforts[place]
         sure = [each for each in born if each not in self.crowded]
         for new in _subsets([each for each in born if each in self.crowded]):
             for live, plan in plans.items():
@@ -192,7 +193,9 @@ class _Planner:
             first -= 1
         if first == last or height == 1:
             return
-        rows: list[Any] = [np.unique(np.ceil(height / np.arange(2, _MOST_BANDS + 1)))]
+        rows: list[Any] = [
+            np.array(sorted({ceil_div(height, n) for n in range(2, _MOST_BANDS + 1)}), float)
+        ]
         bands, efforts, links = ceil_div(height, rows[0]), list[_Effort](), list[Map]()
         words = later_words = work = repeated = 0
         for place in range(last, first - 1, -1):
@@ -202,7 +205,7 @@ class _Planner:
             work += own_work
             repeated = repeated + own_work * (bands * rows[0] / job.stored.height - 1)
             rows = [_source_rows(job, rows[0] * job.pool), *rows]
-            efforts = [self._effort(access, *rows[:2]), *efforts]
+            efforts = [_effort(self.accesses, self.room, access, *rows[:2]), *efforts]
             if place < last:
                 own_words = _stored_words(job, rows[1])
                 words, later_words = maximum(words, own_words + later_words), own_words
@@ -222,41 +225,48 @@ class _Planner:
         is_used = any(name in home.offsets for access in later for name in access.names)
         return not is_used and all(_reads_every_row(access.job) for access in later)
 
-    def _effort(self, access: Access, source_rows: Number, rows: Number) -> _Effort:
-        job, room, homes = access.job, self.room, self.accesses.homes
-        banks, mixes = max(1, _ARRAY_CHANNELS // room.lanes), job.mode is Mode.MIX
-        input_passes = ceil_div(job.source.channels, banks) if mixes else 1
-        output_passes = ceil_div(job.target.channels, banks)
-        passes, height = job.groups * input_passes * output_passes, rows * job.pool
-        taps, positions = job.taps_per_output, height * job.target.width
-        if room.tile > 1 and (parts := kernel_parts(job)):
-            taps = parts[0] * parts[1] * (room.tile + 2) ** 2
-            positions = ceil_div(height, room.tile) * ceil_div(job.target.width, room.tile)
-        has_halo = job.window.taps > 1 and not (job.spreads or job.is_global)
-        read = job.groups * job.source.channels * job.source.width * source_rows
-        read = read * (_HALO if has_halo else 1)
-        if has_halo and input_passes > 2:  # They do not stay while the outputs go by.
-            read = read * ceil_div(output_passes, 2)
-        stored = _stored_words(job, rows)
-        trips = stored * job.pool**2
-        busy = maximum(passes * taps * positions, maximum(read, trips))
-        planes = [self.accesses.planes(name) for name in access.sources]
-        moved = [
-            *(
-                (name, read * (n / sum(planes)))
-                for name, n in zip(access.sources, planes, strict=True)
-            ),
-            *((name, stored) for name in (access.target, access.residual) if name),
-        ]
-        if access.unpooled:
-            busy, moved = busy + trips, [*moved, (access.unpooled, trips)]
-        weights = passes * taps * banks * (banks * room.lanes if mixes else 1)
-        return _Effort(busy / room.arrays, weights, [(homes[name], n) for name, n in moved])
-
     def _cycles(self, effort: _Effort, on_chip: Collection[Map]) -> Any:
         words = sum((n for each, n in effort.map_words if each not in on_chip), effort.weight_words)
         dram, busy = words / self._dram_words_per_cycle, effort.busy_cycles
         return _TURN_CYCLES + maximum(busy, dram) + _EXPOSED_SHARE * minimum(busy, dram)
+
+
+@remembered
+def _whole_efforts(accesses: Accesses, room: Room) -> list[_Effort]:
+    return [
+        _effort(accesses, room, x, x.job.source.height, x.job.stored.height) for x in accesses.order
+    ]
+
+
+def _effort(
+    accesses: Accesses, room: Room, access: Access, source_rows: Number, rows: Number
+) -> _Effort:
+    job, homes = access.job, accesses.homes
+    banks, mixes = max(1, _ARRAY_CHANNELS // room.lanes), job.mode is Mode.MIX
+    input_passes = ceil_div(job.source.channels, banks) if mixes else 1
+    output_passes = ceil_div(job.target.channels, banks)
+    passes, height = job.groups * input_passes * output_passes, rows * job.pool
+    taps, positions = job.taps_per_output, height * job.target.width
+    if room.tile > 1 and (parts := kernel_parts(job)):
+        taps = parts[0] * parts[1] * (room.tile + 2) ** 2
+        positions = ceil_div(height, room.tile) * ceil_div(job.target.width, room.tile)
+    has_halo = job.window.taps > 1 and not (job.spreads or job.is_global)
+    read = job.groups * job.source.channels * job.source.width * source_rows
+    read = read * (_HALO if has_halo else 1)
+    if has_halo and input_passes > 2:  # They do not stay while the outputs go by.
+        read = read * ceil_div(output_passes, 2)
+    stored = _stored_words(job, rows)
+    trips = stored * job.pool**2
+    busy = maximum(passes * taps * positions, maximum(read, trips))
+    planes = [accesses.planes(name) for name in access.sources]
+    moved = [
+        *((name, read * (n / sum(planes))) for name, n in zip(access.sources, planes, strict=True)),
+        *((name, stored) for name in (access.target, access.residual) if name),
+    ]
+    if access.unpooled:
+        busy, moved = busy + trips, [*moved, (access.unpooled, trips)]
+    weights = passes * taps * banks * (banks * room.lanes if mixes else 1)
+    return _Effort(busy / room.arrays, weights, [(homes[name], n) for name, n in moved])
 
 
 def _subsets(maps: list[Map]) -> Iterator[tuple[Map, ...]]:

@@ -49,7 +49,7 @@ from dse.engines.host_kernels import kernel_work, maintenance_ms
 from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.job import Job, Mode, direct_multiplies
 from dse.engines.winograd.error import MAX_ERROR, error_note, measured_error
-from dse.engines.winograd.form import Form
+from dse.engines.winograd.form import Form, shared_form
 from dse.files.errors import InfeasibleError
 from dse.files.settings import validate
 from dse.graph import Graph, Precision, Task
@@ -360,7 +360,7 @@ class WinogradCore(TiledCore):
 
     @cached_property
     def form(self) -> Form:
-        return Form(self.tile, self.kernel)
+        return shared_form(self.tile, self.kernel)
 
     def fewest_multiplies(self, graph: Graph) -> float:
         return _fewest_multiplies(graph, self.form)
@@ -382,7 +382,7 @@ class WinogradCore(TiledCore):
         tiles = [
             tile
             for tile in (2, 4)
-            if measured_error(Form(tile, 3), asked.precision) <= asked.max_error
+            if measured_error(shared_form(tile, 3), asked.precision) <= asked.max_error
             if min(pinned.get("tile", tile), 4) == tile
             if not pinned.get("paired") or asked.replace(tile=tile, tn=2).may_pair
         ]

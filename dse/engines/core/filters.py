@@ -5,7 +5,7 @@ coefficient is cut into signed powers of two, and the rows take turns on the sam
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -39,12 +39,12 @@ class AxisTransform:
     def columns(self) -> list[tuple[DelayedTerm | None, ...]]:
         return list(zip(*self.rows, strict=True))
 
-    @property
+    @cached_property
     def sources(self) -> list[list[tuple[int, int]]]:
         """The taps and shifts among which each adder input chooses."""
         return [sorted({term[:2] for term in column if term}) for column in self.columns]
 
-    @property
+    @cached_property
     def taps(self) -> int:
         return max(term.tap for row in self.rows for term in row if term)
 
@@ -94,13 +94,15 @@ def _filter(matrix: Matrix, gain: int) -> AxisTransform:
         # Every adder adds to its first input or takes from it, so the very first is never negative.
         orders = permutations([*terms, *[None] * (inputs - len(terms))])
         allowed = (order for order in orders if not (order[0] and order[0].is_negative))
-        rows.append(min(allowed, key=lambda order: _choices(AxisTransform(lag, (*rows, order)))))
+        taken = AxisTransform(lag, tuple(rows)).sources or [[]] * inputs
+        rows.append(min(allowed, key=partial(_choices, taken)))
     return AxisTransform(lag, tuple(rows))
 
 
-def _choices(axis: AxisTransform) -> int:
+def _choices(taken: list[list[tuple[int, int]]], order: tuple[DelayedTerm | None, ...]) -> int:
     """Squares favour multiplexers of equal size, which each fit one LUT."""
-    return sum(len(sources) ** 2 for sources in axis.sources)
+    pairs = zip(taken, order, strict=True)
+    return sum((len(old) + bool(term and term[:2] not in old)) ** 2 for old, term in pairs)
 
 
 def _terms(tap: int, value: int) -> list[DelayedTerm]:

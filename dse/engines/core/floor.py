@@ -1,7 +1,6 @@
 """What no tiling of a job can beat, for all of a model's jobs at once. A search skips by it."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from dse.engines.core.tiling import frames_together, repeats
 from dse.engines.core.tokens import measuring_steps
 from dse.engines.design import Cost
 from dse.engines.tiled.job import Job, Mode
+from dse.graph.graph import remembered
 from dse.schedule import Direction, Loop, Node, Number, Numbers, Overlap, Repeat, moved_bytes
 from dse.schedule.formula import Formula
 from dse.schedule.timing import Timing
@@ -145,7 +145,7 @@ def _methods(
     return tuple(np.where(is_winograd, *pair) for pair in zip(winograd, direct, strict=True))
 
 
-@lru_cache(maxsize=2**12)
+@remembered
 def _counts(job: Job) -> _Counts:
     source, target, stored, staging = job.source, job.target, job.stored, job.staging
     phases = job.window.stride[0] * job.window.stride[1] if job.spreads else 1

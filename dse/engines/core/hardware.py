@@ -237,7 +237,7 @@ class CoreHardware(TiledHardware):
         weights = output + self.tp
         return FirstPorts(0, output, weights * (weights + self.weight_ports <= self.built_ports))
 
-    @property
+    @cached_property
     def master_ports(self) -> dict[str, int]:
         """The port that each AXI master takes."""
         _, output, weights = self.first_ports
@@ -302,16 +302,16 @@ class CoreHardware(TiledHardware):
     def bits(self) -> int:
         return self.precision.bits
 
-    @property
+    @cached_property
     def norm_widths(self) -> NormWidths:
         return NormWidths(self.bits)
 
-    @property
+    @cached_property
     def operand_bits(self) -> int:
         """Of an input without its zero point, once it is transformed."""
         return self.bits + 1 + (self.form.input_growth_bits if self.form else 0)
 
-    @property
+    @cached_property
     def weight_bits(self) -> int:
         """A vector that scales gains a bit as it loses its zero point."""
         if self.is_float:
@@ -324,12 +324,12 @@ class CoreHardware(TiledHardware):
         """Words of memory for one word's worth of transformed weights."""
         return max(1, WEIGHT_BITS // self.bits)
 
-    @property
+    @cached_property
     def column_bits(self) -> Any:
         """Of what one column makes of one slice: a tap's sum, or under Winograd a kernel's."""
         return 2 * self.bits + bits_for(self.tn * (9 if self.form else 1)) + self.has("scale")
 
-    @property
+    @cached_property
     def chain_bits(self) -> Any:
         """Of a column's sum of products. The output transform needs only its low bits."""
         whole = self.operand_bits + self.weight_bits + bits_for(self.tn)
@@ -353,15 +353,15 @@ class CoreHardware(TiledHardware):
         widths = self.widths
         return int(ceil_div(widths.bias + 8 + 2 * widths.multiplier, self.bits))
 
-    @property
+    @cached_property
     def input_address_bits(self) -> Any:
         return bits_for(self.input_depth) + 1
 
-    @property
+    @cached_property
     def weight_address_bits(self) -> Any:
         return bits_for(self.weight_depth) + 1
 
-    @property
+    @cached_property
     def accumulator_address_bits(self) -> Any:
         return bits_for(self.tr * self.tc)
 

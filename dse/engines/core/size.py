@@ -11,8 +11,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from dse.engines.core.filters import AxisTransform, input_filter, inverse_factors, output_filter
 from dse.engines.core.hardware import DEEPEST_LUT_RAM, RESIDUAL_FIFO_WORDS, CoreHardware
 from dse.engines.core.memories import BLOCK_BITS, limbs
@@ -20,9 +18,10 @@ from dse.engines.core.tokens import token_units
 from dse.engines.memories import ram_blocks, uram_blocks
 from dse.files.bundled import data_folder
 from dse.files.settings import Settings, read_toml, validate
+from dse.graph.graph import remembered
 from dse.hardware import Chip
 from dse.hardware.resources import Resources
-from dse.schedule import Number, ceil_div, maximum, minimum, total, where
+from dse.schedule import Number, anywhere, ceil_div, floor_div, maximum, minimum, total, where
 
 # The cells on which a size was measured. AMD and Intel parts all take the 7-series' logic.
 Fabric: TypeAlias = Literal["xc7", "ecp5"]
@@ -112,23 +111,28 @@ def fabric_resources(
     design: CoreHardware, fabric: Fabric, fit: LogicFactors | None = None
 ) -> Resources:
     fit = fit or measured().fit(fabric)
-    halves = total(count * _half_blocks(depth, bits) for count, depth, bits in _rams(design))
     # An ECP5's multiplier is 18 x 18, and Yosys leaves a single bit beyond that to logic.
     dsp = total(
         count * (ceil_div(first - 1, 18) * ceil_div(second - 1, 18) if fabric == "ecp5" else 1)
         for count, first, second in _multipliers(design)
     )
     lut, ff = _priced(lut_parts(design, fabric), fit.lut), _priced(ff_parts(design, fabric), fit.ff)
-    uram = total(x.copies * uram_blocks(x.depth, x.bits) for x in _memories(design) if x.in_uram)
-    return Resources(dsp, halves if fabric == "ecp5" else halves / 2, uram, lut, ff)
+    return replace(_blocks(_memories(design), fabric), dsp=dsp, lut=lut, ff=ff)
+
+
+def _blocks(memories: list[Ram], fabric: Fabric) -> Resources:
+    halves = total(x.copies * _half_blocks(x.depth, x.bits) for x in memories if not x.in_uram)
+    uram = total(x.copies * uram_blocks(x.depth, x.bits) for x in memories if x.in_uram)
+    return Resources(ram_blocks=halves if fabric == "ecp5" else halves / 2, uram=uram)
 
 
 def least_core_resources(design: CoreHardware, chip: Chip) -> Resources:
-    """Return the multipliers and the logic, which deeper buffers only add to."""
+    """Return the multipliers, the logic and the map memory, which the buffers only add to."""
     fabric = fabric_of(chip)
     parts = lut_parts(design, fabric, with_memories=False)
     dsp = total(count for count, *_ in _multipliers(design)) / (1 + (chip.vendor == "intel"))
-    return Resources(dsp=dsp, lut=_priced(parts, measured().fit(fabric).lut))
+    logic = Resources(dsp=dsp, lut=_priced(parts, measured().fit(fabric).lut))
+    return logic + _blocks([_map_memory(design)], fabric) if chip.vendor != "intel" else logic
 
 
 def unshared_luts(design: CoreHardware, chip: Chip) -> Resources:
@@ -248,12 +252,17 @@ def _tables(design: CoreHardware) -> int:
     return design.has("table") + design.has("residual_table")
 
 
+def _map_memory(design: CoreHardware) -> Ram:
+    pages = design.map_banks * design.map_pages
+    return Ram(pages, 2**design.page_address_bits, design.word_bits, design.map_in_uram)
+
+
+@remembered
 def _memories(design: CoreHardware) -> list[Ram]:
     arrays, lanes, widths = design.tp, design.tp * design.lanes, design.widths
     weights, in_uram = 2**design.weight_address_bits, design.input_in_uram
     accumulators = 2 ** (design.accumulator_address_bits + 1)
-    pages = design.map_banks * design.map_pages
-    return [
+    memories = [
         Ram(arrays * design.input_banks, 2**design.input_address_bits, design.word_bits, in_uram),
         Ram(design.tn * design.output_banks, weights, design.lanes * design.weight_bits),
         Ram(design.paired, weights, design.tm * design.chain_bits, in_uram),
@@ -262,14 +271,15 @@ def _memories(design: CoreHardware) -> list[Ram]:
         Ram(lanes * _tables(design), *((256, 8) if design.bits == 8 else (512, 32))),
         Ram(arrays, design.write_fifo_words, design.word_bits),
         Ram(arrays * design.has("residual"), RESIDUAL_FIFO_WORDS, design.word_bits),
-        Ram(pages, 2**design.page_address_bits, design.word_bits, design.map_in_uram),
+        _map_memory(design),
         *(Ram(*each) for each in token_units(design).memories),
     ]
+    return [each for each in memories if anywhere(each.copies)]
 
 
 def _rams(design: CoreHardware) -> list[tuple[Number, Number, Number]]:
     """Those made of RAM blocks or of LUTs."""
-    return [x[:3] for x in _memories(design) if not x.in_uram and np.any(x.copies)]
+    return [x[:3] for x in _memories(design) if not x.in_uram]
 
 
 def _half_blocks(depth: Number, bits: Number) -> Number:
@@ -277,8 +287,9 @@ def _half_blocks(depth: Number, bits: Number) -> Number:
     width: Number = 1
     for block_depth, block_bits in reversed(BLOCK_BITS.items()):
         width = where(depth <= block_depth, block_bits, width)
-    rest = bits % width
-    halves = 2 * (bits // width) + where(rest > width // 2, 2, minimum(rest, 1))
+    whole = floor_div(bits, width)
+    rest = bits - whole * width
+    halves = 2 * whole + where(rest > floor_div(width, 2), 2, minimum(rest, 1))
     return where(depth > DEEPEST_LUT_RAM, halves, 0)
 
 

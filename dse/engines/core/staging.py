@@ -7,8 +7,8 @@ from typing import NamedTuple
 from dse.engines.core.accesses import Access, Accesses, Map, find_accesses
 from dse.engines.core.chains import Chain, Plan, Room, best_plan
 from dse.engines.tiled.job import Job, job_for
-from dse.graph import Graph, Task
-from dse.graph.graph import marked, remembered
+from dse.graph import Graph, Layer, Task
+from dse.graph.graph import remembered
 from dse.graph.layer import Staging
 
 
@@ -50,8 +50,15 @@ class _Block(NamedTuple):
         return self.address + self.owner.words
 
 
-@remembered
 def staged_job(task: Task, lanes: int) -> Job | None:
+    """The job is kept with the layer, which all placements that stage it alike share."""
+    jobs: dict[tuple[str, int], Job | None] = vars(task.layer).setdefault("staged_jobs", {})
+    if (key := (task.signature, lanes)) not in jobs:
+        jobs[key] = _staged_job(task, lanes)
+    return jobs[key]
+
+
+def _staged_job(task: Task, lanes: int) -> Job | None:
     job, staging = job_for(task, lanes), task.layer.staging
     if not job or staging == job.staging:
         return job
@@ -73,18 +80,30 @@ def place_maps(graph: Graph, room: Room) -> Placement:
     """`graph` has had its passes."""
     accesses = find_accesses(graph, room.lanes)
     if room.words and room.max_recompute:
-        accesses = accesses.fused(accesses.crowded(room.words))
+        accesses = accesses.fused(frozenset(accesses.crowded(room.words)))
     plan = best_plan(accesses, room) if room.words else Plan(0)
     residents: dict[str, Resident] = {}
     for block in _blocks(accesses, plan, room.words):
         residents |= _residents(block, accesses)
     chains = [chain for _, chain in plan.chains]
     return Placement(
-        marked(graph, "staging", _marks(accesses, residents, chains)),
+        _staged_graph(graph, tuple(_marks(accesses, residents, chains).items())),
         residents,
         {accesses.task(access).layer.name: access for access in accesses.order},
         {accesses.task(chain.accesses[0]).layer.name: chain for chain in chains},
     )
+
+
+@remembered
+def _staged_graph(graph: Graph, marks: tuple[tuple[str, Staging], ...]) -> Graph:
+    """Many sizes of memory give the same marks, and then share all that is known of the graph."""
+    layers = {name: _staged_layer(graph[name], mark) for name, mark in marks}
+    return replace(graph, layers=tuple(layers.get(layer.name, layer) for layer in graph.layers))
+
+
+@remembered
+def _staged_layer(layer: Layer, staging: Staging) -> Layer:
+    return layer if staging == layer.staging else replace(layer, staging=staging)
 
 
 def _blocks(accesses: Accesses, plan: Plan, words: int) -> list[_Block]:

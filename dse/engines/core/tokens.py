@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from dse.engines.core.hardware import DEEPEST_LUT_RAM, NORM_FUNCTIONS, NORM_PIXELS, CoreHardware
 from dse.engines.tiled.job import Job
+from dse.graph.graph import remembered
 from dse.schedule import Number, ceil_div
 
 # The sequencer holds either unit's fields twice: for this step, and for the next.
@@ -40,6 +41,7 @@ def operand_cycles(design: CoreHardware) -> int:
     return 2 + (design.lanes > 1) * (design.lanes + 2 + 2 * _turning_cycles(design))
 
 
+@remembered
 def token_units(design: CoreHardware) -> UnitSize:
     widths, lanes, bits, arrays = design.norm_widths, design.lanes, design.bits, design.tp
     (norm, softmax, argmax), product = map(design.has, NORM_FUNCTIONS), design.has("product")

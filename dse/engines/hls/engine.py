@@ -20,7 +20,7 @@ from dse.engines.design import Design, Space, is_rtl
 from dse.engines.hls.schedule import MASTER, KernelSteps
 from dse.engines.hls.size import kernel_resources
 from dse.engines.tiled.hardware import Size
-from dse.engines.winograd.form import Form
+from dse.engines.winograd.form import Form, shared_form
 from dse.files.errors import suggest
 from dse.graph import Graph, Precision
 from dse.hardware import Chip, Platform
@@ -85,7 +85,7 @@ class TiledDesign(TiledCore):
     def _without_rtl_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in dump(self).items() if key not in _RTL_KEYS}
 
-    @property
+    @cached_property
     def master_ports(self) -> dict[str, int]:
         """Each unit has a master of its own."""
         inputs, outputs, weights = self.first_ports
@@ -202,7 +202,7 @@ class WinogradDesign(TiledDesign, WinogradCore):
 
     @cached_property
     def form(self) -> Form:
-        return Form(min(self.tile, 4), 3)
+        return shared_form(min(self.tile, 4), 3)
 
     @property
     def as_built(self) -> dict[str, object]:

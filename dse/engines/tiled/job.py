@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from math import gcd, lcm
 from typing import TypeAlias
 
@@ -117,7 +118,7 @@ class Job:
         """The map that is cut into tiles."""
         return self.source if self.is_global else self.target
 
-    @property
+    @cached_property
     def stored(self) -> Shape:
         planes, height, width = self.target
         return Shape(planes, floor_div(height, self.pool), floor_div(width, self.pool))

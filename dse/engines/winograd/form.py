@@ -140,3 +140,7 @@ def _parts(most: int, kernel: tuple[int, int], stride: tuple[int, int]) -> tuple
 
 def _both_axes(left: Matrix, tiles: NDArray[Any], right: Matrix) -> NDArray[Any]:
     return np.asarray(left.astype(tiles.dtype) @ tiles @ right.T.astype(tiles.dtype))
+
+
+# Every design has a form, and its gains are slow to work out in fractions.
+shared_form = cache(Form)
