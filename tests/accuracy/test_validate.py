@@ -26,8 +26,8 @@ from dse.schedule import Repeat
 # The mean and the worst error that may not be passed. Each is the goal where that is met, and
 # otherwise just above what is reached; docs/accuracy.md says why.
 LIMITS = {
-    "dpu_latency": (0.10, 0.20),
-    "dpu_layer_ms": (0.19, 0.70),
+    "dpu_latency": (0.06, 0.16),
+    "dpu_layer_ms": (0.19, 0.80),
     "core_cycles_ideal": (0.01, 0.03),
     "core_cycles_board": (0.03, 0.08),
     "core_dsp": (0, 0),

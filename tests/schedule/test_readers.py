@@ -1,5 +1,7 @@
 """The formula and the simulation, against hand calculations and against each other."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -87,6 +89,18 @@ def test_simulation_finds_contention_that_the_formula_cannot():
     assert both(step) == pytest.approx((30 + 100 + 1000, 30 + 200 + 1000))
 
 
+def test_a_link_is_shared_equally_among_those_under_way():
+    """On one port, at a word a cycle, after 30 of latency.
+
+    The first read has 60 of its words left at 70. With the second it has 50 left at 90, and the
+    second 10. The three then end at 120, at 120 + 2 x 20 and at 160 + 20.
+    """
+    reads = [read(100), Serial(Wait(40), read(20)), Serial(Wait(60), read(30))]
+    simulator = Simulator(timing(), max_spans=9)
+    assert simulator.cycles(Overlap(*reads)) == pytest.approx(180)
+    assert [span.end_cycle for span in simulator.spans] == pytest.approx([120, 160, 180])
+
+
 def trees(transfers):
     size = st.integers(1, 60)
     leaves = st.builds(Wait, size) | st.builds(Loop, st.just("compute"), size) | transfers
@@ -141,6 +155,20 @@ def test_formula_equals_simulation_with_one_master(logic, transfers):
 def test_skipping_undisturbed_repeats_is_exact(tree):
     walked = Simulator(timing(**TIGHT), max_spans=10**6).cycles(tree)
     assert Simulator(timing(**TIGHT)).cycles(tree) == pytest.approx(walked)
+
+
+@given(st.lists(trees(TRANSFERS), min_size=2, max_size=4))
+def test_a_simulator_s_memory_of_other_steps_changes_nothing(stages):
+    simulator = Simulator(timing(**TIGHT))
+    for pair in product(stages, stages):
+        walked = Simulator(timing(**TIGHT), max_spans=10**6).cycles(Overlap(*pair))
+        assert simulator.cycles(Overlap(*pair)) == pytest.approx(walked)
+
+
+def test_steps_that_differ_only_in_a_count_are_not_taken_for_one():
+    simulator = Simulator(timing())
+    steps = [Overlap(Repeat(count, read(100)), read(100)) for count in (2, 3)]
+    assert [simulator.cycles(step) for step in steps] == pytest.approx([230 + 130, 230 + 260])
 
 
 def test_an_array_of_designs_folds_like_each_alone():

@@ -166,17 +166,13 @@ class Steps:
                 (fresh * others - first, shared * others),
                 (full_turns * second, light_turns * second),
             ]
-        closings = {turn: closes_turn, numbers: closes_alone, fetch: 1 - is_short}
+        closings = (turn, closes_turn), (numbers, closes_alone), (fetch, 1 - is_short)
         return Serial(
             *([self._measuring()] if measuring_steps(cut.job) else []),
             *steps(opens_full, opens_light, numbers, on_chip[0]),
             *steps(full_others, shared * (length - 1), fetch, on_chip[1]),
             *steps(full_turns, light_turns, turn, on_chip[2]),
-            *(
-                Repeat(n, step(None, False, output))
-                for output, n in closings.items()
-                if anywhere(n)
-            ),
+            *(Repeat(n, step(None, False, output)) for output, n in closings if anywhere(n)),
         )
 
     def _operand(self) -> Node:

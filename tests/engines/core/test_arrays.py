@@ -10,6 +10,7 @@ from dse.engines.core.engine import TiledCore
 from dse.graph import Precision
 from dse.predict.mapping import plan
 from dse.search.sweep.target import joint_graph
+from dse.search.tables import design_tables
 
 KEYS = {"flow": "rtl", "precision": "int8", "tn": 16, "tm": 8, "clock_mhz": 100, "ports": 4}
 KEYS |= {"input_depth": 4096, "tr": 64}
@@ -126,3 +127,16 @@ def test_a_search_reports_what_its_winner_s_own_buffers_give(tmp_path):
     pinned |= {"tm": 16, "map_depth": 0, "keeps_weights": False}
     best = dse.explore(model, "kv260", engine="tiled", changes=pinned).best
     assert best.cycles == dse.simulate(model, "kv260", best.design).cycles
+
+
+def test_a_search_gives_no_array_the_buffers_that_a_narrower_one_needs(tmp_path):
+    """Four rows take this kernel's 49 taps one by one. Twelve take them in 7 x 2 passes."""
+    model = tmp_path / "stem.net"
+    model.write_text("format 1\ninput(3, 64, 64)\nconv(64, 7, 2)\n")
+    pinned = {"flow": "rtl", "port_bits": 64, "tp": 1, "ports": 4, "map_depth": 0}
+    pinned |= {"weight_depth": 32, "keeps_weights": False, "precision": Precision.INT16}
+    board, graph = dse.load_platform("zedboard"), dse.load_model(model)
+    table = next(design_tables(TiledCore, graph, board, pinned | {"clock_mhz": 100}))
+    designs = table.designs()
+    depths = dict(zip(designs.tn.ravel(), designs.weight_depth[:, 0, 0], strict=True))
+    assert (depths[4], depths[12]) == (49, 32)

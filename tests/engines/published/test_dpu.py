@@ -45,6 +45,13 @@ def test_a_layer_takes_the_cycles_of_its_loops(net, model, cycles):
     assert cycles <= simulate(net(model)).cycles <= 1.05 * cycles
 
 
+def test_a_layer_of_one_step_still_computes(net):
+    cycles = 2 * 14 * 4 * 24  # Groups of 8 rows, columns, and slices of the inputs and outputs.
+    result = simulate(net("input(64, 14, 14)\nconv(64, 1)\nconv(384, 1)\nconv(64, 1)"))
+    assert result.layers[1].mapping.endswith("stays on chip")
+    assert result.layers[1].cycles >= cycles
+
+
 def test_the_runtime_counts_each_start_and_each_value_that_changes_sides(net):
     graph = net("input(3, 16, 16)\nconv(16) | global_avg_pool | dense(10)")
     bare = simulate(graph)
