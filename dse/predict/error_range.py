@@ -61,15 +61,16 @@ class Accuracy(Settings):
         """Return a sentence on what lies outside the validated builds, if anything does."""
         outside = []
         if _is_our_kernel(design):
-            outside.append("this hardware (dse's kernels are unbuilt)")
+            outside.append("dse's HLS kernel, which is still unbuilt")
         elif design.multipliers > self.most_multipliers:
             outside.append(f"over {self.most_multipliers:,} multipliers")
         if platform.family not in self.families:
             outside.append("this family of chips")
         elif platform.name not in self.platforms:
-            outside.append("this board (only its family)")
-        reasons = " or ".join(outside)
-        return [f"Errors may be larger: no timed build has {reasons}."] * bool(outside)
+            outside.append("this board, though some have its family of chips")
+        reasons = ", or ".join(outside)
+        note = f"The errors may be larger than the ranges say, since no timed build has {reasons}."
+        return [note] * bool(outside)
 
 
 def error_ranges(
@@ -85,8 +86,8 @@ def error_ranges(
     """
     accuracy = stored_accuracy()
     factors = dict(accuracy.like_factors(platform, design))
-    # Only a board can check its memory and its host, so the time that waits for those takes the
-    # error of the builds on boards like it.
+    # Only a board can check the model of its memory and its host. So the share of the time that
+    # waits for those takes the error of published builds, and the rest that of the core's model.
     waiting = 1 - compute_ms / figures["latency_ms"]
     board_factor = 1 + waiting * (factors["latency_ms"] - 1)
     if design.is_rtl:

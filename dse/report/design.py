@@ -87,7 +87,7 @@ def _cards(result: Result) -> list[Card]:
         Card(
             "Energy of a frame",
             f"{cell_text(result.energy_mj)} mJ",
-            f"{result.gops:,.1f} GOPS, {result.gops_per_w:.1f} GOPS/W",
+            f"{cell_text(result.gops)} GOPS, {result.gops_per_w:.3g} GOPS/W",
         ),
         Card(
             "Multipliers at useful work",
@@ -118,7 +118,7 @@ def _upgrades(result: Result) -> Panel:
         "This design's latency with one thing doubled, and all else as it is. "
         "A faster DRAM gains nothing where the ports to it are the limit."
     )
-    table = Table(("Change", "ms", "Speed-up", "Fits"), rows)
+    table = Table(("Change", "ms", "Speed-up", "Fits the chip"), rows)
     return Panel("What would help most", text, table=table, is_narrow=True)
 
 

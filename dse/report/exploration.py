@@ -8,7 +8,7 @@ from dse.predict.results import Result
 from dse.report import verdict
 from dse.report.design import design_page, design_panels
 from dse.report.layers import by_layer, column_bars
-from dse.report.page import Cell, Choice, Panel, Table, cell_text
+from dse.report.page import Cell, Choice, Panel, Table, cell_text, counted
 from dse.report.style import BLUE, ORANGE, PALETTE, axis, dots, line, log_axis
 from dse.search.exploration import Exploration
 from dse.search.goal import Goal
@@ -115,14 +115,23 @@ def _quantization(found: Exploration) -> list[Panel]:
     ]
     names = [(number, name) for number, name, *_ in errors]
     figure = by_layer(names, bars, [error for *_, error, _ in errors], tips, "RMS error, %")
-    weights, heading, *parts = fidelity.lines()
-    worst = max(errors, key=lambda row: row[-1])
-    text = (
-        f"{weights} {heading} {'; '.join(map(str.strip, parts))}. The chart follows the worst "
-        f"sample through the layers, computed bit for bit as the design does. Most error arises "
-        f"in {worst[1]}."
+    worst, answers = max(errors, key=lambda row: row[-1]), fidelity.answers
+    sentences = [
+        f"This compares the design's {fidelity.precision} values, computed bit for bit, with the "
+        f"float model's. The chart is for the worst of {counted(fidelity.samples, 'sample')}, and "
+        f"the table for all. The most error arises in {worst[1]}."
+    ]
+    if answers and answers.total:
+        sentences.append(f"The design keeps {answers.kept} of {answers.total} {answers.kind}.")
+    if random := len(fidelity.random_layers):
+        sentences.append(
+            f"The model has no weights for {counted(random, 'layer')}, so these errors are those "
+            "of random ones."
+        )
+    table = Table(
+        ("Output", "Part", "Error"), [(x.output, x.part, x.summary) for x in fidelity.parts]
     )
-    return [Panel("Quantisation error by layer", text, figure)]
+    return [Panel("Quantisation error by layer", " ".join(sentences), figure, table=table)]
 
 
 def coverage_table(found: Exploration) -> Table:

@@ -31,6 +31,9 @@ def on_chip(result: Result, activities: Sequence[Activity]) -> Panel:
     elif sum(bool(each.cost.cycles) for each in activities) > 1:
         sentences.append("Every other map goes through the external memory.")
     traffic = _traffic_bytes(activities)
+    has_weights = any(each.cost.cycles and each.cost.layer.weights for each in activities)
+    if has_weights and ("weights", "read") not in traffic:
+        sentences.append("The weights stay on chip.")
     frames = "a frame" if design.frames == 1 else f"for {design.frames} frames"
     sentences.append(
         f"The bars show what does travel: {cell_text(result.traffic_bytes / 1e6)} MB {frames}."

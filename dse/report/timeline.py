@@ -1,6 +1,7 @@
 """What each unit does at the start of the fabric's slowest layer."""
 
 from collections.abc import Sequence
+from math import inf
 
 from dse.predict.results import Result
 from dse.predict.trace import Activity, Recorder
@@ -21,18 +22,20 @@ def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
     spans, end_cycle = Recorder(result).first_spans(slowest.step.work.whole, _MOST_SPANS)
     if not spans:
         return []
-    is_whole = len(spans) <= _FEW_SPANS
-    if not is_whole:
+    whole_cycle = end_cycle if len(spans) < _MOST_SPANS else inf
+    if len(spans) > _FEW_SPANS:
         units = [span.unit for span in spans]
-        last = min(max(map(units.index, {*units})) + _SPANS_AFTER, len(spans) - 1)
-        end_cycle = min(end_cycle, spans[last].end_cycle)
+        if (last := max(map(units.index, {*units})) + _SPANS_AFTER) < len(spans):
+            end_cycle = min(end_cycle, spans[last].end_cycle)
     clock_mhz, cost = result.design.clock_mhz, slowest.cost
     time_unit, cycles = (
         ("ms", 1000 * clock_mhz) if end_cycle > 5000 * clock_mhz else ("µs", clock_mhz)
     )
     # What the host does before or after the schedule has no place on this axis.
-    hosted = {"host"} - {span.unit for span in spans}
-    units = in_unit_order({*slowest.busy_ms} - hosted)
+    host_ms = float(slowest.step.work.host_ms)
+    time_ms = cost.time_ms - host_ms
+    busy_ms = slowest.busy_ms | {"host": slowest.busy_ms.get("host", 0) - host_ms}
+    units = in_unit_order({unit for unit, ms in busy_ms.items() if ms})
     traces = []
     for row, unit in enumerate(units):
         own = [
@@ -45,12 +48,17 @@ def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
             for start, end in own
         ]
         traces += [time_bars("", unit_colour(unit), bars)] if bars else []
-    rows = [f"{escaped(unit)} {slowest.busy_ms[unit] / cost.time_ms:.0%}" for unit in units]
-    shown = "all" if is_whole else f"the first {cell_text(end_cycle / cycles)} {time_unit}"
+    rows = [f"{escaped(unit)} {busy_ms[unit] / time_ms:.0%}" for unit in units]
+    shown = (
+        "all"
+        if end_cycle == whole_cycle
+        else f"the first {cell_text(end_cycle / cycles)} {time_unit}"
+    )
+    hosted = f", and the host needs {cell_text(host_ms)} ms more for it" * bool(host_ms)
     text = (
-        f"This is {shown} of {cost.layer.name}, the fabric's slowest layer, which takes "
-        f"{cell_text(cost.time_ms)} ms. Bars above one another run at the same time. Beside each "
-        "unit is the share of the whole layer for which it is busy."
+        f"This is {shown} of {cost.layer.name}, the fabric's slowest layer. It takes "
+        f"{cell_text(time_ms)} ms{hosted}. Bars above one another run at the same time. Beside "
+        f"each unit is the share of the {cell_text(time_ms)} ms for which it is busy."
     )
     figure = gantt(traces, rows, f"{time_unit} from the layer's start", end_cycle / cycles)
     return [Panel("Timeline", text, figure)]

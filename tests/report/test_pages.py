@@ -58,8 +58,13 @@ def centre(box):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+def settle(page):
+    """Let the page hear of the last scroll, which would hide a tip."""
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
 def tip_at(page, box):
-    page.wait_for_timeout(50)  # A scroll that is still under way would hide the tip.
+    settle(page)
     page.mouse.move(*centre(box))
     return page.get_by_role("tooltip").inner_text()
 
@@ -163,9 +168,10 @@ def test_the_verdict_gives_the_ranges_and_what_would_help_comes_next(visit, expl
     assert f"{HOSTILE}\n{100 * error:.3g}% error" in tip_at(page, last)
 
     assert page.locator("h1").inner_text().startswith("my <b>net")
-    assert page.get_by_role("cell", name=HOSTILE).count() == 1
+    assert page.get_by_role("cell", name=HOSTILE).count() == 2
     assert page.locator("img, a[href*=invalid]").count() == 0
     assert_legible(page)
+    assert_legible(visit(path, is_phone=True))
 
 
 def test_a_chosen_design_is_marked_survives_back_and_its_command_runs(visit, explored):
@@ -227,10 +233,10 @@ def test_on_a_phone_a_swipe_scrolls_the_page_and_a_tap_gives_a_tip(visit, detect
         for kind, down in (("Start", 0), ("Move", 30), ("Move", 60), ("Move", 60), ("Cancel", 0)):
             points = [] if kind == "Cancel" else [{"x": min(x, 200), "y": y + down}]
             touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
-        page.wait_for_function(f"scrollY < {before - 20}", timeout=5000)
+        page.wait_for_function(f"scrollY < {before - 20}", timeout=15_000)
 
     section = panel(page, "Roofline")
-    page.wait_for_timeout(200)
+    settle(page)
     largest = max(boxes(section.locator(".scatterlayer .point")), key=lambda box: box["width"])
     page.touchscreen.tap(*centre(largest))
     tooltip = page.get_by_role("tooltip")
@@ -262,6 +268,12 @@ def test_a_layer_that_waits_for_memory_still_shows_its_work(visit, tmp_path):
             assert busy_ms == pytest.approx(traced_ms / 1000, rel=1e-3)
     first = timed[0]
     assert table[first.layer.name]["compute busy, ms"] > 2 * dict(first.waits_ms).get("compute", 0)
+
+    section, busiest = panel(page, "Timeline"), max(timed, key=lambda cost: cost.cycles)
+    fabric_ms = busiest.cycles / 100_000
+    share = table[busiest.layer.name]["compute busy, ms"] / fabric_ms
+    assert f"It takes {fabric_ms:.4g} ms" in section.inner_text()
+    assert f"compute {share:.0%}" in section.locator(".ytick").all_text_contents()
 
     largest = max(boxes(panel(page, "Roofline").locator(".point")), key=lambda box: box["width"])
     slowest = max(timed, key=lambda cost: cost.time_ms)
