@@ -119,7 +119,7 @@ def _quantization(found: Exploration) -> list[Panel]:
     sentences = [
         f"This compares the design's {fidelity.precision} values, computed bit for bit, with the "
         f"float model's. The chart is for the worst of {counted(fidelity.samples, 'sample')}, and "
-        f"the table for all. The most error arises in {worst[1]}."
+        f"the table for all. The most error arises in '{worst[1]}'."
     ]
     if answers and answers.total:
         sentences.append(f"The design keeps {answers.kept} of {answers.total} {answers.kind}.")

@@ -100,7 +100,7 @@ def _left_out_text(costs: Sequence[LayerResult], slowest_drawn: LayerResult) -> 
     slowest = max(costs, key=lambda cost: cost.time_ms)
     if slowest.time_ms > slowest_drawn.time_ms:
         text += (
-            f" The slowest layer of all is among them: {slowest.layer.name} takes "
+            f" The slowest layer of all is among them: '{slowest.layer.name}' takes "
             f"{cell_text(slowest.time_ms)} ms on the {slowest.runs_on}."
         )
     return text

@@ -36,7 +36,7 @@ def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
     time_ms = cost.time_ms - host_ms
     busy_ms = slowest.busy_ms | {"host": slowest.busy_ms.get("host", 0) - host_ms}
     units = in_unit_order({unit for unit, ms in busy_ms.items() if ms})
-    traces = []
+    traces, later = [], []
     for row, unit in enumerate(units):
         own = [
             (start / cycles, end / cycles)
@@ -47,7 +47,10 @@ def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
             (row, start, end, f"{unit}: {cell_text(start)} to {cell_text(end)} {time_unit}")
             for start, end in own
         ]
-        traces += [time_bars("", unit_colour(unit), bars)] if bars else []
+        if bars:
+            traces.append(time_bars("", unit_colour(unit), bars))
+        else:
+            later.append(f" The {unit} row is empty because that unit starts later.")
     rows = [f"{escaped(unit)} {busy_ms[unit] / time_ms:.0%}" for unit in units]
     shown = (
         "all"
@@ -56,9 +59,9 @@ def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
     )
     hosted = f", and the host needs {cell_text(host_ms)} ms more for it" * bool(host_ms)
     text = (
-        f"This is {shown} of {cost.layer.name}, the fabric's slowest layer. It takes "
+        f"This is {shown} of '{cost.layer.name}', the fabric's slowest layer. It takes "
         f"{cell_text(time_ms)} ms{hosted}. Bars above one another run at the same time. Beside "
         f"each unit is the share of the {cell_text(time_ms)} ms for which it is busy."
     )
     figure = gantt(traces, rows, f"{time_unit} from the layer's start", end_cycle / cycles)
-    return [Panel("Timeline", text, figure)]
+    return [Panel("Timeline", text + "".join(later), figure)]

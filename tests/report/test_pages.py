@@ -207,7 +207,7 @@ def test_the_roofline_names_the_layer_under_the_pointer_and_those_left_out(visit
     page, by_time = visit(path), sorted(result.layers, key=lambda cost: -cost.time_ms)
     section = panel(page, "Roofline")
     host = by_time[0]
-    assert f"{host.layer.name} takes {host.time_ms:.4g} ms on the host" in section.inner_text()
+    assert f"'{host.layer.name}' takes {host.time_ms:.4g} ms on the host" in section.inner_text()
 
     heads = {cost.layer.fused_into or cost.layer.name for cost in by_time if cost.layer.macs}
     drawn = [cost for cost in by_time if cost.layer.name in heads]
@@ -215,9 +215,13 @@ def test_the_roofline_names_the_layer_under_the_pointer_and_those_left_out(visit
     assert section.locator(".label").all_inner_texts() == wanted
     dots = sorted(boxes(section.locator(".scatterlayer .point")), key=lambda box: -box["width"])
     assert len(dots) == len(drawn)
-    assert drawn[0].layer.name in tip_at(page, dots[0]).splitlines()[0]
-    for cost, dot in zip(drawn[:5], dots, strict=False):
-        assert f"{cost.layer.name}: {cost.time_ms:.4g} ms" in tip_at(page, dot)
+    listed_ms = []
+    for cost, dot in zip(drawn[:8], dots, strict=False):
+        tip = tip_at(page, dot)
+        assert f"{cost.layer.name}: {cost.time_ms:.4g} ms" in tip
+        listed_ms.append([float(ms) for ms in re.findall(r": ([\d.]+) ms", tip)])
+    assert max(map(len, listed_ms)) > 1
+    assert all(each == sorted(each, reverse=True) for each in listed_ms)
     assert "Does not fit: needs 409 BRAM" in page.locator("header .warning").inner_text()
     assert_legible(page)
 

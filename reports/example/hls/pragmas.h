@@ -11,6 +11,11 @@
 #define DSE_WEIGHT_DEPTH 512
 #define DSE_PORTS 4
 #define DSE_PORT_BITS 64
+#define DSE_MAX_CANDIDATES 200
+#define DSE_TP 1
+#define DSE_FOLD_CHANNELS 3
+#define DSE_BATCH 1
+#define DSE_CORES 1
 #define DSE_TILE 4
 #define DSE_KERNEL 3
 #define DSE_BITS 16
