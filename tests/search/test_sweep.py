@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import onnx
 import optuna
 import pytest
 
@@ -38,6 +39,28 @@ def test_a_row_is_what_explore_finds(small_model, local_rows):
     assert targets == [(board, clock) for board in BOARDS for clock in (100, 120, 140)]
     alone = dse.explore(small_model, "zedboard", engine="tiled", changes={"clock_mhz": 120})
     assert local_rows[4]["best"] == json.loads(json.dumps(alone.best.to_dict()))
+
+
+@pytest.mark.parametrize("name", ["fastestdet", "ultraface_rfb_320"])
+def test_a_trained_detectors_row_is_what_explore_finds(shared, name):
+    """One shuffles its channels, and the other decodes its boxes, both by the file's constants."""
+    model, pinned = str(shared / f"corpus/onnx/{name}.onnx"), {"tn": 8, "tm": 8, "tp": 1}
+    study = Study(models=model, platforms="zedboard", engine="tiled", set=pinned)
+    (target,), (row,) = study.targets(), dse.sweep(study).rows
+    alone = dse.explore(model, "zedboard", engine="tiled", changes=pinned)
+    assert row["best"] == json.loads(json.dumps(alone.best.to_dict()))
+    assert not any(x.parameters for x in target.question.graph.layers if x.weights)
+
+
+def test_a_rows_shuffle_runs_on_the_fabric(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 13]>
+        net (float[1, 8, 16, 16] x) => (float[1, 4, 16, 16] y) <int64[4] odd = {7, 1, 5, 3}> {
+            picked = Gather<axis = 1>(x, odd)
+            y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(picked)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), model := str(tmp_path / "net.onnx"))
+    (row,) = dse.sweep(Study(models=model, platforms="zybo", engine="tiled")).rows
+    assert "host" not in {layer["runs_on"] for layer in row["best"]["layers"]}
 
 
 def test_the_smallest_board_that_is_fast_enough_is_named(study, local_rows):

@@ -135,6 +135,12 @@ class Filter:
 
 
 @remembered
+def is_image_filter(graph: Graph) -> bool:
+    """Whether every map is a picture, of a few channels, which those of a network are not."""
+    most = max(layer.output_shape.channels for layer in graph.layers)
+    return most <= MAX_CHANNELS and graph.input_shape.pixels > 1
+
+
 def as_one_task(graph: Graph) -> Graph:
     """Return the graph with all its layers marked as one pass over memory."""
     head = next((layer for layer in graph.layers if layer.inputs), None)

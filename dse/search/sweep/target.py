@@ -7,18 +7,22 @@ from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 import dse
+from dse.engines.stream.filter import is_image_filter
 from dse.files.bundled import data_folder
 from dse.files.errors import DseError, InputError
-from dse.graph import Graph, Layer, Op
+from dse.graph import Graph, Layer
+from dse.graph.detectors.tail import origin
+from dse.graph.executor.movement import StridedIndex
+from dse.graph.graph import remembered
+from dse.graph.layer import WEIGHTED
 from dse.predict.evaluate import evaluate
 from dse.search.exploration import Question
 
 # What `dse sweep --json` prints for a target.
 SweepRow: TypeAlias = dict[str, Any]
-
-# Only a filter's few coefficients shape its hardware; a network's weights stay at home.
-_MOST_PORTABLE_WEIGHTS = 4096
 
 
 @dataclass(frozen=True)
@@ -86,9 +90,18 @@ def _first_seen(graph: Graph, coefficients: str) -> Graph:
     return graph
 
 
+@remembered
 def _coefficients(graph: Graph) -> str:
-    loaders = [layer.parameters for layer in graph.layers if layer.parameters]
-    return repr([{key: array.tolist() for key, array in load().items()} for load in loaders])
+    """Return a digest of the values that the layers keep, which graphs do not compare."""
+    digest = hashlib.sha256()
+    for layer in graph.layers:
+        if isinstance(layer.parameters, StridedIndex):
+            digest.update(repr((layer.name, layer.parameters)).encode())
+            continue
+        for key, array in layer.load_parameters().items():
+            digest.update(repr((layer.name, key, array.dtype, array.shape)).encode())
+            digest.update(np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()
 
 
 @cache
@@ -101,12 +114,20 @@ def code_fingerprint() -> str:
 
 
 def portable(graph: Graph) -> Graph:
-    """Return the graph with no tie to its file."""
+    """Return the graph with no tie to its file, and with every value that a prediction reads.
+
+    A network's weights stay at home. Those of a filter shape its hardware, and those that weigh a
+    softmax's bins are a part of a detector's decoding.
+    """
+    is_network = not is_image_filter(graph)
 
     def detached(layer: Layer) -> Layer:
-        is_kept = graph.weights <= _MOST_PORTABLE_WEIGHTS and layer.op is not Op.REARRANGE
-        values = layer.parameters() if is_kept and layer.parameters else None
-        return replace(layer, parameters=None if values is None else partial(dict, values))
+        if not layer.parameters or isinstance(layer.parameters, StridedIndex):
+            return layer
+        is_trained = layer.op in WEIGHTED and origin(graph, layer.inputs[0]).function != "softmax"
+        if is_network and is_trained:
+            return replace(layer, parameters=None)
+        return replace(layer, parameters=partial(dict, layer.parameters()))
 
     return replace(graph, layers=tuple(map(detached, graph.layers)))
 
