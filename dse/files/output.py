@@ -25,7 +25,7 @@ _BUILD_PRODUCTS = ("build/", "hls/", "hls_project/", "csim", "board", "filter.ao
 # What make and Verilator write again in build/, so that it needs no backup.
 _REMADE = re.compile(
     r"(test-)?weights\.bin|expected\.bin|quantization\.json|testbench"
-    r"|bench(\.cpp|\.[do])?|memory\.h|core|Vdse_core.*|verilate.*|whole-.*"
+    r"|bench(\.cpp|\.[do])?|memory\.h|core|Vdse_core.*|verilate.*|sharing\.vlt|whole-.*"
     r"|(driver|demo|linux)\.o|lib(dse|simulated)\.so|demo(-simulated)?"
 )
 # The files of a project that new weights or samples change. No hardware is built from them.

@@ -41,7 +41,7 @@ def project_files(
 def core_files(design: CoreHardware) -> dict[str, str]:
     """Return the files that depend on the hardware alone."""
     values = {"design": design, "registers": REGISTERS, "counters": COUNTERS}
-    names = "bench/bench.cpp", "bench/memory.h", "bench/verilate.mk"
+    names = "bench/bench.cpp", "bench/memory.h", "bench/verilate.mk", "bench/sharing.vlt"
     bench = {name: render(name, _PACKAGE, **values, install=INSTALL["verilator"]) for name in names}
     return {f"verilog/{name}": text for name, text in verilog_files(design).items()} | bench
 

@@ -4,6 +4,7 @@ VERILATOR ?= verilator
 OPT ?= -O1
 JOBS ?= 2
 SOURCES := $(wildcard verilog/*.v)
+BENCH := bench/bench.cpp bench/memory.h bench/verilate.mk bench/sharing.vlt
 
 .PHONY: sim bitstream clean
 .DELETE_ON_ERROR:
@@ -11,8 +12,8 @@ SOURCES := $(wildcard verilog/*.v)
 sim: build/bench
 	build/bench bench/board.txt bench/frames.txt bench/tensors.bin {{ image_name }}
 
-build/bench: verilog $(SOURCES) bench/bench.cpp bench/memory.h bench/verilate.mk
-	@mkdir -p build && cp bench/bench.cpp bench/memory.h bench/verilate.mk build
+build/bench: verilog $(SOURCES) $(BENCH)
+	@mkdir -p build && cp $(BENCH) build
 	$(MAKE) -s -j $(JOBS) -C build -f verilate.mk VERILATOR="$(VERILATOR)" OPT="$(OPT)" \
 	    VERILOG="$(SOURCES:%=../%)" MAIN=bench TARGET=bench
 	@touch $@

@@ -9,7 +9,7 @@ ifndef IS_VERILATED
 all:
 	@command -v $(VERILATOR) >/dev/null || { echo "Verilator is missing. {{ install }}"; exit 2; }
 	$(VERILATOR) --cc -Wno-fatal -Wno-lint -Wno-style --x-assign fast --output-split 0 \
-	    --top-module dse_core --Mdir . $(VERILOG)
+	    --top-module dse_core --Mdir . sharing.vlt $(VERILOG)
 	@$(MAKE) -f verilate.mk IS_VERILATED=1 CURDIR=. linked
 else
 include Vdse_core.mk
