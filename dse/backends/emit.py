@@ -45,22 +45,23 @@ def emit(
             f"dse only predicts {result.design.summary}, which comes with the vendor's tools. "
             "For a design that it can write, run dse explore."
         )
-    fidelity = None
+    golden = fidelity = None
     frames: Sequence[Frame] = ()
     files = {} if result.is_rtl else project_files(result, tool=tool)
     if samples is not None:
         if "project.json" not in files and not result.is_rtl:
             raise InputError("this project has no weights to quantise. Leave out --samples.")
         from dse.backends.board.project import preparer_file
-        from dse.compiler.fidelity import judge_design
+        from dse.compiler.fidelity import golden_model, judge
 
         frames = read_samples(samples, result.graph, preparation)
-        if fidelity := judge_design(result.graph, result.design, frames):
+        if golden := golden_model(result.graph, result.design, frames):
+            fidelity = judge(golden)
             fidelity.check()
         files[SAMPLES_NAME] = frames_archive(frames, result.graph)
         files |= preparer_file(frames)
     if result.is_rtl:
         from dse.backends.rtl import project
 
-        files |= project.project_files(result, frames)
+        files |= project.project_files(result, frames, golden=golden)
     return Project(result, write_files(Path(out), files, force, inputs=[design]), fidelity)

@@ -73,7 +73,7 @@ def _archive(graph: Graph) -> bytes:
     arrays = {
         f"{index}.{key}": values
         for index, layer in enumerate(graph.layers)
-        for key, values in (layer.parameters or dict)().items()
+        for key, values in layer.load_parameters().items()
     }
     data = io.BytesIO()
     np.savez(data, **arrays)  # type: ignore[arg-type]

@@ -19,6 +19,7 @@ def explore(
     *,
     engine: options.Engine = None,
     flow: options.Flow = None,
+    precision: options.Precision = None,
     search: options.Search = "auto",
     seed: options.Seed = 0,
     input_shape: options.InputShape = None,
@@ -43,7 +44,7 @@ def explore(
             engine=engine,
             search=search or "auto",
             seed=seed or 0,
-            changes=options.changes(assignments, flow, batch),
+            changes=options.changes(assignments, flow=flow, precision=precision, batch=batch),
             input_shape=input_shape,
             outputs=outputs,
             samples=samples or None,
@@ -63,6 +64,7 @@ def explore(
         rows.append(("Baseline", str(found.baseline)))
     if getattr(found.best.design, "flow", "") == "hls":
         rows.append(("Flow", "HLS. --flow rtl gives Verilog, which dse verify simulates."))
+    rows += [("Advice", text) for text in found.advice]
     print_summary(found.best, [*rows, *fidelity_rows(found.best, found.fidelity)])
     print_files(folder, paths)
 

@@ -107,6 +107,14 @@ Flow = Annotated[
         "boards, and rtl on others."
     ),
 ]
+Precision = Annotated[
+    str | None,
+    option(
+        "<int8|int16|fp32>",
+        "Design for these numbers, like --set precision=int8. The default is a quantised file's "
+        "own, or int16.",
+    ),
+]
 Search = Annotated[
     Literal["auto", "optuna", "exhaustive"] | None,
     Option(
@@ -162,12 +170,11 @@ _GOAL_OPTIONS = {
 }
 
 
-def changes(
-    assignments: list[str] | None, flow: str | None = None, batch: int | None = None
-) -> dict[str, Any]:
+def changes(assignments: list[str] | None, **options: object) -> dict[str, Any]:
+    """Return the keys that --set gives, and those that have options of their own."""
     from dse.files.settings import parse_assignments
 
-    keys = {key: value for key, value in {"flow": flow, "batch": batch}.items() if value}
+    keys = {key: value for key, value in options.items() if value}
     return parse_assignments(assignments or ()) | keys
 
 

@@ -69,7 +69,11 @@ def run(
     ] = None,
     draw: Annotated[
         Path | None,
-        option("DIR", "Draw the results on the pictures. For one picture, FILE.png will do."),
+        option(
+            "DIR",
+            "Draw the classes or boxes on the pictures, or save a filter's output picture. For one "
+            "picture, a file's name will do.",
+        ),
     ] = None,
     force: options.Force = False,
     json: options.Json = False,

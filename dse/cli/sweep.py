@@ -46,6 +46,7 @@ def sweep(
     ] = None,
     engine: options.Engine = None,
     flow: options.Flow = None,
+    precision: options.Precision = None,
     batch: options.Batch = None,
     search: options.Search = None,
     seed: options.Seed = None,
@@ -67,7 +68,9 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Explore many models, boards and settings, and name the smallest board that will do."""
-    given = locals() | {"set": options.changes(assignments, flow, batch)}
+    given = locals() | {
+        "set": options.changes(assignments, flow=flow, precision=precision, batch=batch)
+    }
     from dse.files.settings import merged, validate
 
     given |= {"models": models or None, "platforms": platforms or None}

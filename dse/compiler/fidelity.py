@@ -146,9 +146,9 @@ class Fidelity:
         }
 
 
-def judge_design(graph: Graph, design: Design, samples: Sequence[Frame]) -> Fidelity | None:
-    """Return None for a design with no golden model: a filter, or someone else's hardware."""
-    return judge(GoldenModel(graph, design, samples)) if isinstance(design, TiledHardware) else None
+def golden_model(graph: Graph, design: Design, samples: Sequence[Frame]) -> GoldenModel | None:
+    """Return None for a design that has none: a filter, or someone else's hardware."""
+    return GoldenModel(graph, design, samples) if isinstance(design, TiledHardware) else None
 
 
 def judge(

@@ -91,21 +91,51 @@ def _flattened(picture: Image.Image, mode: str, keeps_alpha: bool = False) -> Im
     return picture.convert(mode)
 
 
-def drawn(picture: Image.Image, marks: Iterable[tuple[str, int, Box | None]]) -> bytes:
-    """Return a PNG of the picture with (text, class, box) marks; those with no box form a list."""
+def output_picture(values: Array, preparer: Preparer) -> Image.Image:
+    """Return one or three channels as a picture, taking them to be on the input's scale.
+
+    A result that stays within 0 to 1, such as a mask, has 1 as white.
+    """
+    pixels = np.nan_to_num(values.transpose(1, 2, 0).astype(float))
+    fits_input = len(values) == preparer.shape.channels
+    is_input_scale = fits_input and (any(preparer.mean) or preparer.scale != 1)
+    if not is_input_scale and pixels.min() >= 0 and pixels.max() <= 1:
+        pixels *= 255
+    else:
+        std, mean = (x if fits_input else np.mean(x) for x in (preparer.std, preparer.mean))
+        pixels = (pixels * std + mean) / preparer.scale
+    levels = np.rint(pixels).clip(0, 255).astype(np.uint8)
+    levels = levels[..., ::-1] if preparer.colors == "bgr" else levels
+    return Image.fromarray(levels[..., 0] if len(values) == 1 else levels)
+
+
+def encoded(picture: Image.Image, suffix: str) -> bytes:
+    """Return the picture's file in the format that the suffix names."""
+    kind = Image.registered_extensions()[suffix.lower()]
+    picture.save(data := io.BytesIO(), kind, compress_level=1, quality=95)
+    return data.getvalue()
+
+
+def drawn(picture: Image.Image, marks: Iterable[tuple[str, int, Box | None]]) -> Image.Image:
+    """Return the picture with (text, class, box) marks; those with no box form a list."""
     canvas = _flattened(picture, "RGB").convert("RGB")
     pen, size = ImageDraw.Draw(canvas), max(12, min(canvas.size) // 32)
     font: Any = ImageFont.load_default(size)
     line_height = size * 5 // 4
-    # The best comes last, so that it lies on top.
-    for row, (text, index, box) in reversed(list(enumerate(marks))):
-        color = ImageColor.getrgb(f"hsl({index * 137 % 360}, 90%, 65%)")  # the golden angle
+    # The best comes last, so that it lies on top, and no box crosses a text.
+    ordered = list(enumerate(marks))[::-1]
+    for _, (_, index, box) in ordered:
+        if box:
+            pen.rectangle(box, outline=_color(index), width=max(1, size // 7))
+    for row, (text, index, box) in ordered:
         width = pen.textlength(text := " ".join(text.split()), font) + 4
         left, top = 0.0, float(row * line_height)
         if box:
-            pen.rectangle(box, outline=color, width=max(1, size // 7))
             left, top = max(0, min(box[0], canvas.width - width)), max(0, box[1] - line_height)
-        pen.rectangle((left, top, left + width, top + line_height), color)
+        pen.rectangle((left, top, left + width, top + line_height), _color(index))
         pen.text((left + 2, top), text, "black", font)
-    canvas.save(data := io.BytesIO(), "PNG", compress_level=1)
-    return data.getvalue()
+    return canvas
+
+
+def _color(class_index: int) -> tuple[int, ...]:
+    return ImageColor.getrgb(f"hsl({class_index * 137 % 360}, 90%, 65%)")  # the golden angle

@@ -66,6 +66,14 @@ def predict(
     return [Prediction(int(at), float(scores[at])) for at in np.argsort(-scores, stable=True)[:5]]
 
 
+def class_count(graph: Graph, outputs: Arrays) -> int:
+    """Return how many classes a classifier or a detector scores, with any background."""
+    if decode := box_decoder(graph):
+        with np.errstate(all="ignore"):
+            return int(decode(outputs)[1].shape[1])
+    return graph.output_shapes[0].size
+
+
 def gives_logits(graph: Graph) -> bool:
     """Whether a classifier's scores still need a softmax."""
     return origin(graph, graph.outputs[0]).function not in ("softmax", "sigmoid")

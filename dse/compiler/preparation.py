@@ -144,7 +144,7 @@ def preparer(graph: Graph, preparation: Preparation | None = None) -> Preparer:
 
 def _usual_resize(graph: Graph) -> str:
     if heads := darknet_heads(graph):
-        return "letterbox" if (heads[0].parameters or dict)()["letterbox"] else "stretch"
+        return "letterbox" if heads[0].load_parameters()["letterbox"] else "stretch"
     if is_yolo(graph):
         return "letterbox"
     return "crop" if model_kind(graph) == "classifier" else "stretch"

@@ -3,10 +3,10 @@
 import io
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from dse.compiler.fidelity import Fidelity, judge
 from dse.compiler.golden import GoldenModel
 from dse.compiler.predictions import (
     Prediction,
+    class_count,
     model_kind,
     predict,
     read_labels,
@@ -24,7 +25,7 @@ from dse.compiler.statistics import Frame, lacks_parameters
 from dse.engines import Design
 from dse.engines.design_files import load_design
 from dse.engines.hls.engine import TiledDesign
-from dse.engines.stream.engine import StreamDesign
+from dse.engines.stream.engine import StreamDesign, fallback_notes
 from dse.engines.stream.fidelity import faithful_filter, run_filter
 from dse.engines.stream.filter import Filter
 from dse.engines.tiled.hardware import TiledHardware
@@ -44,6 +45,9 @@ from dse.predict.inputs import (
     Progress,
     load_target,
 )
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class _Arithmetic(NamedTuple):
@@ -71,6 +75,10 @@ class Inference:
     # For each frame, the best first. A box is in its picture's pixels, or else in the input's.
     predictions: list[list[Prediction]]
     labels: Sequence[str] = ()
+    # What a reader of these results must know.
+    notes: Sequence[str] = ()
+    # For each frame, the C x H x W of the first output that is a picture, if nothing is predicted.
+    output_maps: Sequence[Array] = field(default=(), repr=False)
 
     def label(self, prediction: Prediction) -> str:
         index = prediction.class_index
@@ -91,35 +99,42 @@ class Inference:
         return self._write(Path(path), data.getvalue(), force)
 
     def draw(self, place: str | Path, force: bool = False) -> list[Path]:
-        """Write each picture with its predictions into a folder, or a lone one to a .png file."""
-        from dse.compiler.pictures import PICTURE_SUFFIXES, drawn, open_picture
+        """Write each picture with its predictions, or each output that is itself a picture.
+
+        `place` is a folder, which gets PNG files, or for one picture a file.
+        """
+        from dse.compiler.pictures import PICTURE_SUFFIXES, encoded
 
         pictures, place = self.frames.pictures, Path(place)
-        if not (pictures and self.kind):
+        if not (pictures and (self.kind or self.output_maps)):
             raise InputError(
-                "--draw needs pictures, and a classifier or a detector whose outputs dse can "
-                "decode. Leave it out, and save the outputs with --out."
+                "--draw needs pictures, and a model that gives classes, boxes or a map of one or "
+                "three channels. Leave it out, and save the outputs with --out."
             )
         stems = [Path(name).stem for name in self.frame_names]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{at}-{stem}" for at, stem in enumerate(stems)]
         is_file = place.suffix.lower() in PICTURE_SUFFIXES
-        if is_file and (len(pictures) > 1 or place.suffix.lower() != ".png"):
-            raise InputError(f"{place}: give --draw a folder, or for one picture a .png file.")
+        if is_file and len(pictures) > 1:
+            raise InputError(f"{place}: for several pictures, give --draw a folder.")
         paths = [place] if is_file else [place / f"{stem}.png" for stem in stems]
-        for path, picture, found in zip(paths, pictures, self.predictions, strict=True):
-            marks = ((f"{self.label(x)}: {x.score:.0%}", x.class_index, x.box) for x in found)
-            self._write(path, drawn(open_picture(picture), marks), force)
+        for path, drawing in zip(paths, self._drawings(), strict=True):
+            self._write(path, encoded(drawing, path.suffix), force)
         return paths
+
+    def _drawings(self) -> Iterator["Image"]:
+        from dse.compiler.pictures import drawn, open_picture, output_picture
+
+        assert self.frames.preparer
+        yield from (output_picture(values, self.frames.preparer) for values in self.output_maps)
+        for picture, found in zip(self.frames.pictures, self.predictions, strict=False):
+            marks = ((f"{self.label(x)}: {x.score:.0%}", x.class_index, x.box) for x in found)
+            yield drawn(open_picture(picture), marks)
 
     def _write(self, path: Path, data: bytes, force: bool) -> Path:
         if path.resolve() in self.frames.paths:
             raise InputError(f"{path}: this is an input, so it was not replaced. Choose another.")
         return write_file(path, data, force)
-
-    @property
-    def notes(self) -> list[str]:
-        return decoding_notes(self.graph)
 
     def to_dict(self) -> dict[str, Any]:
         preparer = self.frames.preparer
@@ -132,7 +147,7 @@ class Inference:
             "preparation": preparer and asdict(preparer),
             "outputs": [{"name": name, "shape": x.shape} for name, x in self.outputs.items()],
             "kind": self.kind,
-            "notes": self.notes,
+            "notes": list(self.notes),
             "predictions": [
                 {"frame": name, "found": [x._asdict() | {"label": self.label(x)} for x in found]}
                 for name, found in zip(self.frame_names, self.predictions, strict=False)
@@ -186,8 +201,15 @@ def run(
     for frame in frames:
         results.append(compute(frame))
         running(len(results) / len(frames))
-    fidelity = None
+    fidelity, notes = None, decoding_notes(graph)
     if isinstance(compute, GoldenModel):
+        if chosen is None:
+            notes += fallback_notes(graph, wanted)
+        elif samples is None and compute.calibrated:
+            notes.append(
+                "The ranges come from this input. For a project's own numbers, give --samples its "
+                "samples.npz."
+            )
         fidelity = judge(compute, judging, known=results if samples is None else ())
         fidelity.check()
     progress(1)
@@ -197,7 +219,22 @@ def run(
     limits = min_score, max_overlap, max_candidates
     found = [predict(graph, result, *limits) for result in results] if kind else []
     placed = list(_on_pictures(found, frames)) if frames.preparer and kind == "detector" else found
-    return Inference(graph, arrays, shown, description, fidelity, frames, kind, placed, names)
+    if names and kind and len(names) < (classes := class_count(graph, results[0])):
+        notes.append(
+            f"The model has {classes:,} classes, but the labels name {len(names):,}, so they may "
+            "be out of step. If class 0 is the background, give it a line too."
+        )
+    maps = [] if kind else _output_maps(graph, results)
+    return Inference(
+        graph, arrays, shown, description, fidelity, frames, kind, placed, names, notes, maps
+    )
+
+
+def _output_maps(graph: Graph, results: list[dict[str, Array]]) -> list[Array]:
+    for name, (channels, *sides) in zip(graph.outputs, graph.output_shapes, strict=True):
+        if channels in (1, 3) and min(sides) > 1:
+            return [result[name] for result in results]
+    return []
 
 
 def _stages(progress: Progress, counts: Sequence[int]) -> list[Progress]:

@@ -97,7 +97,7 @@ class FloatModel:
                 self.invented.append(layer.name)
                 self.parameters[layer.name] = _invent(layer, x, seed=len(self.invented))
             else:
-                self.parameters[layer.name] = (layer.parameters or dict)()
+                self.parameters[layer.name] = layer.load_parameters()
         return self.parameters[layer.name]
 
 

@@ -201,6 +201,11 @@ class Design(Settings, ABC):
         return True
 
     @classmethod
+    def refusal(cls, graph: Graph, precision: Precision) -> str:
+        """Return why the engine cannot run the model, as a phrase, if it can tell."""
+        return ""
+
+    @classmethod
     def highest_clock_mhz(cls, chip: Chip) -> float:
         """Return the clock that the depth of its logic supports, where that has been measured."""
         return math.inf

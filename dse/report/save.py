@@ -106,7 +106,7 @@ def _project_files(found: "Exploration") -> Files:
     if found.best.is_rtl:
         from dse.backends.rtl import project
 
-        sources |= project.project_files(found.best, found.samples)
+        sources |= project.project_files(found.best, found.samples, golden=found.golden)
     elif found.best.platform.chip.lut:  # A fixed chip has no fabric to write HLS for.
         from dse.backends.hls import project_files
 

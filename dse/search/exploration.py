@@ -1,13 +1,15 @@
 """Search every engine that suits a target, and say why if nothing does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dse.engines import ENGINES, Design
+from dse.engines.design import is_rtl
 from dse.engines.design_files import design_table, find_engine, pinned_keys
+from dse.engines.tiled.hardware import TiledHardware
 from dse.files.errors import InfeasibleError, InputError
 from dse.graph import Graph, Precision, Shape
 from dse.hardware import Platform
@@ -24,8 +26,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from dse.compiler.fidelity import Fidelity
+    from dse.compiler.golden import GoldenModel
     from dse.compiler.preparation import Preparation
     from dse.compiler.statistics import Frame
+
+_UNMET = "No design meets the limits:"
+
+
+class TooSlowError(InfeasibleError):
+    """No design reaches the frame rate. `options` are those that may help."""
+
+    def __init__(self, message: str, options: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.options = options
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,10 @@ class Exploration:
     # If samples were given: those frames, and how the winner's answers compare with the floats'.
     samples: "Sequence[Frame]" = ()
     fidelity: "Fidelity | None" = None
+    # The winner's numbers for those frames, which its project takes.
+    golden: "GoldenModel | None" = field(default=None, repr=False, compare=False)
+    # Why an engine that the user might expect was not searched.
+    notes: Sequence[str] = ()
 
     @property
     def proved_gap(self) -> float:
@@ -50,11 +67,21 @@ class Exploration:
         """AMD's DPU on the same model and board, as dse predicts it."""
         return dpu_baseline(self.best)
 
+    @property
+    def advice(self) -> list[str]:
+        """What to try for a better design than this search could offer."""
+        wants_speed = self.goal.objectives[0] in ("latency", "throughput")
+        options = faster_options(self.best)
+        if not (wants_speed and options and self.baseline and self.baseline.speedup < 1):
+            return list(self.notes)
+        return [*self.notes, f"The DPU is faster. Try {' and '.join(options)}."]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "best": self.best.to_dict(),
             "proved_gap": self.proved_gap,
             "baseline": self.baseline and self.baseline.to_dict(),
+            "advice": self.advice,
             **({"fidelity": self.fidelity.to_dict()} if self.fidelity else {}),
             "pareto": [_point(result) for result in self.pareto],
             "engines": {
@@ -123,23 +150,25 @@ class Question:
         outcomes = self._search(progress)
         results = [result for outcome in outcomes.values() for result in outcome.simulated]
         if not results:
-            raise InfeasibleError(f"No design meets the limits: {self._obstacle(outcomes)}")
+            raise self._obstacle(outcomes)
         best = next(each.best for each in outcomes.values() if each.best and each.is_winner)
-        return Exploration(self.goal, best, pareto(results, best, self.goal), outcomes)
+        front = pareto(results, best, self.goal)
+        return Exploration(self.goal, best, front, outcomes, notes=self._fallback_notes(best))
 
     def faithful_answer(self, samples: "Sequence[Frame]", progress: Progress) -> Exploration:
         """Widen the precision, unless it is pinned, until the winner keeps the model's function."""
-        from dse.compiler.fidelity import judge_design
+        from dse.compiler.fidelity import golden_model, judge
 
         precisions = [*Precision][[*Precision].index(self.held_keys()["precision"]) :]
         for precision in precisions[: 1 if "precision" in self.pinned else None]:
             found = replace(self, pinned=self.pinned | {"precision": precision}).answer(progress)
-            fidelity = judge_design(self.graph, found.best.design, samples)
+            golden = golden_model(found.best.graph, found.best.design, samples)
+            fidelity = judge(golden) if golden else None
             if not (fidelity and fidelity.loss):
                 break
         if fidelity:
             fidelity.check()
-        return replace(found, samples=samples, fidelity=fidelity)
+        return replace(found, samples=samples, fidelity=fidelity, golden=golden)
 
     def held_keys(self) -> dict[str, Any]:
         """Return the design keys that the search holds fixed, once they are checked."""
@@ -200,41 +229,62 @@ class Question:
             if asked or engine.keeps_function(self.graph, pinned["precision"])
         }
         if not able:
+            engines = self._asked_engines().values() if asked else ()
+            reasons = (engine.refusal(self.graph, pinned["precision"]) for engine in engines)
+            why = "".join(f": {reason}" for reason in reasons if reason)
             raise InfeasibleError(
-                f"No {asked or 'built-in'} design runs {self.graph.name} on {self.platform.name}. "
-                "Try another --engine, board or precision."
+                f"No {asked or 'built-in'} design runs {self.graph.name} on {self.platform.name}"
+                f"{why}. Try another --engine, board or precision."
             )
         # If no engine has every pinned key, keep the first, whose check then names the unknown key.
         knowing = {name: e for name, e in able.items() if set(pinned) <= set(e.model_fields)}
         return knowing or dict([next(iter(able.items()))])
 
-    def _obstacle(self, outcomes: dict[str, Outcome]) -> str:
+    def _fallback_notes(self, best: Result) -> list[str]:
+        if self.engine or "engine" in self.pinned or not isinstance(best.design, TiledHardware):
+            return []
+        from dse.engines.stream.engine import fallback_notes
+
+        return fallback_notes(self.graph, best.design.precision, is_rtl(self.pinned))
+
+    def _obstacle(self, outcomes: dict[str, Outcome]) -> InfeasibleError:
         """Name the limit that binds, by searching again without it."""
         if not any(outcome.designs for outcome in outcomes.values()):
             raise InputError("--set: no design has all of these values together. Pin fewer keys.")
         if not any(outcome.strategy for outcome in outcomes.values()):
             shortfalls = min((o.shortfalls for o in outcomes.values() if o.shortfalls), key=len)
-            return (
-                f"the smallest {' and '.join(shortfalls)}. Raise the limit or take a larger board."
+            return InfeasibleError(
+                f"{_UNMET} the smallest {' and '.join(shortfalls)}. "
+                "Raise the limit or take a larger board."
             )
         fps, watts = self.goal.min_fps, self.goal.max_watts
         # With this among the objectives, the limits keep their meaning.
         speed = "throughput" if self.goal.overlaps_frames else "latency"
         if fps and (fastest := self._best_without(min_fps=None, objectives=(speed,))):
-            reached = 1000 / self.goal.figures(fastest).frame_ms
-            within = f" within {watts:g} W" if watts else ""
-            return (
-                f"the fastest{within} reaches {reached:,.2f} fps, "
-                f"{fps - reached:,.2f} short of {fps:,.10g}. Lower --min-fps or the precision."
-            )
+            return self._too_slow(fastest, fps)
         leanest = self._best_without(min_fps=None, max_watts=None, objectives=("power", speed))
         assert leanest, "something fits"
         assert watts, "so one of the two constraints binds"
         drawn_w = self.goal.figures(leanest).power_w
-        return (
-            f"the leanest draws {drawn_w:.2f} W, {drawn_w - watts:.2f} over "
+        return InfeasibleError(
+            f"{_UNMET} the leanest draws {drawn_w:.2f} W, {drawn_w - watts:.2f} over "
             f"{watts:g}; the board idles at {self.platform.power.board_idle_w:g} W. "
             "Raise --max-watts or take a smaller board."
+        )
+
+    def _too_slow(self, fastest: Result, fps: float) -> TooSlowError:
+        reached, watts = 1000 / self.goal.figures(fastest).frame_ms, self.goal.max_watts
+        within = f" within {watts:g} W" if watts else ""
+        host_share = fastest.host_ms / fastest.latency_ms
+        host = f", with {host_share:.0%} of its time on the host" * (host_share > 0.5)
+        options = faster_options(fastest)
+        if not self.goal.overlaps_frames and fastest.throughput_fps >= fps:
+            options.append("--objective throughput")
+        advice = f"Try {' and '.join(options)}, or lower" if options else "Lower"
+        return TooSlowError(
+            f"{_UNMET} the fastest{within} reaches {reached:,.2f} fps, {fps - reached:,.2f} short "
+            f"of {fps:,.10g}{host}. {advice} --min-fps.",
+            options,
         )
 
     def _best_without(self, **relaxed: Any) -> Result | None:
@@ -242,6 +292,15 @@ class Question:
         question = replace(self, goal=goal, strategy="exhaustive")
         outcomes = question._search(lambda fraction: None, with_front=False).values()
         return min((x for each in outcomes for x in each.simulated), key=goal.order, default=None)
+
+
+def faster_options(result: Result) -> list[str]:
+    """Return the options, not yet taken, that usually make a network's design faster."""
+    design = result.design
+    if not isinstance(design, TiledHardware):
+        return []
+    narrower = {Precision.FP32: "int16", Precision.INT16: "int8"}.get(design.precision)
+    return ["--flow rtl"] * (not design.is_rtl) + [f"--precision {narrower}"] * bool(narrower)
 
 
 def _point(result: Result) -> dict[str, Any]:

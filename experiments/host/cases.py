@@ -150,7 +150,7 @@ def _others(shape: Shape, pick) -> Iterator[Layer]:
 
 
 def _layer_case(layer: Layer) -> Case:
-    constants = host_constants(layer, (layer.parameters or dict)())
+    constants = host_constants(layer, layer.load_parameters())
     shapes = [*layer.input_shapes, *((1, 1, 1, *array.shape)[-3:] for array in constants)]
     preparation = f"prepare({{{', '.join(map(braces, shapes))}}}, {braces(layer.output_shape)})"
     if layer.op is Op.REARRANGE:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 import dse
+from dse.compiler import golden
 from dse.engines.stream.engine import StreamDesign
 
 YOLO = Path(__file__).parents[1] / "importers/darknet/pj_region.cfg"
@@ -129,3 +131,45 @@ def test_progress_covers_calibrating_running_and_judging(model):
     frames, fractions = np.concatenate([X, X])[:2], []
     dse.run(model, frames, samples=frames[:1], precision="int8", progress=fractions.append)
     assert fractions[:4] == [0.25, 0.5, 0.75, 1]
+
+
+@pytest.mark.parametrize(
+    ("layers", "options", "expected"),
+    [
+        ("scale(-1, 255)", {}, lambda x: 255 - x),
+        ("threshold(100)", {}, lambda x: 255 * (x > 100)),
+        ("scale(2)", {}, lambda x: np.minimum(2 * x, 255)),
+        ("scale(-1)", {"normalize": "signed", "colors": "bgr"}, lambda x: 255 - x),
+    ],
+)
+def test_a_filters_output_is_drawn(tmp_path, layers, options, expected):
+    (model := tmp_path / "f.net").write_text(f"precision int8\ninput(3, 6, 8)\n{layers}")
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 3))
+    picture, preparation = Image.fromarray(pixels.astype(np.uint8)), dse.Preparation(**options)
+    found = dse.run(model, picture, precision="float", preparation=preparation)
+    np.testing.assert_array_equal(Image.open(*found.draw(tmp_path / "a.png")), expected(pixels))
+    assert Image.open(*found.draw(tmp_path / "a.JPG")).format == "JPEG"
+
+
+def test_too_few_labels_are_noted():
+    picture = Image.radial_gradient("L")
+    assert not dse.run(YOLO, picture, precision="float", labels=[*"abcdefghijklmnopqrst"]).notes
+    assert "the labels name 1," in dse.run(YOLO, picture, precision="float", labels=["a"]).notes[0]
+
+
+def test_a_designs_run_without_samples_says_that_it_is_not_the_projects(model):
+    target = {"platform": "zybo", "design": {"tn": 2, "tm": 2, "clock_mhz": 100}}
+    assert "ranges come from this input" in dse.run(model, X, **target).notes[0]
+    assert not dse.run(model, X, samples=X, **target).notes
+
+
+@pytest.mark.parametrize("command", ["emit", "explore"])
+def test_an_rtl_project_is_calibrated_once(model, tmp_path, monkeypatch, command):
+    spy = Mock(wraps=golden.run_floats)
+    monkeypatch.setattr(golden, "run_floats", spy)
+    keys = {"flow": "rtl", "tn": 2, "tm": 2, "clock_mhz": 100}
+    if command == "emit":
+        dse.emit(model, "zybo", keys, tmp_path / "out", samples=X)
+    else:
+        dse.save(dse.explore(model, "zybo", changes=keys, samples=X), tmp_path / "out")
+    assert spy.call_count == 1

@@ -37,6 +37,7 @@ Item = TypeVar("Item")
 _AT_BOUND = 1e-3
 # A choice mostly stays after one round. A slow memory, whose units contend, takes a few.
 _MOST_ROUNDS = 6
+_NOT_MEASURED = "this row is a simulated self-test's, which says nothing of the board"
 
 
 def calibrate(
@@ -63,6 +64,10 @@ def calibrate(
     found = {p: read_report(p) if p.suffix in (".rpt", ".xml") else recognise(p) for p in paths}
     reports = [report for report in found.values() if report]
     rows = [row for path, report in found.items() if not report for row in read_table(path)]
+    simulated = [f"{row.path}: line {row.line}" for row in rows if row.is_simulated]
+    rows = [row for row in rows if not row.is_simulated]
+    if simulated and not (rows or reports):
+        raise InputError(f"{simulated[0]}: {_NOT_MEASURED}. Run the self-test on the board.")
     if not (rows or model or design or out):
         return Calibration(reports)
     if not platform:
@@ -82,6 +87,7 @@ def calibrate(
     if out:
         write_file(Path(out), text, force)
     notes = [f"The column '{name}' is ignored." for name in sorted(loader.ignored_columns)]
+    notes += [f"{place} is left out: {_NOT_MEASURED}." for place in simulated]
     if not set(TIMES) & set(calibrator.left_out):
         notes.append("No time on the board is used, so memory and host constants are unchanged.")
     if any(b.modules and not any(module.loops for module in b.modules) for b in builds):

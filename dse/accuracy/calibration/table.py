@@ -57,6 +57,11 @@ class BuildRow:
     cells: dict[str, str]
     marks: set[str]
 
+    @property
+    def is_simulated(self) -> bool:
+        """The self-test names its row after the board that it ran on."""
+        return self.cells.get("name") == "simulated"
+
     def readings(self) -> Iterator[Reading]:
         stage = self.cells.get("stage", "implemented").lower()
         if stage not in _STAGES:

@@ -59,7 +59,7 @@ def host_statement(layer: Layer) -> str:
             return "shortcut(in, out)"
         case Op.REARRANGE:
             fill = literal((*layer.coefficients, 0)[0])
-            has_fill = source_index(layer, (layer.parameters or dict)()).min() < 0
+            has_fill = source_index(layer, layer.load_parameters()).min() < 0
             return f"gather(in, out, {fill}, {str(has_fill).lower()})"
         case Op.DETECT:
             return f"detect::{function}(in, out{arguments})"

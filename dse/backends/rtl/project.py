@@ -27,15 +27,21 @@ _PATIENCE = 20
 
 
 def project_files(
-    result: Result, samples: Sequence[Frame] = (), frames: int = 1
+    result: Result,
+    samples: Sequence[Frame] = (),
+    frames: int = 1,
+    golden: GoldenModel | None = None,
 ) -> dict[str, str | bytes]:
-    """Return the project by relative path. Its bench runs that many frames without a reset."""
+    """Return the project by relative path. Its bench runs that many frames without a reset.
+
+    `golden` is the design's model for these samples, if the caller has it already.
+    """
     assert isinstance(result.design, TiledCore)
     if shortfalls := result.design.shortfalls(result.graph):
         raise InfeasibleError(
             f"This design {shortfalls[0]}. Take smaller tiles, or set keeps_weights = false."
         )
-    return {**core_files(result.design), **model_files(result, samples, frames)}
+    return {**core_files(result.design), **model_files(result, samples, frames, golden=golden)}
 
 
 def core_files(design: CoreHardware) -> dict[str, str]:
@@ -47,12 +53,16 @@ def core_files(design: CoreHardware) -> dict[str, str]:
 
 
 def model_files(
-    result: Result, samples: Sequence[Frame] = (), frames: int = 1, stall_chance: float = 0
+    result: Result,
+    samples: Sequence[Frame] = (),
+    frames: int = 1,
+    stall_chance: float = 0,
+    golden: GoldenModel | None = None,
 ) -> dict[str, str | bytes]:
     """Return the other files, which a core that is already built can run."""
     design = result.design
     assert isinstance(design, TiledCore)
-    golden = GoldenModel(result.graph, design, samples)
+    golden = golden or GoldenModel(result.graph, design, samples)
     program = compile_program(golden, design, result.platform, result.mappings)
     caution = ""
     if golden.floats.invented:

@@ -78,10 +78,11 @@ class TiledCore(CoreHardware):
 
     @property
     def summary(self) -> str:
-        ports = f"{self.ports} x {self.word_bits}-bit port{'s' * (self.ports > 1)}"
-        kind = f"Winograd {self.form}," if self.form else "tiled"
-        sides = f"{'paired ' * self.paired}{self.tn} x {self.tm}"
-        arrays = f"{self.tp} {sides} arrays" if self.tp > 1 else f"{sides} array"
+        used = len(set(self.master_ports.values()))
+        ports = f"{used} x {self.word_bits}-bit port{'s' * (used > 1)}"
+        kind = f"Winograd {self.form}," if self.form else "tiled,"
+        paired, sides = "paired " * self.paired, f"{self.tn} x {self.tm}"
+        arrays = f"{self.tp} {paired}arrays of {sides}" if self.tp > 1 else f"{paired}{sides} array"
         maps = f", {self.map_bytes / 1024:,g} KiB of maps" * bool(self.map_depth)
         weights = ", every weight on chip" * self.keeps_weights
         cores = f" in each of {self.cores} cores" * (self.cores > 1)

@@ -105,7 +105,8 @@ class CoreHardware(TiledHardware):
     batch: int = Field(default=1, ge=1, le=64)
     # Copies of the whole core. Each takes the board's next `ports` ports, and then the first again.
     cores: int = Field(default=1, ge=1, le=MOST_CORES)
-    ping_pong: Literal["all"] = "all"
+    # Older files have this key. It is read, but not written.
+    ping_pong: Literal["all"] = Field(default="all", exclude=True)
     # Each array reads inputs and writes outputs, and up to four loaders read weights. With too
     # few ports to have one each, they share.
     ports: int = Field(default=3, ge=1, le=2 * MOST_ARRAYS)

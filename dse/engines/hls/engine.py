@@ -46,7 +46,7 @@ class TiledDesign(TiledCore):
     weight_depth: Size = 64
     # Two columns share each DSP block, on any design whose operands allow it.
     paired: bool = True
-    ping_pong: Literal["all", "inputs", "none"] = "all"  # type: ignore[assignment]
+    ping_pong: Literal["all", "inputs", "none"] = Field(default="all", exclude=True)  # type: ignore[assignment]
     ports: int = Field(default=2, ge=1, le=64)
 
     @field_validator("precision")

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from dse.engines.design import LayerMapping, Space
 from dse.engines.stream.fidelity import expects_pixels, faithful_filter
-from dse.engines.stream.filter import as_one_task, filter_of
+from dse.engines.stream.filter import as_one_task, cause, filter_of, is_image_filter
 from dse.engines.stream.hardware import Kernel, StreamHardware
 from dse.engines.stream.schedule import dataflow, frame_work
 from dse.engines.stream.size import kernel_resources
@@ -69,10 +69,17 @@ class StreamDesign(StreamHardware):
 
     @classmethod
     def keeps_function(cls, graph: Graph, precision: Precision) -> bool:
-        try:
-            return expects_pixels(graph, faithful_filter(graph, precision))
-        except InputError:
+        if cls.refusal(graph, precision):
             return False
+        return expects_pixels(graph, faithful_filter(graph, precision))
+
+    @classmethod
+    def refusal(cls, graph: Graph, precision: Precision) -> str:
+        try:
+            faithful_filter(graph, precision)
+        except InputError as error:
+            return cause(error)
+        return ""
 
     @classmethod
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:
@@ -82,6 +89,22 @@ class StreamDesign(StreamHardware):
             return []
         known = {key: value for key, value in pinned.items() if key in cls.model_fields}
         return _spaces(Kernel(stages, validate(cls, known, "--set"), platform))
+
+
+def fallback_notes(graph: Graph, precision: Precision, is_rtl: bool = False) -> list[str]:
+    """Say why an image filter gets the core for networks, if this engine will not take it."""
+    if not is_image_filter(graph):
+        return []
+    if not StreamDesign.keeps_function(graph, precision):
+        reason = StreamDesign.refusal(graph, precision) or (
+            "the model does not say that its input is whole pixels. If it is, add 'precision int8' "
+            "to a .net file, or give an ONNX input the type uint8"
+        )
+    elif is_rtl:
+        reason = "that engine has no RTL flow. For it, take --flow hls"
+    else:
+        return []
+    return [f"This filter gets the core for networks, not the smaller stream engine: {reason}."]
 
 
 def _spaces(kernel: Kernel) -> list[Space]:

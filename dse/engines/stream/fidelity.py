@@ -74,7 +74,7 @@ def _run(stage: Stage, maps: Mapping[str, Array], parameters: Parameters | None 
     )
     layer = replace(stage.layer, output_shape=shape, input_shapes=tuple(shapes), view=None)
     with np.errstate(all="ignore"):
-        return run_layer(layer, inputs, parameters or (layer.parameters or dict)())
+        return run_layer(layer, inputs, parameters or layer.load_parameters())
 
 
 def _has_values(stages: Filter) -> bool:

@@ -26,6 +26,9 @@ LEAST_ROUNDED_LEVELS = 8
 _MAX_BITS = 53
 _NAME_LETTERS = 32
 
+_TAKES = "the stream engine takes image filters, but "
+_ADVICE = ". Use the tiled engine, or let dse explore choose."
+
 
 @dataclass(eq=False)
 class Stage:
@@ -166,10 +169,12 @@ def filter_of(task: Task, precision: Precision) -> Filter:
 
 
 def unsuited(layer: Layer, reason: object) -> InputError:
-    return InputError(
-        f"the stream engine takes image filters, but layer '{layer.name}' ({layer.op}) "
-        f"{reason}. Use the tiled engine, or let dse explore choose."
-    )
+    return InputError(f"{_TAKES}layer '{layer.name}' ({layer.op}) {reason}{_ADVICE}")
+
+
+def cause(refusal: InputError) -> str:
+    """Return what is wrong with a filter, without the advice."""
+    return str(refusal).removeprefix(_TAKES).removesuffix(_ADVICE).removesuffix(".")
 
 
 def peak_bits(stage: Stage) -> int:

@@ -132,7 +132,7 @@ def _without_table(layer: Layer, x: Expression) -> Expression | None:
 def _tabulated(layer: Layer, pixel: Pixel, pixel_bits: int) -> Recipe:
     """Any other function of one value is a ROM, without the flat stretches at its ends."""
     low, high = min(x.low for x in pixel), max(x.high for x in pixel)
-    parameters = (layer.parameters or dict)()
+    parameters = layer.load_parameters()
     if high - low > _MAX_TABULATED_VALUES:
         raise Unsuited("has too many input values for a table")
     if any(np.shape(numbers)[-2:] not in ((), (1,), (1, 1)) for numbers in parameters.values()):

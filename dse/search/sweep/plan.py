@@ -90,6 +90,8 @@ class Study(Settings):
 
 
 def _boards(name: str) -> list[str]:
+    if "," in name and not Path(name).suffix:
+        return [board for part in name.split(",") for board in _boards(part.strip())]
     if name.lower() != "all":
         return [name.lower() if name.lower() in bundled("platforms") else name]
     return [board for board in bundled("platforms") if board not in _NOT_BOARDS]

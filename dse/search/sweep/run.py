@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +58,19 @@ class Sweep:
         known = [name for name in boards if name not in assumed]
         which = f"every board but {', '.join(known)}" if known else "every board"
         which = which if len(known) < len(assumed) else ", ".join(assumed)
-        return [f"Idle power is assumed for {which}."] * bool(assumed)
+        return self._advice() + [f"Idle power is assumed for {which}."] * bool(assumed)
+
+    def _advice(self) -> list[str]:
+        """Name the options that were never tried on a board that is too slow in every setting."""
+        by_board = defaultdict(list)
+        for row in self.rows:
+            by_board[row["model"], row["platform"]].append(row)
+        untried: set[str] = set()
+        for rows in by_board.values():
+            options = [set(row["try"]) for row in rows if "try" in row]
+            if options and not any(row["best"] for row in rows):
+                untried |= set.intersection(*options)
+        return [f"Where a board falls short, try {' and '.join(sorted(untried))}."] * bool(untried)
 
     def to_dict(self) -> dict[str, Any]:
         smallest = {model: row and row["platform"] for model, row in self.smallest_boards.items()}

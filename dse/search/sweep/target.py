@@ -19,7 +19,7 @@ from dse.graph.executor.movement import StridedIndex
 from dse.graph.graph import remembered
 from dse.graph.layer import WEIGHTED
 from dse.predict.evaluate import evaluate
-from dse.search.exploration import Question
+from dse.search.exploration import Question, TooSlowError
 
 # What `dse sweep --json` prints for a target.
 SweepRow: TypeAlias = dict[str, Any]
@@ -70,6 +70,7 @@ def answer(target: Target, expected_code: str) -> SweepRow:
         found = question.answer()
     except DseError as error:
         is_mistake = isinstance(error, InputError)
+        row |= {"try": list(error.options)} if isinstance(error, TooSlowError) else {}
         return row | {"best": None, "reason": str(error), "is_mistake": is_mistake}
     members = {
         graph.name: evaluate(graph, question.platform, found.best.design).latency_ms

@@ -378,10 +378,24 @@ def test_calibrate_reads_the_self_tests_table(project, mixed):
     first, second = csv.DictReader((project.folder / "timing.csv").read_text().splitlines())
     assert first == second
     assert float(first["latency_ms"]) == pytest.approx(int(first["cycles"]) / 100e3, rel=0.3)
-    figures = dse.calibrate(project.folder / "timing.csv", "pynq-z2").comparisons
+    table = project.folder / "timing.csv"
+    with pytest.raises(dse.InputError, match="line 2: this row is a simulated self-test's"):
+        dse.calibrate(table, "pynq-z2")
+    table.write_text(table.read_text().replace("\nsimulated,", "\nPYNQ,", 1))
+    found = dse.calibrate(table, "pynq-z2")
+    figures = found.comparisons
+    assert {each.build for each in figures} == {"PYNQ"}
+    assert "line 3 is left out" in found.notes[0]
     cycles = next(each for each in figures if each.figure == "cycles")
     assert cycles.value == int(first["cycles"]) == pytest.approx(cycles.before, rel=0.2)
     assert {each.figure for each in figures} == {"cycles", "latency_ms"}
+
+
+def test_what_a_newcomer_forgot_is_named(driver, tmp_path):
+    with pytest.raises(driver.DriverError, match="give the demo --simulated"):
+        driver.Network()
+    with pytest.raises(driver.DriverError, match="Run make weights"):
+        driver.Network(model=tmp_path / "weights.bin")
 
 
 def test_bare_metal(project, tmp_path):

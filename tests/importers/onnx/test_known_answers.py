@@ -109,7 +109,7 @@ def test_each_layer_of_a_quantised_network_is_within_one_level(shared):
     values, errors = {}, []
     for layer in graph.layers:
         inputs = [values[name] for name in layer.inputs] or [frame[0]]
-        ours = run_layer(layer, inputs, (layer.parameters or dict)())
+        ours = run_layer(layer, inputs, layer.load_parameters())
         values[layer.name], step = theirs.get(layer.name, (ours, None))
         if step:
             errors.append(np.rint((ours - values[layer.name]) / step).ravel())

@@ -48,7 +48,7 @@ def applied(maps: Maps, old: Layer, view: View) -> Layer | None:
 
 def levelled(maps: Maps, scores: Layer) -> Layer:
     """Take each query's greatest bias off its others, so that a mask never hides all its keys."""
-    given = (scores.parameters or dict)() if scores.op in (Op.ADD_CONSTANT, Op.BATCH_NORM) else {}
+    given = scores.load_parameters() if scores.op in (Op.ADD_CONSTANT, Op.BATCH_NORM) else {}
     constant = given.get("constant")
     # A mask that is the same for every query has become a bias, which would take up the range.
     if "bias" in given and np.all(given["scale"] == 1) and np.min(given["bias"]) < _MASK_BIAS:

@@ -88,7 +88,12 @@ class _Prediction(c.Structure):
 
 def pynq_board(bitstream=FOLDER / "build/dse.bit"):
     """Load the bitstream, whose .hwh file lies beside it."""
-    import pynq
+    try:
+        import pynq
+    except ImportError as error:
+        raise DriverError(
+            f"PYNQ did not load ({error}). Without a board, give the demo --simulated."
+        ) from error
 
     if not DESIGN["control"]:
         raise DriverError("this project is not for a Zynq. Give Network a board of your own.")
@@ -156,6 +161,8 @@ class Network:
         library.dse_room.restype = library.dse_pending.restype = c.c_size_t
         library.dse_limits_of.restype = c.POINTER(_Limits)
         self.inputs, self.output_shapes = _shapes(library.dse_input), _shapes(library.dse_output)
+        if Path(model).name == "weights.bin" and not Path(model).exists():
+            raise DriverError(f"the weights are not written. Run make weights in {FOLDER.parent}.")
         data = Path(model).read_bytes()
         self._board = board or pynq_board()
         arguments = c.byref(self._handle), c.byref(self._board), data, c.c_size_t(len(data))
