@@ -18,7 +18,7 @@ from dse.importers.cutting import Outputs
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource, load_target
 from dse.predict.mapping import on_one_copy, plan, start_ms
 from dse.predict.results import LayerResult, Method, Result
-from dse.schedule import Number, Work, ceil_div, maximum, minimum, moved_bytes, total
+from dse.schedule import Number, Work, ceil_div, maximum, minimum, total
 from dse.schedule.formula import Formula
 from dse.schedule.simulator import Simulator
 
@@ -173,8 +173,8 @@ def _cost_step(
         time_ms=float(timing.milliseconds(cycles) + host_ms),
         waits_ms=tuple(waits_ms.items()),
         multiplies=macs * design.frames if work.multiplies is None else float(work.multiplies),
-        read_bytes=round(float(moved_bytes(work.fabric, "read") + work.host_read_bytes)),
-        write_bytes=round(float(moved_bytes(work.fabric, "write") + work.host_write_bytes)),
+        read_bytes=round(float(formula.moved_bytes(work.fabric, "read") + work.host_read_bytes)),
+        write_bytes=round(float(formula.moved_bytes(work.fabric, "write") + work.host_write_bytes)),
     )
 
 

@@ -11,7 +11,18 @@ import numpy as np
 
 from dse.hardware.arithmetic import Number, largest, maximum, minimum, times, total
 from dse.schedule.dataflow import Dataflow, Flow, Process
-from dse.schedule.nodes import Exchange, HostStep, Loop, Node, Overlap, Repeat, Transfer, Wait
+from dse.schedule.nodes import (
+    Direction,
+    Exchange,
+    HostStep,
+    Loop,
+    Node,
+    Overlap,
+    Repeat,
+    Transfer,
+    Wait,
+    moved_bytes,
+)
 from dse.schedule.timing import Link, Timing, Way, contended_links
 
 _LEAVES = (Transfer, Wait, Loop, HostStep, Exchange)
@@ -22,7 +33,7 @@ class Demand(NamedTuple):
 
     latency_cycles: float
     master_cycles: float
-    busy_cycles: tuple[tuple[Link, float], ...]
+    busy_cycles: list[tuple[Link, float]]
 
 
 class Formula:
@@ -33,6 +44,8 @@ class Formula:
         self._cycles: dict[Node, Number] = {}
         self._master_cycles: dict[Transfer, Number] = {}
         self._demands: dict[Transfer, Demand] = {}
+        self._splits: dict[Node, dict[str, float]] = {}
+        self._bytes: dict[Direction, dict[Node, Number]] = {"read": {}, "write": {}}
         self._ways: dict[Node, frozenset[Way]] = {}
         self._busy: dict[tuple[Node, Link], Number] = {}
 
@@ -48,32 +61,41 @@ class Formula:
             demand = self._demands[transfer] = Demand(
                 float(self.timing.latency_cycles[transfer.direction]),
                 float(self._master_cycles[transfer]),
-                tuple([(x, float(size * way.cycles_per_byte(x, ports))) for x in way.links]),
+                [(x, float(size * way.cycles_per_byte(x, ports))) for x in way.links],
             )
         return demand
 
+    def moved_bytes(self, node: Node, direction: Direction) -> Number:
+        return moved_bytes(node, direction, self._bytes[direction])
+
     def critical_cycles(self, node: Node) -> dict[str, float]:
         """Split one design's cycles among the units that the layer is waiting for."""
-        split: dict[str, Number] = defaultdict(float)
+        split: dict[str, float] = defaultdict(float)
         self._blame(node, 1, split)
-        return {unit: float(cycles) for unit, cycles in split.items()}
+        return dict(split)
 
-    def _blame(self, node: Node, count: Number, split: dict[str, Number]) -> None:
+    def _blame(self, node: Node, count: float, split: dict[str, float]) -> None:
         if isinstance(node, Repeat):
             if node.count:
-                self._blame(node.body, count * node.count, split)
+                self._blame(node.body, count * float(node.count), split)
         elif isinstance(node, _LEAVES):
-            split[node.unit] += count * self.cycles(node)
+            split[node.unit] += count * float(self.cycles(node))
         elif isinstance(node, Overlap) and node.children:
-            slowest = max(node.children, key=self.cycles)
-            self._blame(slowest, count, split)
-            alone = self.cycles(slowest)
-            ramped = self._dataflow_cycles(node) if isinstance(node, Dataflow) else alone
-            split["ramp"] += count * (ramped - alone)
-            split["contention"] += count * (self.cycles(node) - ramped)
+            for unit, cycles in self._step_split(node).items():
+                split[unit] += count * cycles
         else:
             for child in node.children:
                 self._blame(child, count, split)
+
+    def _step_split(self, step: Overlap) -> dict[str, float]:
+        if (split := self._splits.get(step)) is None:
+            slowest = max(step.children, key=self.cycles)
+            split = self._splits[step] = defaultdict(float, self.critical_cycles(slowest))
+            alone = self.cycles(slowest)
+            ramped = self._dataflow_cycles(step) if isinstance(step, Dataflow) else alone
+            split["ramp"] += float(ramped - alone)
+            split["contention"] += float(self.cycles(step) - ramped)
+        return split
 
     def _fold(self, node: Node) -> Number:
         if isinstance(node, Repeat):

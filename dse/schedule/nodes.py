@@ -20,6 +20,7 @@ class Node:
     # The children that use the memory.
     masters: Sequence["Node"] = ()
     uses_memory = False
+    is_shared = False
 
     def __init__(self, *children: "Node") -> None:
         self.children = children
@@ -127,6 +128,7 @@ class Repeat(Node):
 
 
 NOTHING = Serial()
+NOTHING.is_shared = True
 
 
 @dataclass(eq=False)
@@ -175,16 +177,18 @@ def leaves(node: Node) -> dict[Node, Number]:
     return counts
 
 
-def moved_bytes(node: Node, direction: Direction | None = None) -> Number:
-    """Return the traffic to external memory, in one direction or in both."""
-    return _bytes_within(node, direction, {})
+def moved_bytes(
+    node: Node, direction: Direction | None = None, known: dict[Node, Number] | None = None
+) -> Number:
+    """Return the traffic to external memory, in one direction or in both.
 
-
-def _bytes_within(node: Node, direction: Direction | None, known: dict[Node, Number]) -> Number:
+    `known` keeps that of each node from one call to the next.
+    """
     if isinstance(node, Transfer):
         return node.bytes if direction in (None, node.direction) else 0
+    known = {} if known is None else known
     if isinstance(node, Repeat):
-        return times(node.count, _bytes_within(node.body, direction, known))
-    if node not in known:
-        known[node] = total([_bytes_within(child, direction, known) for child in node.masters])
-    return known[node]
+        return times(node.count, moved_bytes(node.body, direction, known))
+    if (found := known.get(node)) is None:
+        found = known[node] = total([moved_bytes(x, direction, known) for x in node.masters])
+    return found

@@ -38,9 +38,8 @@ class Simulator:
         self.is_recording = max_spans > 0
         self._max_spans = max_spans
         self._cycles: dict[Node, float] = {}
-        self._traffic_of: dict[Node, _Traffic] = {}
-        self._alike: dict[object, _Traffic] = {}
-        self._walked: dict[tuple[_Traffic, ...], float] = {}
+        self._turns: dict[Node, float] = {}
+        self._walked: dict[tuple[Node, ...], float] = {}
 
     def cycles(self, node: Node) -> float:
         """Return the node's time with the memory to itself."""
@@ -66,38 +65,20 @@ class Simulator:
         if len(node.masters) < 2:
             return max(map(self.cycles, node.children))
         logic = max([0, *[self.cycles(x) for x in node.children if not x.uses_memory]])
-        traffic = [self._traffic(master) for master in node.masters]
         # Masters that contend are done no later than if they took turns.
-        if sum([each.cycles_in_turn for each in traffic]) <= logic:
+        if sum(map(self._in_turn, node.masters)) <= logic:
             return logic
-        if (key := tuple(traffic)) not in self._walked:
-            self._walked[key] = _Walk(self).cycles(Overlap(*node.masters))
-        return max(logic, self._walked[key])
+        if (masters := tuple(node.masters)) not in self._walked:
+            self._walked[masters] = _Walk(self).cycles(Overlap(*masters))
+        return max(logic, self._walked[masters])
 
-    def _traffic(self, node: Node) -> "_Traffic":
-        """Return one object for all nodes that do the same, since many layers have equal steps."""
-        if (found := self._traffic_of.get(node)) is None:
-            key: object
-            if isinstance(node, Transfer):
-                key, cycles = self.formula.demand(node), self.cycles(node)
-            elif isinstance(node, Dataflow):
-                key, cycles = node, inf
-            elif node.uses_memory:
-                parts = [self._traffic(child) for child in node.children]
-                count = float(node.count) if isinstance(node, Repeat) else 1
-                key = type(node), count, *parts
-                cycles = count * sum([each.cycles_in_turn for each in parts])
-            else:
-                key = cycles = self.cycles(node)
-            found = self._traffic_of[node] = self._alike.setdefault(key, _Traffic(cycles))
+    def _in_turn(self, node: Node) -> float:
+        if not (node.children and node.uses_memory):
+            return self.cycles(node)
+        if (found := self._turns.get(node)) is None:
+            each = (float(n) * self._in_turn(child) for n, child in node.counted_children() if n)
+            found = self._turns[node] = inf if isinstance(node, Dataflow) else sum(each)
         return found
-
-
-class _Traffic:
-    """Stands for the nodes that make the same transfers at the same times."""
-
-    def __init__(self, cycles_in_turn: float) -> None:
-        self.cycles_in_turn = cycles_in_turn
 
 
 class _Walk:

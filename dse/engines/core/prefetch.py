@@ -8,8 +8,9 @@ from dse.engines.core.schedule import Steps
 from dse.engines.core.tiling import repeats
 from dse.engines.core.tokens import measuring_steps
 from dse.engines.design import MappedTask
-from dse.schedule import Node, Overlap, Repeat, Serial, Work
+from dse.schedule import Node, Repeat, Serial, Work
 from dse.schedule.formula import Formula
+from dse.schedule.sharing import overlap
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,6 @@ def _prefetches(earlier: Steps, later: Steps, formula: Formula) -> bool:
         return False
     alone, helped = map(formula.cycles, later.openings)
     closing, longer = map(
-        formula.cycles, (earlier.closing, Overlap(earlier.closing, later.weights))
+        formula.cycles, (earlier.closing, overlap(earlier.closing, later.weights))
     )
     return bool(alone - helped > longer - closing)

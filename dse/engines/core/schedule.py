@@ -23,14 +23,11 @@ from dse.schedule import (
     NOTHING,
     Condition,
     Direction,
-    Loop,
     Node,
     Number,
-    Overlap,
     Repeat,
     Serial,
     Transfer,
-    Wait,
     anywhere,
     as_count,
     ceil_div,
@@ -42,6 +39,7 @@ from dse.schedule import (
     times,
     where,
 )
+from dse.schedule.sharing import loop, overlap, serial, shared, wait
 from dse.schedule.timing import Timing
 
 # Registers on each path, counted in the gateware and checked against its simulation. They run from
@@ -90,15 +88,15 @@ class Steps:
             # A paired array first finds the corrections of new weights. This is a step's mean.
             new_share = where(cut.keeps_inputs, 1, 1 / cut.sharing_tiles)
             depth = depth + design.paired * new_share * (cut.weight_entries + design.chain_cycles)
-        self.compute: Node = Loop("compute", cut.trips, depth=depth)
+        self.compute: Node = loop("compute", cut.trips, 1, depth)
 
     @cached_property
     def openings(self) -> tuple[Node, Node]:
         """The first step; and that step once the job before has loaded its weights."""
         job, widths = self.cut.job, self.design.widths
         fetch = self.fetch(job.activation_units.count(ActivationUnit.TABLE) * widths.table_points)
-        alone = Overlap(self.inputs, self.weights, fetch)
-        return alone, Overlap(self.inputs, fetch) if job.has_stored_weights else alone
+        alone = overlap(self.inputs, self.weights, fetch)
+        return alone, overlap(self.inputs, fetch) if job.has_stored_weights else alone
 
     @cached_property
     def closing(self) -> Node:
@@ -106,7 +104,7 @@ class Steps:
 
     def schedule(self, is_fed: bool = False, next_weights: Node | None = None) -> Node:
         """`is_fed` if its first weights are there already. Its last step may load another job's."""
-        cut, last = self.cut, Overlap(self.closing, next_weights) if next_weights else self.closing
+        cut, last = self.cut, overlap(self.closing, next_weights) if next_weights else self.closing
         if cut.job.staging.stores_twice:
             first_stores = Steps(cut.unpooled, self.timing).schedule(is_fed)
             return Serial(first_stores, Repeat(cut.tiles - 1, self.closing), last)
@@ -127,7 +125,7 @@ class Steps:
         def step(inputs: Node | None, loads_weights: bool, output: Node) -> Node:
             loads = [*filter(None, [inputs]), *[self.weights] * loads_weights]
             crowding = crowded[inputs is not None] if output is turn else []
-            return Overlap(*loads, self.compute, output, *crowding)
+            return overlap(*loads, self.compute, output, *crowding)
 
         def steps(
             full: Number, light: Number, output: Node, on_chip: tuple[Number, Number]
@@ -190,7 +188,7 @@ class Steps:
         )
         setup = _INPUT_CYCLES + norm_cycles(self.design, "")
         load = self._move("input", "read", any(job.staging.sources_on_chip), spans, setup)
-        return Repeat(cut.rounds * measuring_steps(job), Overlap(load, self.fetch()))
+        return Repeat(cut.rounds * measuring_steps(job), overlap(load, self.fetch()))
 
     def fetch(self, constant_words: Number = 0) -> Node:
         if not anywhere(constant_words):
@@ -202,15 +200,15 @@ class Steps:
         """The store, with the fetch that shares its port."""
         design, job, staging = self.design, self.cut.job, self.cut.job.staging
         if not job.has_residual:
-            return Overlap(self._write, fetch)
+            return overlap(self._write, fetch)
         latency, pace = self._latency(staging.residual_on_chip), self._residual_pace
         if not staging.residual_on_chip:
             # The arbiter gives the fetch a whole burst for each of the residual's, however short.
             spans, fetched = self._target, design.step_words + constant_words
             ahead = minimum(fetched, BURST_WORDS * spans.number * _bursts(spans.words))
             latency = latency + maximum(0, ahead - spans.all_words * (pace - 1))
-        write = Serial(Wait(latency + _RESIDUAL_CYCLES, "store"), self._write)
-        return Overlap(write, self._residual, fetch)
+        write = serial(wait(latency + _RESIDUAL_CYCLES, "store"), self._write)
+        return overlap(write, self._residual, fetch)
 
     @cached_property
     def _write(self) -> Node:
@@ -223,7 +221,7 @@ class Steps:
         """If other units hold its port up, the last word has the whole pipeline still before it."""
         read = self._move("store", "read", self.cut.job.staging.residual_on_chip, self._target, 0)
         drain = self.design.lane_cycles + _STORE_CYCLES
-        return Serial(read, Wait(drain + _RESIDUAL_CYCLES + self._write_latency, "store"))
+        return serial(read, wait(drain + _RESIDUAL_CYCLES + self._write_latency, "store"))
 
     def crowding(self) -> tuple[list[Node], list[Node]]:
         """Return what a store takes where it shares a read port with the step's other units.
@@ -239,13 +237,13 @@ class Steps:
             words = sum(spans.all_words for spans in (self._source, self._target))
             bursts = [spans.number * _bursts(spans.words) for spans in (self._source, self._target)]
             waits = minimum(sum(bursts), 2 * minimum(*bursts)) * (design.map_banks - 1) / 2
-            by_loads.append(Loop("store", words + waits, depth=drain))
+            by_loads.append(loop("store", words + waits, 1, drain))
         if design.form and anywhere(cut.is_transformed):
             # The array reads back what a tile's earlier slices left, and the store must wait.
             reads = cut.is_transformed * cut.needs[2] * (cut.summed_slices - 1)
             trips = times(cut.job.pool**2, self._target.all_words)
             slowed = minimum(trips + reads, trips * cut.trips / (cut.trips - reads))
-            by_array.append(Loop("store", slowed, depth=drain + self._write_latency))
+            by_array.append(loop("store", slowed, 1, drain + self._write_latency))
         return by_array, by_loads + by_array
 
     @property
@@ -279,7 +277,7 @@ class Steps:
         if is_on_chip:
             depth = setup_cycles + _MAP_LATENCY_CYCLES[direction] + (self.design.map_banks - 1) / 2
             depth += _ARBITER_CYCLES * (direction == "read" and self.design.has("residual"))
-            return Loop(unit, maximum(times(least_pace, words), spans.map_cycles), depth=depth)
+            return loop(unit, maximum(times(least_pace, words), spans.map_cycles), 1, depth)
         is_ragged = self._is_ragged if unit == "input" else False
         pace = maximum(least_pace, self._pace(direction, spans.words, is_ragged))
         return transfer(self.design, unit, direction, words, setup_cycles, pace, self.cut.arrays)
@@ -373,19 +371,33 @@ def transfer(
 ) -> Node:
     if ports is None:
         ports = design.weight_ports if unit == "weights" else 1
-    words_alone = Transfer(
+    port = getattr(design.first_ports, unit, design.first_ports.output)
+    words_alone = _words(unit, direction, words, design.word_bytes, port, ports, pace)
+    if direction == "read" and design.readers[port] > 1:
+        setup_cycles = setup_cycles + _ARBITER_CYCLES
+    # These cycles pass with the port idle, so they count even when the port is the limit.
+    return serial(wait(setup_cycles, unit), words_alone)
+
+
+@shared
+def _words(
+    unit: str,
+    direction: Direction,
+    words: Number,
+    word_bytes: int,
+    port: int,
+    ports: Number,
+    pace: Number,
+) -> Node:
+    return Transfer(
         unit,
         direction,
         words,
-        design.word_bytes,
+        word_bytes,
         blocks=ports,
-        port=getattr(design.first_ports, unit, design.first_ports.output),
+        port=port,
         ports=ports,
         cycles_per_word=pace,
         burst_words=BURST_WORDS,
         outstanding=1024,
     )
-    if direction == "read" and design.readers[words_alone.port] > 1:
-        setup_cycles = setup_cycles + _ARBITER_CYCLES
-    # These cycles pass with the port idle, so they count even when the port is the limit.
-    return Serial(Wait(setup_cycles, unit), words_alone)

@@ -50,6 +50,7 @@ class _Block(NamedTuple):
         return self.address + self.owner.words
 
 
+@remembered
 def staged_job(task: Task, lanes: int) -> Job | None:
     """The job is kept with the layer, which all placements that stage it alike share."""
     jobs: dict[tuple[str, int], Job | None] = vars(task.layer).setdefault("staged_jobs", {})

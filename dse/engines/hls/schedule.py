@@ -13,10 +13,8 @@ from dse.engines.core.tiling import Tiling
 from dse.engines.logic import AxiMaster
 from dse.schedule import (
     Direction,
-    Loop,
     Node,
     Number,
-    Overlap,
     Repeat,
     Serial,
     Transfer,
@@ -26,6 +24,7 @@ from dse.schedule import (
     times,
     where,
 )
+from dse.schedule.sharing import loop, overlap, serial, shared, wait
 from dse.schedule.timing import Timing
 
 # A master keeps 512 words in flight, which its shallowest block RAM holds.
@@ -40,6 +39,8 @@ _EXTRA_DEPTH_CYCLES = 8
 _FLOAT_MULTIPLY_CYCLES, _FLOAT_ADD_CYCLES = 8, 10
 _FLOAT_STORE_OPERATIONS = {"table": 6, "residual": 3, "residual_table": 6}
 
+_transfer = shared(MASTER.transfer)
+
 
 class KernelSteps(Steps):
     def __init__(self, cut: Tiling, timing: Timing) -> None:
@@ -48,7 +49,7 @@ class KernelSteps(Steps):
         self.inputs = self._bursts("input", "read", "input", *source_spans(cut)[:2])
         if anywhere(cut.folded_taps > 1):
             flush = where(cut.folded_taps > 1, cut.folded_taps + _EXTRA_DEPTH_CYCLES, 0)
-            self.inputs = Serial(self.inputs, Wait(flush, "input"))
+            self.inputs = serial(self.inputs, wait(flush, "input"))
         self.weights = self._bursts("weights", "read", "weights", 1, cut.weight_words)
         self.compute = _compute(cut)
         self._step = self._bursts("program", "read", "output", 1, design.step_words)
@@ -65,10 +66,10 @@ class KernelSteps(Steps):
     def fetch(self, constant_words: Number = 0) -> Node:
         if not anywhere(constant_words):
             return self._step
-        return Serial(self._step, self._bursts("constants", "read", "output", 1, constant_words))
+        return serial(self._step, self._bursts("constants", "read", "output", 1, constant_words))
 
     def store(self, fetch: Node, constant_words: Number) -> Node:
-        return Serial(fetch, self._tile)
+        return serial(fetch, self._tile)
 
     def _store_tile(self) -> Node:
         cut, job, design = self.cut, self.cut.job, self.design
@@ -80,14 +81,14 @@ class KernelSteps(Steps):
             )
             fill = _FLOAT_ADD_CYCLES * (3 + sum(units))
         stages = [
-            Loop("store", times(job.pool**2, all_words)),
+            loop("store", times(job.pool**2, all_words)),
             self._bursts("store", "write", "output", spans, words),
         ]
         if not job.has_residual:
-            return Serial(Wait(fill, "store"), Overlap(*stages))
+            return serial(wait(fill, "store"), overlap(*stages))
         residual = self._bursts("store", "read", "output", spans, words)
         first_word = self.timing.latency_cycles["read"] + MASTER.setup_cycles
-        return Serial(Wait(fill + first_word, "store"), Overlap(*stages, residual))
+        return serial(wait(fill + first_word, "store"), overlap(*stages, residual))
 
     def _bursts(
         self, unit: str, direction: Direction, master: str, bursts: Number, words: Number
@@ -96,7 +97,7 @@ class KernelSteps(Steps):
         arrays = self.cut.arrays if unit in ("input", "store") else 1
         ports = design.weight_ports if master == "weights" else arrays
         port = getattr(design.first_ports, master)
-        return MASTER.transfer(unit, direction, words, design.word_bytes, bursts, ports, port=port)
+        return _transfer(unit, direction, words, design.word_bytes, bursts, ports, 1, port)
 
 
 def _transform_trips(design: CoreHardware) -> int:
@@ -112,9 +113,7 @@ def _compute(cut: Tiling) -> Node:
         adds = np.ceil(np.log2(design.tn)) + 1
         depth = _FLOAT_MULTIPLY_CYCLES + adds * _FLOAT_ADD_CYCLES + _EXTRA_DEPTH_CYCLES
         return Repeat(
-            cut.summed_taps, Loop("compute", floor_div(cut.trips, cut.summed_taps), depth=depth)
+            cut.summed_taps, loop("compute", floor_div(cut.trips, cut.summed_taps), 1, depth)
         )
     lag = _transform_trips(design)
-    return Loop(
-        "compute", cut.trips + lag, depth=design.compute_cycles + (_EXTRA_DEPTH_CYCLES - lag)
-    )
+    return loop("compute", cut.trips + lag, 1, design.compute_cycles + (_EXTRA_DEPTH_CYCLES - lag))

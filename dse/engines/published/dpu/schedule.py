@@ -12,16 +12,14 @@ from dse.engines.core.tiling import Tiling
 from dse.schedule import (
     NOTHING,
     Direction,
-    Loop,
     Node,
     Number,
-    Overlap,
     Serial,
     Transfer,
-    Wait,
     ceil_div,
     minimum,
 )
+from dse.schedule.sharing import loop, overlap, serial, shared, wait
 from dse.schedule.timing import Timing
 
 # Depthwise layers and pools have units of their own, half as many pixels wide as the array.
@@ -61,12 +59,12 @@ class DpuSteps(Steps):
         self.weights = self._burst("weights", "read", cut.weight_words, ports=_DATA_PORTS)
         self._stored_words = cut.arrays * cut.outputs.planes * prod(stored_patch(cut))
         ii = 1 if cut.mixes else _NARROW_UNIT_II
-        self.compute = Loop("compute", cut.trips, ii, design.compute_cycles)
+        self.compute = loop("compute", cut.trips, ii, design.compute_cycles)
         if job.has_residual:
-            add = Loop("add", self._stored_words / cut.steps_per_tile, _ADD_II)
-            self.compute = Serial(self.compute, add)
+            add = loop("add", self._stored_words / cut.steps_per_tile, _ADD_II)
+            self.compute = serial(self.compute, add)
         self._instructions = self._burst("program", "read", design.step_words, port=_DATA_PORTS)
-        self._start = Wait(layer_cycles)
+        self._start = wait(layer_cycles)
 
     def schedule(self, is_fed: bool = False, next_weights: Node | None = None) -> Node:
         return Serial(self._start, super().schedule(is_fed, next_weights))
@@ -80,8 +78,8 @@ class DpuSteps(Steps):
         if job.has_residual:
             stages.append(self._map("store", "read", job.staging.residual_on_chip, words))
         if job.pool > 1:
-            stages.append(Loop("store", words * job.pool**2 / self.design.tp, _NARROW_UNIT_II))
-        return Overlap(*stages)
+            stages.append(loop("store", words * job.pool**2 / self.design.tp, _NARROW_UNIT_II))
+        return overlap(*stages)
 
     def crowding(self) -> tuple[list[Node], list[Node]]:
         return [], []
@@ -93,14 +91,21 @@ class DpuSteps(Steps):
         self, unit: str, direction: Direction, words: Number, port: int = 0, ports: int = 1
     ) -> Node:
         """`words` go through each port."""
-        return Transfer(
-            unit,
-            direction,
-            words,
-            self.design.word_bytes,
-            blocks=ports,
-            port=port,
-            ports=ports,
-            cycles_per_word=_READ_CYCLES_PER_WORD if direction == "read" else 1,
-            burst_words=BURST_WORDS,
-        )
+        return _transfer(unit, direction, words, self.design.word_bytes, port, ports)
+
+
+@shared
+def _transfer(
+    unit: str, direction: Direction, words: Number, word_bytes: int, port: int, ports: int
+) -> Node:
+    return Transfer(
+        unit,
+        direction,
+        words,
+        word_bytes,
+        blocks=ports,
+        port=port,
+        ports=ports,
+        cycles_per_word=_READ_CYCLES_PER_WORD if direction == "read" else 1,
+        burst_words=BURST_WORDS,
+    )
