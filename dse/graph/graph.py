@@ -197,11 +197,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def remembered(function: Function) -> Function:
     """Keep results on the first argument, so that they, and a model's weights, go when it does."""
 
+    name, missing = function.__qualname__, object()
+
     @wraps(function)
     def lookup(owner: object, *arguments: object) -> Any:
-        results = vars(owner).setdefault(function.__qualname__, {})
-        if arguments not in results:
-            results[arguments] = function(owner, *arguments)
-        return results[arguments]
+        if (results := owner.__dict__.get(name)) is None:
+            results = owner.__dict__[name] = {}
+        if (found := results.get(arguments, missing)) is missing:
+            found = results[arguments] = function(owner, *arguments)
+        return found
 
     return cast(Function, lookup)

@@ -19,6 +19,7 @@ Indices: TypeAlias = NDArray[np.intp]
 BATCH_VALUES = 2**14
 # Times that differ only in these last bits are a tie, which the earlier candidate wins.
 _TIE_BITS = 20
+_FREE = Cost(0.0, 0)
 
 # glibc gives a batch's arrays back to the system, which then zeroes their pages for the next batch.
 # It keeps up to twice the largest block that was ever freed, so this halves a large grid's time.
@@ -30,10 +31,11 @@ class Stack(NamedTuple):
 
     tasks: list[Task]
     candidates: list[Candidates]
+    sizes: list[dict[str, int]]
 
     @property
     def counts(self) -> list[int]:
-        return [max(map(len, each.values()), default=1) for each in self.candidates]
+        return list(map(_count, self.candidates))
 
     def by_task(self, cost: Cost) -> dict[str, Cost]:
         """Split a cost along its last axis, by the tasks' signatures."""
@@ -67,7 +69,7 @@ def plan(
     unknown = (task for key, task in tasks.items() if key not in chosen)
     for stack in stacks(design, unknown):
         indices = _Trial(design, stack, platform).indices if stack.candidates[0] else [0]
-        for task, candidates, index in zip(*stack, indices, strict=True):
+        for task, candidates, index in zip(stack.tasks, stack.candidates, indices, strict=True):
             chosen[task.signature] = mapping_at(candidates, index)
     works = {
         key: Work("in place") if task.layer.in_place else design.work(task, platform, chosen[key])
@@ -96,18 +98,18 @@ def stacks(design: Design, tasks: Iterable[Task], designs: int = 1) -> list[Stac
     A task that is done in place costs nothing, and is left out.
     """
     found: list[Stack] = []
-    growing: dict[Hashable, tuple[Stack, int]] = {}
+    growing: dict[Hashable, Stack] = {}
+    room: dict[Hashable, int] = {}
     for task in (task for task in tasks if not task.layer.in_place):
-        own, stacking = Stack([task], [design.mappings(task)]), design.stacking(task)
-        key, values = stacking and stacking.key, designs * own.counts[0]
-        stack, held = growing.get(key, (own, BATCH_VALUES))
-        if key and held + values <= BATCH_VALUES:
-            stack.tasks.append(task)
-            stack.candidates.extend(own.candidates)
-            growing[key] = stack, held + values
-        else:
-            found.append(own)
-            growing[key] = own, values
+        candidates, stacking = design.mappings(task), design.stacking(task)
+        key, values = stacking and stacking.key, designs * _count(candidates)
+        if not key or values > room.get(key, 0):
+            found.append(Stack([], [], []))
+            growing[key], room[key] = found[-1], BATCH_VALUES
+        growing[key].tasks.append(task)
+        growing[key].candidates.append(candidates)
+        growing[key].sizes.append(stacking.sizes if stacking else {})
+        room[key] -= values
     return found
 
 
@@ -129,7 +131,8 @@ class _Trial:
     """Every candidate of a stack that some design holds, through the formula."""
 
     def __init__(self, design: Design, stack: Stack, platform: Platform) -> None:
-        first, columns, counts = stack.tasks[0], _columns(design, stack), stack.counts
+        first, counts = stack.tasks[0], stack.counts
+        columns = _columns(stack, counts)
         self._firsts = np.cumsum([0, *counts[:-1]])
         self._is_choice = sum(counts) > len(counts)
         if self._is_choice:
@@ -170,25 +173,28 @@ class _Trial:
         return np.where(top, order.take(rows + count - np.maximum(top, 1)), starts)
 
 
+def _count(candidates: Candidates) -> int:
+    return len(next(iter(candidates.values()))) if candidates else 1
+
+
 def _varies(values: Number) -> TypeGuard[Numbers]:
     return isinstance(values, np.ndarray) and values.shape[-1:] > (1,)
 
 
-def _columns(design: Design, stack: Stack) -> Candidates:
+def _columns(stack: Stack, counts: list[int]) -> Candidates:
     first, *others = stack.candidates
     if not others:
         return first
-    sizes = [stacking.sizes for stacking in map(design.stacking, stack.tasks) if stacking]
-    table = np.repeat(np.array([[*each.values()] for each in sizes], float).T, stack.counts, axis=1)
+    sizes = np.repeat(np.array([[*each.values()] for each in stack.sizes], float).T, counts, axis=1)
     columns = {key: np.concatenate([each[key] for each in stack.candidates]) for key in first}
-    return columns | dict(zip(sizes[0], table, strict=True))
+    return columns | dict(zip(stack.sizes[0], sizes, strict=True))
 
 
 def floor_costs(design: Design, tasks: Sequence[Task], platform: Platform) -> Cost:
     """Return costs that no mappings beat, with an entry for each task along the last axis."""
     formula = Formula(design.timing(platform))
     works = (design.floor(task, platform) for task in tasks)
-    each = [_cost(work, formula, platform) if work else Cost(0.0, 0) for work in works]
+    each = [_cost(work, formula, platform) if work else _FREE for work in works]
     floors = Cost(*map(_stacked, zip(*each, strict=True))) if each else Cost(*np.zeros((7, 0)))
     fabric = design.fabric_floors(tasks, platform)
     return Cost(*map(np.add, floors, fabric)) if fabric else floors

@@ -16,7 +16,7 @@ from dse.graph import Graph, Task
 from dse.graph.graph import remembered
 from dse.hardware.resources import Resources, active_mj, board_w, dram_mj
 from dse.predict.evaluate import SHORTEST_FRAME_MS, evaluate
-from dse.predict.mapping import Stack, best_choices, floor_costs, mapping_at, stacks
+from dse.predict.mapping import BATCH_VALUES, Stack, best_choices, floor_costs, mapping_at, stacks
 from dse.predict.results import LayerResult, Result
 from dse.schedule import Numbers
 from dse.search.goal import Figures, Goal, chip_share
@@ -249,7 +249,9 @@ class BoundedTable:
         self._take_costs(rows, kinds, by_row)
         for row in rows:
             known, costs = self._findings.costs[self._hardware[row]], self._costs[row]
-            for task, candidates, kind in zip(*stack, kinds.tolist(), strict=True):
+            for task, candidates, kind in zip(
+                stack.tasks, stack.candidates, kinds.tolist(), strict=True
+            ):
                 known[task.signature] = costs[:, kind], candidates
 
     def _take_costs(self, rows: Rows, kinds: Rows, found: NDArray[Any]) -> None:
@@ -344,11 +346,13 @@ def bounded_tables(
     first, frames = family[0], [_frame(table.graph) for table in family]
     kinds = {task.signature: task for frame in frames for task in frame.kinds}
     places = {signature: place for place, signature in enumerate(kinds)}
-    parts = floor_costs(first.outlined(), [*kinds.values()], first.platform)
+    designs, tasks, rows = first.outlined(), [*kinds.values()], first.shape[0]
     # They take most of a search's memory.
-    floors = np.zeros((len(parts), first.shape[0], 1, len(kinds)), np.float32)
-    for floor, part in zip(floors, parts, strict=True):
-        floor[...] = part
+    floors = np.zeros((_CHOICE, rows, 1, len(tasks)), np.float32)
+    for start in range(0, len(tasks), step := max(1, BATCH_VALUES // rows)):
+        parts = floor_costs(designs, tasks[start : start + step], first.platform)
+        for floor, part in zip(floors, parts, strict=True):
+            floor[..., start : start + step] = part
     for table, frame in zip(family, frames, strict=True):
         own = floors[:, :, 0].take([places[key] for key in frame.places], axis=-1)
         yield BoundedTable(table, own, goal, budget, shared)

@@ -159,5 +159,5 @@ def _fill(
     shape = grid.hardware_shape if prod(grid.hardware_shape) > 1 else grid.shape
     for half, index in grid.halves(int(np.argmax(shape))):
         # Arrays that are more alike have fewer candidates.
-        fewer = Stack(stack.tasks, [half.designs.mappings(task) for task in stack.tasks])
+        fewer = stack._replace(candidates=[half.designs.mappings(task) for task in stack.tasks])
         _fill(half, fewer, board, parts, *cuts, index)

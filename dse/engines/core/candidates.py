@@ -94,6 +94,7 @@ def _table(
 
 @remembered
 def _shapes(job: Job, tile: int, arrays: int) -> frozenset[_Shape]:
+    """Equal sets are one object, which a cache finds without comparing them."""
     shapes: set[_Shape] = set()
     for each in {1, tile}:
         units = job.window.stride if job.spreads else (each, each)
@@ -105,7 +106,12 @@ def _shapes(job: Job, tile: int, arrays: int) -> frozenset[_Shape]:
             )
             most_pixels = NORM_PIXELS if job.norm else max(_PIXELS)
             shapes |= {(*x, each > 1) for x in _sides(height, width, down, across, most_pixels)}
-    return frozenset(shapes)
+    return _first_of(frozenset(shapes))
+
+
+@lru_cache(maxsize=2**10)
+def _first_of(shapes: frozenset[_Shape]) -> frozenset[_Shape]:
+    return shapes
 
 
 def _splits(job: Job, arrays: int) -> set[tuple[int, int]]:

@@ -269,10 +269,11 @@ class TiledCore(CoreHardware):
     def _calls(self, job: Job, mapping: LayerMapping, platform: Platform) -> list[Steps]:
         return [self.steps(self.cut(call, mapping), platform) for call in job.calls]
 
-    def floor(self, task: Task, platform: Platform) -> Work:
+    def floor(self, task: Task, platform: Platform) -> Work | None:
+        """The host's share. `fabric_floors` has the rest."""
         if not self.job(task):
             return self._host_work(task, platform)
-        return Work("fabric", host_ms=self._handover_ms(task, platform))
+        return Work("fabric", host_ms=self._handover_ms(task, platform)) if task.io_shapes else None
 
     def fabric_floors(self, tasks: Sequence[Task], platform: Platform) -> Cost | None:
         jobs = [self.job(task) for task in tasks]

@@ -16,6 +16,7 @@ from dse.engines.tiled.job import Job, Mode
 from dse.engines.winograd.error import WEIGHT_BITS, transformed_fullness
 from dse.engines.winograd.form import Form
 from dse.graph import Precision, Window
+from dse.graph.graph import remembered
 from dse.hardware import Platform
 from dse.schedule import Condition, Number, ceil_div, maximum, minimum, where
 from dse.schedule.timing import Timing, among_copies
@@ -419,6 +420,7 @@ class CoreHardware(TiledHardware):
         return 64 if self.lane_cycles <= 48 else 128
 
 
+@remembered
 def kernel_parts(job: Job) -> tuple[int, int] | None:
     """Return how many parts lie down and across a job's kernel, if Winograd can take it."""
     window = job.window
