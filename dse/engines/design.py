@@ -4,8 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, cast
 
+from numpy import ndarray
 from pydantic import field_validator
 
 from dse.files.errors import suggest
@@ -302,7 +304,12 @@ class Design(Settings, ABC):
 
     def __iter__(self) -> Generator[tuple[str, Any], None, None]:
         """Yield the keys and their values. Pydantic would add what properties have cached."""
-        return ((key, getattr(self, key)) for key in type(self).model_fields)
+        return ((key, self.__dict__[key]) for key in type(self).model_fields)
+
+    @cached_property
+    def varying(self) -> dict[str, Numbers]:
+        """The keys that hold a value for each of many designs."""
+        return {key: value for key, value in self if isinstance(value, ndarray)}
 
     def replace(self, **changes: object) -> Self:
         """Return a copy with these keys changed and not checked, so that they may be arrays."""

@@ -60,7 +60,9 @@ def where(condition: Condition, if_true: Number, if_false: Number) -> Number:
 
 def anywhere(condition: Condition | Number) -> bool:
     """Return whether it holds, or is not zero, for any design."""
-    return bool(np.count_nonzero(condition) if isinstance(condition, ndarray) else condition)
+    if isinstance(condition, ndarray):
+        return bool(condition.size and (condition.item(0) or np.count_nonzero(condition != 0)))
+    return bool(condition)
 
 
 def as_count(condition: Condition) -> Number:

@@ -135,8 +135,10 @@ class Formula:
             return slowest
         links = contended_links(tuple(map(self._ways_within, node.masters)))
         busiest = largest([self._busy_cycles(node, link) for link in links])
-        # A step whose transfers run no times waits for no first word.
-        return maximum(slowest, busiest + minimum(self.timing.first_word_cycles, slowest))
+        first_word_cycles = self.timing.first_word_cycles
+        if not _surely_moves(node):  # If its transfers run no times, it waits for no word.
+            first_word_cycles = minimum(first_word_cycles, slowest)
+        return maximum(slowest, busiest + first_word_cycles)
 
     def _ways_within(self, node: Node) -> frozenset[Way]:
         if (ways := self._ways.get(node)) is None:
@@ -161,6 +163,12 @@ class Formula:
                 busy = total([self._busy_cycles(child, link) for child in node.masters])
             self._busy[node, link] = busy
         return busy
+
+
+def _surely_moves(node: Node) -> bool:
+    if isinstance(node, Repeat):
+        return False
+    return isinstance(node, Transfer) or any(map(_surely_moves, node.masters))
 
 
 def dataflow_cycles(dataflow: Dataflow, unhindered: Mapping[Process, Number]) -> Number:

@@ -83,14 +83,10 @@ class _Grid(NamedTuple):
     shape: tuple[int, ...]
 
     @property
-    def arrays(self) -> dict[str, Numbers]:
-        return {key: value for key, value in self.designs if isinstance(value, np.ndarray)}
-
-    @property
     def hardware_shape(self) -> tuple[int, ...]:
         """Without the axes along which only the buffers change."""
         buffers = self.designs.buffer_keys
-        shapes = (array.shape for key, array in self.arrays.items() if key not in buffers)
+        shapes = (array.shape for key, array in self.designs.varying.items() if key not in buffers)
         return np.broadcast_shapes((1,) * len(self.shape), *shapes)
 
     @property
@@ -99,7 +95,12 @@ class _Grid(NamedTuple):
         return max(prod(self.hardware_shape), prod(self.shape) // _FITS_PER_FOLD)
 
     def taken(self, axis: int, places: Indices) -> "_Grid":
-        cut = {k: v.take(places, axis) for k, v in self.arrays.items() if v.shape[axis] > 1}
+        """`places` are in order."""
+        if len(places) == self.shape[axis]:
+            return self
+        cut = {
+            k: v.take(places, axis) for k, v in self.designs.varying.items() if v.shape[axis] > 1
+        }
         shape = (*self.shape[:axis], len(places), *self.shape[axis + 1 :])
         return _Grid(self.designs.replace(**cut), shape)
 
@@ -113,8 +114,10 @@ class _Grid(NamedTuple):
     def distinct(self, axis: int) -> tuple["_Grid", Indices]:
         """Keep one of each design along an axis, and say where each of the others now lies."""
         length = self.shape[axis]
-        varying = [v.swapaxes(0, axis) for v in self.arrays.values() if v.shape[axis] == length]
-        keys = [b"".join(v[at].tobytes() for v in varying) for at in range(length)]
+        along = [
+            v.swapaxes(0, axis) for v in self.designs.varying.values() if v.shape[axis] == length
+        ]
+        keys = [b"".join(v[at].tobytes() for v in along) for at in range(length)]
         firsts = {key: at for at, key in enumerate(keys)}
         places = {key: place for place, key in enumerate(firsts)}
         return self.taken(axis, np.array([*firsts.values()])), np.array([places[x] for x in keys])

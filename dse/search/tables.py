@@ -100,21 +100,21 @@ class DesignTable:
         """Return one design of arrays: rows, by columns, by an axis kept for mappings."""
         if rows is None:
             return self._sized
-        return self._sized.replace(**{k: v[rows] for k, v in self._arrays.items() if v.ndim > 2})
+        return self._sized.replace(
+            **{k: v[rows] for k, v in self._sized.varying.items() if v.ndim > 2}
+        )
 
     def designs_by_axes(self, rows: Rows) -> Design:
         """Return `designs`, but with an axis for each key of the buffers."""
         arrays = {k: v[rows] if len(v) > 1 else v for k, v in self._by_axes.items()}
         return self._sized.replace(**arrays)
 
-    @property
-    def _arrays(self) -> Columns:
-        return {key: value for key, value in self._sized if isinstance(value, np.ndarray)}
-
     @cached_property
     def _by_axes(self) -> Columns:
         shape = self.shape[0], *self.buffer_axes, 1
-        return {k: compact(spread(v, self.shape).reshape(shape)) for k, v in self._arrays.items()}
+        return {
+            k: compact(spread(v, self.shape).reshape(shape)) for k, v in self._sized.varying.items()
+        }
 
     def design(self, row: int, column: int) -> Design:
         values = {key: values[row].item() for key, values in self.hardware.items()}

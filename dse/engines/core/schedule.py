@@ -146,13 +146,11 @@ class Steps:
             )
 
         # With one step to a tile, the stores run a step later among the loads.
-        shared, all_steps, is_short = tiles - fresh, tiles * length, as_count(length == 1)
-        closes_alone = as_count(all_steps == 1)
-        opens_light = is_short * minimum(shared, 1)
+        sharing, is_short = tiles - fresh, as_count(length == 1)
+        closes_alone = as_count(tiles * length == 1)
+        closes_turn, opens_light = is_short - closes_alone, minimum(is_short, sharing)
         opens_full = 1 - closes_alone - opens_light
-        closes_turn = is_short - closes_alone
-        full_turns = fresh - 1 - is_short * opens_full
-        light_turns = shared - opens_light
+        full_turns, light_turns = fresh - 1 - (closes_turn - opens_light), sharing - opens_light
         full_others = fresh * length - 1 - opens_full - full_turns
         on_chip: list[tuple[Number, Number]] = [(0, 0)] * 3
         if is_mixed := len(set(cut.job.staging.sources_on_chip)) > 1:
@@ -161,14 +159,14 @@ class Steps:
             second, others = two - first, every - two + first
             on_chip = [
                 (second, 0),
-                (fresh * others - first, shared * others),
+                (fresh * others - first, sharing * others),
                 (full_turns * second, light_turns * second),
             ]
         closings = (turn, closes_turn), (numbers, closes_alone), (fetch, 1 - is_short)
         return Serial(
             *([self._measuring()] if measuring_steps(cut.job) else []),
             *steps(opens_full, opens_light, numbers, on_chip[0]),
-            *steps(full_others, shared * (length - 1), fetch, on_chip[1]),
+            *steps(full_others, sharing * (length - 1), fetch, on_chip[1]),
             *steps(full_turns, light_turns, turn, on_chip[2]),
             *(Repeat(n, step(None, False, output)) for output, n in closings if anywhere(n)),
         )
