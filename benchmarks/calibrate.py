@@ -46,7 +46,7 @@ CHOICES = {
 
 
 def write_table(folder: Path, builds: int, seed: int) -> Path:
-    """Each row has a design of its own, so no work can be shared between rows."""
+    """Each row draws a network and a design at random, so hardly any two share their work."""
     random, board = np.random.default_rng(seed), dse.load_platform(BOARD, TRUTH)
     (folder / "classifier.net").write_text(CLASSIFIER)
     (folder / "design.toml").write_text("tn = 4\ntm = 32\nclock_mhz = 100\n")
