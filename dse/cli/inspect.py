@@ -70,10 +70,14 @@ def _totals(description: "ModelDescription") -> str:
 
 
 def list_bundled(
-    kind: Annotated[Listed | None, Argument(help="Show only this kind.")] = None,
+    kind: Annotated[
+        Literal[Listed, "boards"] | None,
+        Argument(help="Show only this kind. Boards are platforms."),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Show the models, boards, designs, pipelines and studies that are bundled."""
+    kind = "platforms" if kind == "boards" else kind
     names = {each: list(bundled(each)) for each in ([kind] if kind else get_args(Listed))}
     if json:
         print_json(names)

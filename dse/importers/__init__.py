@@ -50,7 +50,13 @@ def load_model(
         )
     shape = None if input_shape is None else parse_shape(str(input_shape))
     reader = import_module(f"{__name__}.{READERS[path.suffix.lower()]}")
-    graph: Graph = reader.read(path, shape, parse_outputs(outputs))
+    try:
+        graph: Graph = reader.read(path, shape, parse_outputs(outputs))
+    except InputError as error:
+        if shape and shape.width <= 4 < min(shape.channels, shape.height):
+            first = Shape(shape.width, shape.channels, shape.height)
+            raise InputError(f"{error} Channels come first, as in {first}.") from error
+        raise
     if all(layer.op is Op.INPUT for layer in graph.layers):
         advice = "Cut it further on" if outputs else "Check that the file is complete"
         raise InputError(f"{path}: the model has no layers. {advice}.")

@@ -2,6 +2,7 @@
 
 import json
 
+import onnx
 import pytest
 from PIL import Image
 
@@ -89,3 +90,16 @@ def test_a_winner_that_the_dpu_beats_points_to_the_rtl_flow(run_dse, tmp_path):
 def test_a_summary_counts_the_arrays_and_ports_that_are_built(keys, summary):
     table = {"flow": "rtl", "tn": 4, "tm": 20, "tr": 8, "tc": 8, "port_bits": 64, "clock_mhz": 100}
     assert dse.load_design(table | keys).summary == summary
+
+
+def test_a_size_with_its_channels_last_is_put_right():
+    text = """<ir_version: 8, opset_import: ["": 13]>
+        net (float[1, 3, H, W] x) => (float[1, 1, H, W] y) <float[1, 3, 1, 1] w = {1, 2, 3}> {
+            y = Conv(x, w)
+        }"""
+    with pytest.raises(dse.InputError, match="Channels come first, as in 3x48x64"):
+        dse.load_model(onnx.parser.parse_model(text), "48x64x3")
+
+
+def test_boards_are_listed_by_either_name(run_dse):
+    assert "zedboard\n" in run_dse("list", "boards").stdout

@@ -43,8 +43,6 @@ class TiledHardware(Design):
     input_depth: int = Field(default=2048, ge=1, le=2**24)
     weight_depth: Size = 64
     input_in_uram: bool = False
-    # Which buffers are doubled, so that filling or draining one overlaps computing on the other.
-    ping_pong: Literal["all", "inputs", "none"] = "all"
     ports: int = Field(default=2, ge=1, le=64)
     port_bits: Literal[8, 16, 32, 64, 128, 256, 512, 1024] = 64
     # "best": each layer takes its fastest tile that fits. "fixed": every tile is tr x tc.
