@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measure import DSE, measure, use_one_core
+from measure import DSE, succeeded, use_one_core
 
 import dse
 
@@ -73,10 +73,7 @@ def write_table(folder: Path, builds: int, seed: int) -> Path:
 
 
 def process_cpu_s(program: Path, table: Path) -> float:
-    usage = measure(program, "calibrate", table, "-p", BOARD)
-    if usage.status:
-        raise SystemExit(f"{program} calibrate failed")
-    return usage.cpu_s
+    return succeeded(program, "calibrate", table, "-p", BOARD).cpu_s
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Time one process."""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -25,6 +26,12 @@ def measure(*command: object) -> Usage:
     process.returncode = os.waitstatus_to_exitcode(status)
     cpu_s = usage.ru_utime + usage.ru_stime
     return Usage(time.perf_counter() - start_s, cpu_s, usage.ru_maxrss / 1024, process.returncode)
+
+
+def succeeded(*command: object) -> Usage:
+    if (usage := measure(*command)).status:
+        raise SystemExit(f"{shlex.join(map(str, command))} failed")
+    return usage
 
 
 def use_one_core() -> None:

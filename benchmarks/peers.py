@@ -1,16 +1,18 @@
 """Time dse beside ZigZag on ResNet-18, in CPU seconds on one core. Linux only."""
 
 import argparse
+import compileall
 import json
 import subprocess
 import tempfile
 import time
 import venv
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from measure import DSE, measure, use_one_core
+from measure import DSE, succeeded, use_one_core
 
 import dse
 from dse.engines.hls.engine import TiledDesign
@@ -28,11 +30,8 @@ def install_zigzag(environment: Path) -> Path:
     return next(environment.glob("lib/*/site-packages/zigzag/inputs/workload/resnet18.onnx"))
 
 
-def process_cpu_s(*arguments: object) -> float:
-    runs = [measure(DSE, *arguments) for _ in range(REPEATS)]
-    if any(run.status for run in runs):
-        raise SystemExit(f"dse {arguments[0]} failed")
-    return median(run.cpu_s for run in runs)
+def median_cpu_s(commands: Iterable[tuple[object, ...]]) -> float:
+    return median(succeeded(DSE, *arguments).cpu_s for arguments in commands)
 
 
 def formula_designs_per_s(model: Path) -> float:
@@ -57,20 +56,29 @@ def main() -> None:
         parser.error(f"{arguments.baseline}: no such file. Name it with --baseline.")
     model = install_zigzag(arguments.venv)
     use_one_core()
+    # An installed package has its bytecode, and a checkout may not.
+    compileall.compile_dir(Path(dse.__file__).parent, quiet=2)
     command = [arguments.venv / "bin/python", arguments.baseline, model, "--known-mapping"]
     zigzag = json.loads(subprocess.check_output(command))
     search_s, known_rate = zigzag["cpu_s"], 1 / zigzag["known_mapping_cpu_s"]
 
-    with tempfile.TemporaryDirectory() as out:
-        target = (model, "-p", "zedboard")
-        explore_s = process_cpu_s("explore", *target, "--out", out)
-        simulate_s = process_cpu_s("simulate", *target, "-d", Path(out, "design.toml"))
+    times_s = {}
+    for flow in ("hls", "rtl"):
+        with tempfile.TemporaryDirectory() as scratch:
+            target, folders = (
+                (model, "-p", "zedboard"),
+                [Path(scratch, str(n)) for n in range(REPEATS)],
+            )
+            explorations = (("explore", *target, "--flow", flow, "--out", x) for x in folders)
+            simulations = (("simulate", *target, "-d", x / "design.toml") for x in folders)
+            times_s[f"`dse explore`, {flow.upper()}"] = median_cpu_s(explorations)
+            times_s[f"`dse simulate`, {flow.upper()}"] = median_cpu_s(simulations)
     rate = formula_designs_per_s(model)
 
     print("| On ResNet-18 | dse | ZigZag | Ratio |\n|---|---|---|---|")
-    for name, ours_s in (("explore", explore_s), ("simulate", simulate_s)):
+    for name, ours_s in sorted(times_s.items()):
         figures = f"{ours_s:.2f} s | {search_s:.1f} s | {search_s / ours_s:.0f}"
-        print(f"| `dse {name}`, whole process | {figures} |")
+        print(f"| {name}, whole process | {figures} |")
     figures = f"{rate:,.0f} | {known_rate:.1f} | {rate / known_rate:,.0f}"
     print(f"| Designs a second, mapping known | {figures} |")
 

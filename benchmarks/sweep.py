@@ -2,17 +2,15 @@
 
 import tempfile
 
-from measure import DSE, measure
+from measure import DSE, succeeded
 
 from dse.files.bundled import bundled
 
 
 def wall_s(jobs: int) -> float:
     with tempfile.TemporaryDirectory() as out:
-        usage = measure(DSE, "sweep", *bundled("models"), "-p", "all", "--jobs", jobs, "--out", out)
-    if usage.status:
-        raise SystemExit("dse sweep failed")
-    return usage.wall_s
+        arguments = "-p", "all", "--jobs", jobs, "--out", out
+        return succeeded(DSE, "sweep", *bundled("models"), *arguments).wall_s
 
 
 if __name__ == "__main__":
