@@ -26,7 +26,7 @@ def exploration_report(
     search = Panel("The search", text, table=coverage_table(found), is_narrow=True)
     unchecked = "" if found.fidelity else verdict.unchecked_text(found.best)
     notes = [f"The model's answers: {unchecked[0].lower()}{unchecked[1:]}"] if unchecked else []
-    return design_page(found.best, design_panels(found.best, first, [search]), notes)
+    return design_page(found.best, design_panels(found.best, first, [search]), found.advice + notes)
 
 
 def _front(found: Exploration, designs: Mapping[str, Result], commands: Sequence[str]) -> Panel:

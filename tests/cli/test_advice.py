@@ -76,6 +76,7 @@ def test_a_winner_that_the_dpu_beats_points_to_the_rtl_flow(run_dse, tmp_path):
     found = json.loads(run_dse("explore", "n.net", *options.split()).stdout)
     assert found["baseline"]["speedup"] < 1
     assert found["advice"] == ["The DPU is faster. Try --flow rtl."]
+    assert found["advice"][0] in (tmp_path / "reports/n-zedboard/report.html").read_text()
     assert "ping_pong" not in (tmp_path / "reports/n-zedboard/design.toml").read_text()
 
 

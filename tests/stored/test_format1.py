@@ -66,7 +66,9 @@ def assert_whole(path, read, *resolved):
 def test_a_design_of_each_engine(name, model, board):
     path = STORED / f"designs/{name}.toml"
     result = dse.simulate(model, board, path)
-    assert_whole(path, result.design.model_dump(mode="json"), *["engine"] * (name == "own"))
+    unwritten = {key: value for key, value in result.design if key == "ping_pong"}
+    read = result.design.model_dump(mode="json") | unwritten
+    assert_whole(path, read, *["engine"] * (name == "own"))
     assert result.latency_ms > 0
 
 
