@@ -23,7 +23,8 @@ GRIDS = {
     },
     "900 arrays, with 100 buffer depths": {
         **dict.fromkeys(("tn", "tm"), np.arange(4, 121, 4)),
-        "input_depth": 512 * np.arange(1, 11), "weight_depth": 32 * np.arange(1, 11),
+        "input_depth": 512 * np.arange(1, 11),
+        "weight_depth": 32 * np.arange(1, 11),
     },
 }
 GRID_TARGET = "yolov4-tiny", "zedboard"

@@ -22,8 +22,8 @@ from dse.schedule import Numbers
 from dse.search.goal import Figures, Goal, chip_share
 from dse.search.tables import DesignTable, Mask, Rows, spread, timing_key
 
-# Rows times kinds of task that are costed together: enough to hide Python's overhead.
-_BATCH_TASKS = 256
+# Rows times tasks in a stack, on average: enough to hide Python's overhead.
+_STACK_TASKS = 48
 # A design that meets a limit exactly must not be ruled out by the rounding of its sums.
 _ROUNDING = 1 - 1e-6
 # The parts of a `Cost`, and then which of its candidates the task's mapping is.
@@ -126,7 +126,10 @@ class BoundedTable:
         self.is_begun[rows] = True
         self._recall(rows)
         # A batch tries the candidates of all its rows, so it has no more rows than it needs.
-        rows, step = np.sort(rows), max(1, _BATCH_TASKS // max(1, len(self._frame.kinds)))
+        rows, step = (
+            np.sort(rows),
+            max(1, _STACK_TASKS * self._stacks // max(1, len(self._frame.kinds))),
+        )
         for start in range(0, len(rows), step):
             self._cost_batch(rows[start : start + step], cutoff, most_share)
         self._update(rows)
@@ -188,6 +191,12 @@ class BoundedTable:
     @cached_property
     def _findings(self) -> Findings:
         return self._shared.setdefault(timing_key(self.table.designs()), Findings())
+
+    @cached_property
+    def _stacks(self) -> int:
+        """The fewest stacks that the kinds of task make."""
+        stackings = map(self.table.template.stacking, self._frame.kinds)
+        return len({each.key if each else kind for kind, each in enumerate(stackings)})
 
     @cached_property
     def _hardware(self) -> list[tuple[float, ...]]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from dse.engines.core.hardware import NORM_PIXELS, PART_TAPS, CoreHardware
 from dse.engines.design import LayerMapping, Stacking
+from dse.engines.tiled.activations import ActivationUnit
 from dse.engines.tiled.job import Job, Mode
 from dse.graph import Op, Shape, Window
 from dse.graph.graph import remembered
@@ -285,7 +286,7 @@ def tiling(design: CoreHardware, job: Job, mapping: LayerMapping) -> Tiling:
     slices = minimum(mapping["output_slices"], design.tile_planes // banks)
     if job.is_global and design.shares_planes and design.batch == 1:
         planes = job.target.channels
-        shares = min(design.tp, planes)
+        shares = minimum(design.tp, planes)
         most = minimum(banks * slices, minimum(design.tile_planes, planes) // shares)
         share = _channels(ceil_div(planes, shares), banks, most)
         return Tiling(design, job, is_transformed, rows, columns, share, share, 1, shares)
@@ -314,13 +315,21 @@ def unrolled(job: Job) -> Job:
 
 @remembered
 def stacking(job: Job) -> Stacking | None:
-    """A plain window over a map is cut and scheduled by the same rules whatever the map's size."""
-    is_special = job.spreads or job.is_global or job.blocks or job.parts or job.norm or job.product
-    if is_special or job.resampled_axis is not None or job.staging.source_planes:
+    """A window over a whole map is cut and scheduled by the same rules whatever the map's size."""
+    is_special = job.blocks or job.parts or job.norm or job.product or job.staging.source_planes
+    if is_special or job.resampled_axis is not None:
         return None
-    staging = job.staging._replace(source_rows=0, target_rows=0, follows=False)
-    key = repr(replace(job, source=Shape(0), target=Shape(0), staging=staging))
-    return Stacking(key, dict(zip(_SIZES, (*job.source, *job.target), strict=True)))
+    # The key leaves out all that costs nothing.
+    window = job.window if job.spreads else replace(job.window, padding=(0, 0))
+    key = replace(
+        job,
+        source=Shape(0),
+        target=Shape(0),
+        window=Window() if job.is_global else window,
+        activation_units=tuple(x for x in job.activation_units if x is ActivationUnit.TABLE),
+        staging=job.staging._replace(source_rows=0, target_rows=0, follows=False),
+    )
+    return Stacking(repr(key), dict(zip(_SIZES, (*job.source, *job.target), strict=True)))
 
 
 def resized(job: Job, mapping: LayerMapping) -> Job:
@@ -349,9 +358,7 @@ def _axis(job: Job, axis: int, piece: Number, tile: Number) -> Axis:
         return Axis(piece, pieces, 1, 1, piece, 1, 1, piece)
     if job.spreads:
         # A piece that starts between two inputs' phases reaches one input further.
-        is_even = (remainder(piece, stride) == 0) & (
-            size % stride == 0 == window.padding[axis] % stride
-        )
+        is_even = remainder(piece, stride) + size % stride + window.padding[axis] % stride == 0
         positions = ceil_div(piece + where(is_even, 0, stride - 1), stride)
         taps = ceil_div(kernel, stride)
         loaded = minimum(source, positions + taps - 1)
