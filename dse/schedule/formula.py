@@ -5,7 +5,6 @@ The result equals the simulation's where nothing contends, and is a lower bound 
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,22 +27,12 @@ from dse.schedule.timing import Link, Timing, Way, contended_links
 _LEAVES = (Transfer, Wait, Loop, HostStep, Exchange)
 
 
-class Demand(NamedTuple):
-    """What one design's transfer needs. It takes its links once the latency has passed."""
-
-    latency_cycles: float
-    master_cycles: float
-    busy_cycles: list[tuple[Link, float]]
-
-
 class Formula:
     """Folds the nodes of one schedule, each of them once."""
 
     def __init__(self, timing: Timing) -> None:
         self.timing = timing
         self._cycles: dict[Node, Number] = {}
-        self._master_cycles: dict[Transfer, Number] = {}
-        self._demands: dict[Transfer, Demand] = {}
         self._splits: dict[Node, dict[str, float]] = {}
         self._bytes: dict[Direction, dict[Node, Number]] = {"read": {}, "write": {}}
         self._ways: dict[Node, frozenset[Way]] = {}
@@ -54,16 +43,9 @@ class Formula:
             found = self._cycles[node] = self._fold(node)
         return found
 
-    def demand(self, transfer: Transfer) -> Demand:
-        if (demand := self._demands.get(transfer)) is None:
-            self.cycles(transfer)
-            (way,), ports, size = self._ways[transfer], transfer.ports, transfer.bytes
-            demand = self._demands[transfer] = Demand(
-                float(self.timing.latency_cycles[transfer.direction]),
-                float(self._master_cycles[transfer]),
-                [(x, float(size * way.cycles_per_byte(x, ports))) for x in way.links],
-            )
-        return demand
+    def busiest_links(self, node: Node) -> list[Link]:
+        """Return the links whose sharing could hold any of the node's transfers up."""
+        return contended_links((self._ways_within(node),) * 2) if node.uses_memory else []
 
     def moved_bytes(self, node: Node, direction: Direction) -> Number:
         return moved_bytes(node, direction, self._bytes[direction])
@@ -113,8 +95,7 @@ class Formula:
         match leaf:
             case Transfer():
                 (way,) = self._ways_within(leaf)
-                master_cycles = self._master_cycles[leaf] = timing.master_cycles(leaf)
-                return maximum(master_cycles, timing.link_cycles(leaf, way))
+                return maximum(timing.master_cycles(leaf), timing.link_cycles(leaf, way))
             case Wait():
                 return leaf.cycles
             case Loop():
@@ -134,7 +115,7 @@ class Formula:
         if len(node.masters) < 2:
             return slowest
         links = contended_links(tuple(map(self._ways_within, node.masters)))
-        busiest = largest([self._busy_cycles(node, link) for link in links])
+        busiest = largest([self.busy_cycles(node, link) for link in links])
         first_word_cycles = self.timing.first_word_cycles
         if not _surely_moves(node):  # If its transfers run no times, it waits for no word.
             first_word_cycles = minimum(first_word_cycles, slowest)
@@ -149,18 +130,18 @@ class Formula:
             self._ways[node] = ways
         return ways
 
-    def _busy_cycles(self, node: Node, link: Link) -> Number:
+    def busy_cycles(self, node: Node, link: Link) -> Number:
         """How long the node keeps a link busy."""
         if (busy := self._busy.get((node, link))) is None:
             if isinstance(node, Transfer):
-                (way,) = self._ways[node]
+                (way,) = self._ways_within(node)
                 busy = (
                     node.bytes * way.cycles_per_byte(link, node.ports) if link in way.links else 0
                 )
             elif isinstance(node, Repeat):
-                busy = times(node.count, self._busy_cycles(node.body, link))
+                busy = times(node.count, self.busy_cycles(node.body, link))
             else:
-                busy = total([self._busy_cycles(child, link) for child in node.masters])
+                busy = total([self.busy_cycles(child, link) for child in node.masters])
             self._busy[node, link] = busy
         return busy
 

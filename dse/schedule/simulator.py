@@ -1,6 +1,5 @@
 """Walk a schedule in SimPy, with ports, shared paths and DRAM contended."""
 
-from collections import defaultdict
 from collections.abc import Generator
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +9,7 @@ import simpy
 from dse.schedule.dataflow import Dataflow, Flow, Process
 from dse.schedule.formula import Formula
 from dse.schedule.nodes import Exchange, HostStep, Loop, Node, Overlap, Repeat, Transfer, Wait
-from dse.schedule.timing import Link, Timing
+from dse.schedule.timing import Timing
 
 Events: TypeAlias = Generator[simpy.Event, Any, None]
 
@@ -44,7 +43,7 @@ class Simulator:
     def cycles(self, node: Node) -> float:
         """Return the node's time with the memory to itself."""
         if self.is_recording:
-            return _Walk(self).cycles(node)
+            return _Walk(self, node).cycles()
         if not node.children:
             return float(self.formula.cycles(node))
         if (found := self._cycles.get(node)) is None:
@@ -61,7 +60,7 @@ class Simulator:
         if not isinstance(node, Overlap):
             return sum(map(self.cycles, node.children))
         if isinstance(node, Dataflow):
-            return _Walk(self).cycles(node)
+            return _Walk(self, node).cycles()
         if len(node.masters) < 2:
             return max(map(self.cycles, node.children))
         logic = max([0, *[self.cycles(x) for x in node.children if not x.uses_memory]])
@@ -69,7 +68,7 @@ class Simulator:
         if sum(map(self._in_turn, node.masters)) <= logic:
             return logic
         if (masters := tuple(node.masters)) not in self._walked:
-            self._walked[masters] = _Walk(self).cycles(Overlap(*masters))
+            self._walked[masters] = _Walk(self, Overlap(*masters)).cycles()
         return max(logic, self._walked[masters])
 
     def _in_turn(self, node: Node) -> float:
@@ -84,14 +83,14 @@ class Simulator:
 class _Walk:
     """One run of SimPy, through a node that has the memory to itself."""
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, node: Node) -> None:
         self._simulator, self._formula = simulator, simulator.formula
         self._env = simpy.Environment()
-        self._links: dict[Link, SharedLink] = defaultdict(SharedLink)
+        self._env.process(self._walk(node))
+        self._links = {link: SharedLink() for link in self._formula.busiest_links(node)}
         self._masters = 1  # Branches now running that use the memory.
 
-    def cycles(self, node: Node) -> float:
-        self._env.process(self._walk(node))
+    def cycles(self) -> float:
         self._env.run()
         return self._env.now
 
@@ -122,14 +121,15 @@ class _Walk:
             self._simulator.record(Span(node.unit, start, self._env.now))
 
     def _transfer(self, transfer: Transfer) -> Events:
-        env = self._env
-        latency_cycles, master_cycles, busy_cycles = self._formula.demand(transfer)
-        due = env.now + master_cycles
-        yield env.timeout(latency_cycles)
+        env, formula = self._env, self._formula
+        ends = [Claim(env.now + float(formula.cycles(transfer)))]
+        yield env.timeout(float(formula.timing.latency_cycles[transfer.direction]))
         now = env.now
-        claims = [self._links[link].claim(now, busy) for link, busy in busy_cycles]
+        for name, link in self._links.items():
+            if busy_cycles := formula.busy_cycles(transfer, name):
+                ends.append(link.claim(now, float(busy_cycles)))
         # A transfer that starts meanwhile puts the end off.
-        while (end := max(due, *[claim.end_cycle for claim in claims])) > now:
+        while (end := max([each.end_cycle for each in ends])) > now:
             yield env.timeout(end - now)
             now = end
 
