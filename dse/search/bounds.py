@@ -89,6 +89,8 @@ class BoundedTable:
         # For a row: the costs by part, kind and column; SimPy's time by task and column, or NaN.
         self._costs: dict[int, Numbers] = {}
         self._simulated_ms: dict[int, Numbers] = {}
+        # What a row's choices count among, by task. Each batch of rows has its own.
+        self._candidates: dict[int, dict[str, Candidates]] = defaultdict(dict)
         self._fastest_and_smallest: tuple[Rows, Numbers, Numbers] | None = None
         self._take_sizes(table.least_resources, np.asarray(table.least_resources.within(budget)))
 
@@ -140,10 +142,10 @@ class BoundedTable:
         A task takes the same time in both if it has the same tiles, as its neighbours do.
         """
         frame, findings = self._frame, self._findings
-        costs, mappings, marks = findings.costs[self._hardware[row]], {}, []
+        candidates, mappings, marks = self._candidates[row], {}, []
         times, choices = self._costs[row][[_TIME, _CHOICE], :, column].tolist()
         for key, time_ms, choice in zip(frame.places, times, choices, strict=True):
-            mappings[key] = mapping_at(costs[key][1], int(choice))
+            mappings[key] = mapping_at(candidates[key], int(choice))
             marks.append((self._hardware[row], key, time_ms, *mappings[key].values()))
         around = [None, *(marks[kind] for kind in frame.order), None]
         keys = {task.layer.name: tuple(around[at : at + 3]) for at, task in enumerate(frame.tasks)}
@@ -229,6 +231,7 @@ class BoundedTable:
             known = self._findings.costs[self._hardware[row]]
             keys = [x for x in known if x in places and not self._is_done[row, places[x]]]
             if keys:
+                self._candidates[row] |= {key: known[key][1] for key in keys}
                 costs = np.stack([known[key][0] for key in keys], axis=1)
                 self._take_costs(np.array([row]), np.array([places[x] for x in keys]), costs[None])
 
@@ -256,12 +259,12 @@ class BoundedTable:
                 part[...] = values
         by_row = parts.reshape(len(parts), len(rows), -1, len(kinds)).transpose(1, 0, 3, 2)
         self._take_costs(rows, kinds, by_row)
+        among = {x.signature: each for x, each in zip(stack.tasks, stack.candidates, strict=True)}
         for row in rows:
             known, costs = self._findings.costs[self._hardware[row]], self._costs[row]
-            for task, candidates, kind in zip(
-                stack.tasks, stack.candidates, kinds.tolist(), strict=True
-            ):
-                known[task.signature] = costs[:, kind], candidates
+            self._candidates[row] |= among
+            for (key, candidates), kind in zip(among.items(), kinds.tolist(), strict=True):
+                known[key] = costs[:, kind], candidates
 
     def _take_costs(self, rows: Rows, kinds: Rows, found: NDArray[Any]) -> None:
         """`found` is by row, part, kind and column."""

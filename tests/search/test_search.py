@@ -299,3 +299,12 @@ def test_the_core_takes_the_highest_clock_unless_power_favours_a_lower(small_mod
     capped = best(max_watts=halved.power_w + 1e-3)
     assert capped.design.clock_mhz < clock_mhz
     assert capped.latency_ms <= 1.01 * halved.latency_ms
+
+
+@pytest.mark.parametrize(("board", "engine"), [("zcu104", "tiled"), ("ultra96", "winograd")])
+def test_designs_keep_their_own_tiles_when_other_tables_cost_the_same_hardware(board, engine):
+    """Which tiles are candidates depends on the batch in which a design is costed."""
+    found = dse.explore("yolov4-tiny", board, engine=engine, changes={"flow": "rtl"})
+    for result in found.outcomes[engine].simulated:
+        alone = dse.simulate("yolov4-tiny", board, result.design)
+        assert result.latency_ms == pytest.approx(alone.latency_ms)
