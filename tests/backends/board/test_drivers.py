@@ -357,6 +357,44 @@ def test_a_failure_inside_pynq_is_the_cause(driver, pynq, monkeypatch):
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
 
 
+# The input of the host's layer, of 30 floats, finds no memory in the first frame.
+OUT_OF_MEMORY = """#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <new>
+#include "driver.h"
+bool is_full;
+void *operator new(size_t bytes) {
+    if (is_full && bytes == 30 * sizeof(float)) throw std::bad_alloc();
+    return malloc(bytes);
+}
+int main() {
+    std::ifstream file("model.bin", std::ios::binary);
+    const std::string model(std::istreambuf_iterator<char>(file), {});
+    const float zeros[45] = {};
+    dse_network *network;
+    dse_open(&network, dse_board_open(), model.data(), model.size());
+    for (bool fails : {true, false}) {
+        dse_set_input(network, "frame", zeros, 45);
+        is_full = fails;
+        const bool has_failed = dse_run(network);
+        printf("%zu pending: %s\\n", dse_pending(network), has_failed ? dse_error() : "done");
+    }
+}
+"""
+
+
+def test_a_frame_that_finds_no_memory_is_gone_and_the_next_runs(project):
+    (project.folder / "full.cpp").write_text(OUT_OF_MEMORY)
+    first, second = project.shell(
+        "g++ full.cpp build/driver.o -Wl,-rpath,build -Lbuild -lsimulated -o build/full "
+        "&& build/full"
+    ).splitlines()
+    assert first.startswith("0 pending: the host failed, most likely for lack of memory")
+    assert second == "0 pending: done"
+
+
 def test_unfit_model_files_are_refused(project, driver, pynq, emit_board, mixed, tmp_path):
     unsampled, good = emit_board(mixed).folder, (project.folder / "model.bin").read_bytes()
     files = {

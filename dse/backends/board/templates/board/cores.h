@@ -2,6 +2,8 @@
 #ifndef DSE_CORES_H
 #define DSE_CORES_H
 
+#include <exception>
+#include <optional>
 #include <string>
 
 #include "design.h"
@@ -17,6 +19,19 @@ inline void require(bool holds, dse_status status, const char *message) {
 }
 
 inline void require(bool holds, dse_status status, const std::string &message) { require(holds, status, message.c_str()); }
+
+// Returns how an action failed, if it did.
+template <typename Action>
+std::optional<Failure> failure_of(Action action) {
+    try {
+        action();
+        return std::nullopt;
+    } catch (const Failure &failure) {
+        return failure;
+    } catch (const std::exception &cause) {
+        return Failure{DSE_BOARD_FAILED, std::string("the host failed, most likely for lack of memory: ") + cause.what()};
+    }
+}
 
 // What some runs of a core have added up to.
 struct Counters {

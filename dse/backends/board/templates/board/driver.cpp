@@ -50,16 +50,10 @@ std::string last_error;
 
 template <typename Action>
 dse_status guarded(Action action) {
-    try {
-        action();
-        return DSE_OK;
-    } catch (const Failure &failure) {
-        last_error = failure.message;
-        return failure.status;
-    } catch (const std::exception &failure) {
-        last_error = std::string("the host failed, most likely for lack of memory: ") + failure.what();
-        return DSE_BOARD_FAILED;
-    }
+    const auto failure = failure_of(action);
+    if (!failure) return DSE_OK;
+    last_error = failure->message;
+    return failure->status;
 }
 
 std::vector<dse_tensor> described(const std::vector<Terminal> &terminals) {
@@ -154,8 +148,8 @@ double run_known(dse_network &network, size_t frames) {
             });
             check_answers(network);
         }
-    } catch (const Failure &) {
-        while (network.pending()) guarded([&] { network.collect(); });
+    } catch (...) {
+        while (network.pending()) failure_of([&] { network.collect(); });
         throw;
     }
     return seconds;

@@ -102,11 +102,7 @@ private:
 
     template <typename Action>
     static void attempt(Batch &batch, Action action) {
-        try {
-            action();
-        } catch (const Failure &failure) {
-            batch.failure = failure, batch.core = nullptr;
-        }
+        if (const auto failure = failure_of(action)) batch.failure = failure, batch.core = nullptr;
     }
 
     // A core runs a whole batch, and would clip what old frames left. So the last frame fills it up.
