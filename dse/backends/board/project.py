@@ -69,7 +69,7 @@ def board_files(result: Result, core: Core) -> dict[str, str]:
         "zynq": zynq,
         "ports": ports,
         "widths": zynq.widths(list(ports)) if zynq else [],
-        "reference_mhz": REFERENCE_MHZ,
+        "reference_hz": REFERENCE_MHZ * 10**6,
         "cells": cells,
         "core_bytes": CONTROL_BYTES,
         "control_bytes": design.cores * CONTROL_BYTES,

@@ -1,5 +1,6 @@
 """Fill the templates of a streaming kernel, its host and its test bench."""
 
+import math
 import re
 from collections import Counter
 from typing import Any
@@ -98,7 +99,8 @@ def _driver_values(result: Result, kernel: Kernel) -> dict[str, Any]:
         "ports": sorted(int(name.removeprefix("HP")) for name in used),
         "unit_bytes": CONTROL_BYTES,
         "control_bytes": CONTROL_BYTES * units,
-        "reference_mhz": int(kernel.design.clock_mhz),
+        # Linux gives no more than it is asked for, so 142.857 MHz would get the next divisor's 125.
+        "reference_hz": math.ceil(kernel.design.clock_mhz * 100) * 10**4,
         "frame_bytes": sum(_plane_bytes(kernel, stage) for stage in planes),
     }
 

@@ -1,5 +1,6 @@
 """Emitted filters are built and run, on their own test frame and against SciPy."""
 
+import re
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -53,7 +54,7 @@ def mixed(image):
 def emit(tmp_path, need):
     need("make", "g++")
 
-    def write(layers, board, channels=1, **keys):
+    def write(layers, board, channels=1, columns=COLUMNS, **keys):
         if board == "de5-net":
             need("opencl")
         model = layers
@@ -61,7 +62,7 @@ def emit(tmp_path, need):
             model = tmp_path / "filter.net"
             model.write_text(f"format 1\nimage = input({channels}, 8, 8)\n{layers}\n")
         design = StreamDesign(**{"precision": "int8", "clock_mhz": 100} | keys)
-        result = dse.simulate(model, board, design, input_shape=f"{channels}x{ROWS}x{COLUMNS}")
+        result = dse.simulate(model, board, design, input_shape=f"{channels}x{ROWS}x{columns}")
         write_files(tmp_path / "hls", project_files(result))
         return tmp_path / "hls"
 
@@ -126,6 +127,39 @@ def test_the_vendors_stream_header_serves_too(emit, need):
     run = csim(emit("sobel", "zedboard"), f"HLS_INCLUDE={package}/templates/vivado/ap_types")
     assert_passes(run)
     assert "WARNING" not in run.stdout
+
+
+def test_clang_takes_unsigned_words_of_32_bits_and_any_name(emit, need):
+    """Vitis HLS is built on Clang, which refuses a narrowing that GCC only warns of."""
+    need("clang++")
+    folder = emit("large = scale(1000)\nnone_above = add(image)", "zedboard")
+    assert "u32 at" in (folder / "pixels.h").read_text()
+    assert_passes(csim(folder, "CXX=clang++", "HLS_INCLUDE=none"))
+
+
+def test_the_line_buffers_are_not_on_the_simulations_stack(emit):
+    """These hold 46 rows of 3,000 pixels of 2 bytes, which is twice the stack that it gets."""
+    folder = emit("conv(1, [2, 1], dilation=46)", "zcu102", columns=3000, precision="int16")
+    assert_passes(csim(folder))
+    subprocess.run("ulimit -s 128 && ./csim", shell=True, cwd=folder, check=True)
+
+
+def test_the_opencl_host_names_a_missing_file(emit):
+    assert_passes(csim(folder := emit("sobel", "de5-net")))
+    run = subprocess.run(folder / "csim", cwd=folder.parent, capture_output=True, text=True)
+    assert run.returncode == 2
+    assert " is not in the working directory" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("board", "pll_hz", "divisor"),
+    [("zedboard", 10**9, 7), ("zedboard", 10**9, 10), ("kv260", 15 * 10**8, 8)],
+)
+def test_the_overlay_asks_for_a_rate_that_linux_divides_to_the_clock(emit, board, pll_hz, divisor):
+    """Linux's clk-divider.c takes the least divisor that does not exceed the rate."""
+    folder = emit("sobel", board, clock_mhz=round(pll_hz / divisor / 1e6, 3))
+    rate = re.search(r"assigned-clock-rates = <(\d+)>", (folder / "linux.dtso").read_text())
+    assert -(-pll_hz // int(rate[1])) == divisor
 
 
 def test_a_wrong_kernel_fails_its_simulation(emit):

@@ -79,7 +79,8 @@ struct Frame {
     Plane<stored_{{ stage.name }}> mem_{{ stage.name }}{"{{ stage.name }}", {{ "true" if stage.sources else "false" }}, {{ stage.layer.output_shape | join(", ") }}};
 {% endfor %}
 {% for name, numbers in vectors.coefficients.items() %}
-    // Test values: each output channel's weights, then the biases, then a right shift of the accumulators.
+    // Test values: each output channel's weights, then the biases, then a right shift of the
+    // accumulators, from 0 to {{ 2 * design.precision.bits - 1 }} bits. The biases are added after the shift.
     coefficient_t given_{{ name }}[{{ numbers | length }}] = {
         {{ numbers | join(", ") | wordwrap(88) | indent(8) }}};
 {% endfor %}

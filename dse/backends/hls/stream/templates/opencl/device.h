@@ -25,6 +25,7 @@ class Device {
 
     static std::string contents(const char* path) {
         std::ifstream file(path, std::ios::binary);
+        if (!file) throw std::runtime_error(std::string(path) + " is not in the working directory. Run from the project's folder.");
         return std::string(std::istreambuf_iterator<char>(file), {});
     }
 

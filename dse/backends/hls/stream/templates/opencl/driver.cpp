@@ -53,9 +53,12 @@ class Unit {
     void start(const std::string& name, std::vector<int> numbers, std::vector<cl_mem> buffers) {
         if (!kernels.count(name)) kernels[name] = device.kernel(name + "_" + std::to_string(unit));
         cl_uint index = 0;
-        for (int number : numbers) clSetKernelArg(kernels[name], index++, sizeof number, &number);
+        const auto pass = [&](std::size_t bytes, const void* value) {
+            require(clSetKernelArg(kernels[name], index++, bytes, value), "set a kernel's argument");
+        };
+        for (int number : numbers) pass(sizeof number, &number);
         for (cl_mem buffer : buffers)
-            if (buffer) clSetKernelArg(kernels[name], index++, sizeof buffer, &buffer);
+            if (buffer) pass(sizeof buffer, &buffer);
         require(clEnqueueTask(queue_for(name), kernels[name], 0, nullptr, nullptr), "run a kernel");
     }
 

@@ -11,6 +11,13 @@
 
 #define READ(channel, index) channel.read()
 #define WRITE(channel, index, word) channel.write(word)
+
+// In C, line buffers can be too large for the stack.
+#ifdef __SYNTHESIS__
+#define BUFFER
+#else
+#define BUFFER static
+#endif
 {% for stage in filter.inputs %}
 
 static void load_{{ stage.name }}(
