@@ -110,8 +110,7 @@ def fallback_notes(graph: Graph, precision: Precision, is_rtl: bool = False) -> 
 def _spaces(kernel: Kernel) -> list[Space]:
     """`kernel` has the pinned keys. Widths at which pinned FIFOs are too shallow are left out."""
     design, stages, platform = kernel.design, kernel.filter, kernel.platform
-    pixel_bytes = max(stage.pixel_bytes for stage in stages.inputs + stages.outputs)
-    most = min(_MAX_WORD_BYTES // pixel_bytes, stages.grid.width)
+    most = min(_most_lanes(kernel), stages.grid.width)
     widths = [lanes for lanes in _PIXELS_PER_CLOCK if lanes <= most]
     if "pixels_per_clock" in design.model_fields_set:
         widths = [design.pixels_per_clock]
@@ -123,6 +122,12 @@ def _spaces(kernel: Kernel) -> list[Space]:
     strips = [strips for strips in _STRIPS if strips <= rows] if platform.link else [1]
     structure = {"pixels_per_clock": safe, "compute_units": units}
     return [Space(structure=dict(structure), hardware={"strips": strips})]
+
+
+def _most_lanes(kernel: Kernel) -> int:
+    """Return the pixels that every input's and output's port can move in a cycle."""
+    stages = kernel.filter
+    return _MAX_WORD_BYTES // max(stage.pixel_bytes for stage in stages.inputs + stages.outputs)
 
 
 def _is_deep_enough(kernel: Kernel, lanes: int) -> bool:
@@ -146,6 +151,12 @@ def _assumptions(kernel: Kernel) -> list[str]:
     ]
     if design.frames_overlap:
         notes.append("The time is that from frame to frame, with several frames in flight.")
+    has_axi_ports = design.has_kernel and kernel.platform.chip.vendor == "amd"
+    if has_axi_ports and design.pixels_per_clock > (most := _most_lanes(kernel)):
+        notes.append(
+            f"Its words are wider than the {8 * _MAX_WORD_BYTES:,} bits of the widest AXI port, so "
+            f"it cannot be built as predicted. Set pixels_per_clock to at most {most}."
+        )
     return list(dict.fromkeys(notes)) + _link_assumptions(kernel)
 
 

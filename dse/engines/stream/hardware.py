@@ -35,18 +35,18 @@ class StreamHardware(Design):
     fifo_depth: int | dict[str, int] = Field(default_factory=dict)
     # Counted from the model, whatever the file says.
     macs_per_pixel: int = Field(default=1, ge=1)
+    # Copies of other frames overlap the kernel, and the time is that from frame to frame.
+    frames_overlap: bool = False
+    software: Literal["bare_metal", "linux", "python"] = "bare_metal"
 
     # The remaining keys describe other people's hardware, for which dse writes no kernel.
     # "memory": each layer is a kernel that loads and stores every value, with no line buffers.
     # "streams": the kernel alone, fed and drained by other logic.
     data_path: Literal["channels", "memory", "streams"] = "channels"
-    # Copies of other frames overlap the kernel, and the time is that from frame to frame.
-    frames_overlap: bool = False
     # There is a line buffer for the row that is arriving too.
     buffers_every_row: bool = False
     # Weights that the model leaves out are constants, each one adder.
     constant_weights: bool = False
-    software: Literal["bare_metal", "linux", "python"] = "bare_metal"
 
     @field_validator("fifo_depth")
     @classmethod

@@ -95,6 +95,13 @@ def test_a_shallow_fifo_is_a_deadlock_that_its_message_cures(model, method):
         run(needed - 1)
 
 
+@pytest.mark.parametrize(("lanes", "is_too_wide"), [(64, False), (65, True)])
+def test_words_wider_than_an_axi_port_are_noted(lanes, is_too_wide):
+    """Sobel's magnitude takes 16 bits, and AXI4 has at most 1,024."""
+    notes = dse.simulate("sobel", "alveo-u200", design(pixels_per_clock=lanes)).notes
+    assert any("pixels_per_clock to at most 64" in note for note in notes) == is_too_wide
+
+
 def test_a_misspelt_channel_is_refused(model):
     with pytest.raises(InputError, match="Did you mean 'image_to_edges'"):
         dse.simulate(model(UNSHARP), "zedboard", design(fifo_depth={"image_to_edge": 9}))
