@@ -1,6 +1,7 @@
 """A core and a Zynq's processing system, as a block design and a driver see them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,11 @@ from dse.hardware import Platform
 REFERENCE_MHZ = 100
 # Of each core.
 CONTROL_BYTES = 0x10000
+
+
+def timeout_s(predicted_ms: float) -> float:
+    """Hardware that takes a second more than ten times its predicted time has hung."""
+    return 1 + 10 * predicted_ms / 1000
 
 
 class Registers(NamedTuple):
@@ -77,7 +83,7 @@ class Zynq:
     port_registers: tuple[int, ...]
     port_width_mask: int
 
-    def widths(self, ports: list[int]) -> list[Field]:
+    def widths(self, ports: Iterable[int]) -> list[Field]:
         """Boot code may have narrowed the ports. Zero means an HP port's full width."""
         registers = (self.port_registers[n] + way for n in ports for way in (0, 0x14))
         return [

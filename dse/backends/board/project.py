@@ -16,6 +16,7 @@ from dse.backends.board.hardware import (
     REFERENCE_MHZ,
     Core,
     masters_by_port,
+    timeout_s,
     zynq_of,
 )
 from dse.backends.board.host import braces, head_initializer, host_layer_files, host_statement
@@ -39,8 +40,6 @@ _PORTABLE = (
     *("vision.h", "preparer.h", "demo.c", "simulated.cpp", "dse_driver.py", "demo.py"),
 )
 _FOR_ZYNQ = ("bitstream.tcl", "linux.c", "linux.dtso", "bare_metal.c", "bare_metal_test.c")
-# A core that takes a second more than this many times its predicted time has hung.
-_PATIENCE = 10
 
 
 def board_files(result: Result, core: Core) -> dict[str, str]:
@@ -64,11 +63,10 @@ def board_files(result: Result, core: Core) -> dict[str, str]:
         "core": core,
         "model_path": posixpath.relpath(core.model, "board"),
         "fingerprint": fingerprint(design),
-        "timeout_s": 1 + _PATIENCE * design.cores * result.latency_ms / 1000,
+        "timeout_s": timeout_s(design.cores * result.latency_ms),
         "build_cells": _build_cells(graph),
         "zynq": zynq,
         "ports": ports,
-        "widths": zynq.widths(list(ports)) if zynq else [],
         "reference_hz": REFERENCE_MHZ * 10**6,
         "cells": cells,
         "core_bytes": CONTROL_BYTES,
@@ -86,7 +84,7 @@ def board_files(result: Result, core: Core) -> dict[str, str]:
     for_python = {
         "model": values["model_path"],
         "control": zynq and (zynq.control_address, values["control_bytes"]),
-        "widths_to_set": values["widths"] if zynq and zynq.architecture == "zynq" else [],
+        "widths_to_set": zynq.widths(ports) if zynq and zynq.architecture == "zynq" else [],
         "min_score": design.min_score,
         "max_overlap": outputs.MAX_OVERLAP,
         "max_predictions": outputs.MAX_DETECTIONS,

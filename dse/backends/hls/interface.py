@@ -4,7 +4,6 @@ It runs the RTL core's program from the same memory image. The pragmas state eve
 they do not depend on the tool's release.
 """
 
-from enum import IntFlag
 from typing import NamedTuple
 
 from dse.backends.board.hardware import Core, Registers
@@ -13,20 +12,13 @@ from dse.engines.hls.engine import array_name
 
 TOP = "accelerator"
 # The tool's own registers come first (AMD UG1399, "S_AXILITE Control Register Map").
-_BLOCK_REGISTERS = ("control", "global_interrupt_enable", "interrupt_enable", "interrupt_status")
+_CONTROL = 0
 # The driver writes these. With another design's fingerprint the kernel runs no step.
 SETTINGS = ("fingerprint", "entry")
 # The kernel writes these as a run ends. An m_axi adapter does not report bus errors.
 COUNTERS = ("steps", "saturations")
 # Room for a 64-bit value, and for the word that the tool reserves after it.
 _ARGUMENT_BYTES = 0x10
-
-
-class Control(IntFlag):
-    START = 1
-    # Reading the register clears it.
-    DONE = 2
-    IDLE = 4
 
 
 class Pointer(NamedTuple):
@@ -54,10 +46,9 @@ def pointers(design: CoreHardware) -> list[Pointer]:
 
 
 def registers(design: CoreHardware) -> dict[str, int]:
-    """Return the byte offset of each 32-bit register. A pointer's high half follows its low."""
+    """Return the byte offset of each argument. A pointer's high half follows its low."""
     names = (*SETTINGS, *COUNTERS, *(pointer.name for pointer in pointers(design)))
-    block = {name: 4 * index for index, name in enumerate(_BLOCK_REGISTERS)}
-    return block | {name: _ARGUMENT_BYTES * index for index, name in enumerate(names, 1)}
+    return {name: _ARGUMENT_BYTES * index for index, name in enumerate(names, 1)}
 
 
 def board_core(design: CoreHardware) -> Core:
@@ -66,8 +57,8 @@ def board_core(design: CoreHardware) -> Core:
     return Core(
         TOP,
         Registers(
-            start=offsets["control"],
-            status=offsets["control"],
+            start=_CONTROL,
+            status=_CONTROL,
             bases=tuple(offsets[pointer.name] for pointer in pointers(design)),
             **{name: offsets[name] for name in (*SETTINGS, *COUNTERS)},
         ),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dse.backends.board.project import board_files
 from dse.backends.hls import Tool
-from dse.backends.hls.interface import COUNTERS, SETTINGS, TOP, board_core, pointers, registers
+from dse.backends.hls.interface import TOP, board_core, pointers, registers
 from dse.backends.hls.sizes import pragma_files
 from dse.backends.hls.synthesis import Burst, synthesis_files
 from dse.backends.hls.vendor import Pragmas
@@ -167,14 +167,13 @@ def _interface_values(design: TiledDesign, memory: Memory, tool: Tool) -> dict[s
         f"num_{way}_outstanding={min(MASTER.outstanding, memory.max_outstanding)}"
         for way in ("read", "write")
     )
-    names = [pointer.name for pointer in pointers(design)]
     return {
         "fingerprint": fingerprint(design),
         "pointers": pointers(design),
         "declared_pointers": ", ".join(pointer.declared for pointer in pointers(design)),
         "store_pointers": [x for x in pointers(design) if x.master.startswith("output")],
         "array_name": array_name,
-        "arguments": {name: registers(design)[name] for name in (*SETTINGS, *COUNTERS, *names)},
+        "arguments": registers(design),
         "burst_limits": limits,
         "bind_storage": Pragmas(tool).bind_storage,
         "allocation": Pragmas(tool).allocation,

@@ -57,7 +57,6 @@ def synthesis_files(
     bench: Sequence[str],
     single_instances: Sequence[str] = (),
     flow_target: str = "vivado",
-    bench_flags: str = "",
     bench_arguments: Sequence[str] = (),
 ) -> dict[str, str]:
     """Return the files behind the targets of `synthesis.mk`, a template that a Makefile includes.
@@ -86,7 +85,6 @@ def synthesis_files(
         "solution_name": solution_name,
         "flow_target": flow_target,
         "bench": bench,
-        "bench_flags": bench_flags,
         "bench_arguments": bench_arguments,
     }
     return {

@@ -5,7 +5,7 @@ cd [file dirname $project]
 
 open_project [file tail $project]
 {% for source in bench %}
-add_files -tb [file join $here {{ source }}] -cflags "-std={{ "c++14" if tool == "vitis" else "c++0x" }}{{ " " ~ bench_flags if bench_flags }}"
+add_files -tb [file join $here {{ source }}] -cflags "-std={{ "c++14" if tool == "vitis" else "c++0x" }}"
 {% endfor %}
 open_solution {{ solution_name }}{{ " -flow_target " ~ flow_target if tool == "vitis" }}
 {% if bench_arguments %}

@@ -159,7 +159,7 @@ def test_the_pragmas_state_the_drivers_register_offsets(simulate):
     result = simulate(ports=4)
     source = project_files(result)["kernel/accelerator.cpp"]
     stated = re.findall(r"s_axilite port=(\w+) bundle=control offset=(\w+)", source)
-    arguments = {name: at for name, at in registers(result.design).items() if at >= 0x10}
+    arguments = registers(result.design)
     assert {name: int(offset, 16) for name, offset in stated} == arguments
     assert len(arguments) == 9
 

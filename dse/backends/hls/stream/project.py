@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from dse.backends.board.hardware import CONTROL_BYTES, zynq_of
+from dse.backends.board.hardware import CONTROL_BYTES, timeout_s, zynq_of
 from dse.backends.hls import Tool
 from dse.backends.hls.stream.vectors import check_vectors
 from dse.backends.hls.synthesis import Burst, synthesis_files
@@ -36,8 +36,6 @@ _OWN = {
 _ZYNQ_LAYER = ("board.h", "linux.c", "linux.dtso", "bare_metal.c")
 # As frame.h and zynq.cpp have them.
 _ALIGNED_WORDS, _PAGE_BYTES = 64, 4096
-# A kernel that takes a second more than this many times its predicted time has hung.
-_PATIENCE = 10
 
 
 def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
@@ -85,7 +83,7 @@ def _driver_values(result: Result, kernel: Kernel) -> dict[str, Any]:
     names, planes = platform.memory.ports, kernel.filter.inputs + kernel.filter.outputs
     values: dict[str, Any] = {
         "system": "alveo" if platform.family.startswith("alveo") else "",
-        "timeout_s": 1 + _PATIENCE * result.latency_ms / 1000,
+        "timeout_s": timeout_s(result.latency_ms),
         "has_banks": len(names) > 1,
         # v++ writes DDR0 as DDR[0].
         "bank": lambda port: re.sub(r"(\d+)$", r"[\1]", names[port]),

@@ -29,14 +29,7 @@
 {% if zynq %}
 
 /* Where bitstream.tcl puts the registers. */
-#define DSE_CONTROL_ADDRESS {{ "0x%08x" % zynq.control_address }}u
-#define DSE_CONTROL_BYTES {{ "0x%x" % control_bytes }}
-/* The address, mask and value of each field that sets the width of a port in use. */
-#define DSE_PORT_WIDTHS { \
-{% for field in widths %}
-    {{ "{0x%08xu, 0x%x, 0x%x}" % field }}, \
-{% endfor %}
-}
+{% include "board/zynq.j2" %}
 {% endif %}
 
 #endif

@@ -27,7 +27,6 @@ struct Port {
         traffic->words++, traffic->next = index + 1;
         return (*memory)[index];
     }
-    Word &operator*() const { return (*this)[0]; }
 };
 
 struct Counts {
