@@ -1,7 +1,8 @@
-"""Keep a project's model, board and design beside its sources, for `make weights` to read."""
+"""Keep a project's model, board and design beside its sources, for make to quantise later."""
 
 import io
 import json
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -51,6 +52,11 @@ def snapshot_files(result: Result) -> dict[str, str | bytes]:
     return files
 
 
+def python_files() -> dict[str, str]:
+    """Tell make which interpreter has dse, and keep that path out of version control."""
+    return {".python": sys.executable + "\n", ".gitignore": "build/\nhls_project/\n.python\n"}
+
+
 def read_snapshot(folder: Path) -> Snapshot:
     path = folder / _SNAPSHOT
     try:
@@ -59,7 +65,7 @@ def read_snapshot(folder: Path) -> Snapshot:
             raise ValueError(f"format {document['format']}")
         graph = TypeAdapter(Graph).validate_python(document["graph"])
         table = document["design"]
-        design = engine_class(table["engine"]).model_validate(table)
+        design = engine_class(table["engine"]).class_for(table).model_validate(table)
         platform = Platform.model_validate(document["platform"])
         graph = _unarchive(graph, folder / _TRAINED) if document["has_trained_file"] else graph
     except (ValueError, LookupError, TypeError, OSError) as error:

@@ -31,7 +31,7 @@ _REMADE = re.compile(
 # The files of a project that new weights or samples change. No hardware is built from them.
 _MODEL_FILES = re.compile(
     r"README\.md|pragmas\.h|(project|program)\.json|(trained|samples)\.npz|image\.bin"
-    r"|bench/.*|board/(?!bitstream\.tcl).*"
+    r"|Makefile|\.python|\.gitignore|bench/.*|board/(?!bitstream\.tcl).*"
 )
 # What the vendor's tools build from the hardware's sources, in build/.
 _HARDWARE_PRODUCTS = re.compile(r"hls|synth\.log|vivado.*|dse\..*|.*\.rpt")
@@ -128,6 +128,16 @@ def write_file(path: Path, content: str | bytes, force: bool = False) -> Path:
     return path
 
 
+def add_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
+    """Add files, in its own folders, to the result in `folder`. They go when it is replaced."""
+    new = {folder / name: _encoded(content) for name, content in contents.items()}
+    with _locked(folder):
+        ledgers = {path.parent: _Ledger.read(path.parent) for path in new}
+        for path, data in new.items():
+            ledgers[path.parent].files[path.name] = _digest(data)
+        _replace(folder, new, [], ledgers, False, (), outdates=False)
+
+
 def check_kind(folder: Path, names: Iterable[str]) -> None:
     """Refuse to put a result with these files in place of one that holds something else."""
     kinds, old = {_KINDS.get(name) for name in names}, _Ledger.read(folder).files
@@ -191,8 +201,12 @@ def _replace(
     ledgers: Mapping[Path, _Ledger],
     force: bool,
     inputs: Iterable[object],
+    outdates: bool = True,
 ) -> None:
-    """Remove the stale files and write the new ones. Equal files keep their dates, for make."""
+    """Remove the stale files and write the new ones. Equal files keep their dates, for make.
+
+    If that `outdates` what was built from the old ones, it goes too.
+    """
     before = {each: _Ledger.read(each) for each in ledgers}
     for path in (*new, *stale):
         if path.exists() and not path.is_file():
@@ -211,7 +225,7 @@ def _replace(
     sources = [p for p in (*changed, *stale) if p.name not in ledgers[p.parent].standalone]
     sources += [path for path in changed if path.name == _SAMPLES_NAME]
     for each, ledger in before.items():
-        if "Makefile" in ledger.files:
+        if outdates and "Makefile" in ledger.files:
             # A board's folder builds from the sources of the project that it is in.
             project = each.parent if each.name == "board" and each.parent in before else each
             names = [p.relative_to(project).as_posix() for p in sources if project in p.parents]

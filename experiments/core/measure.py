@@ -178,7 +178,7 @@ def network_row(question: tuple[str, str, Row]) -> Row:
         assert run.matches, f"{name} on {keys}: {run.verdict}"
         return {"board_cycles": run.counters["cycles"]}
 
-    found = kept(project_files(result), measure=measure)
+    found = kept(project_files(result, frames=1), measure=measure)
     return {"network": name, "platform": board, "design": json.dumps(keys), **found}
 
 

@@ -108,7 +108,6 @@ def project_files(result: Result, tool: Tool) -> dict[str, str | bytes] | None:
         **pragma_files(result),
         **snapshot_files(result),
         "design.toml": design_toml(design),
-        ".gitignore": "build/\n.python\n",
     }
 
 

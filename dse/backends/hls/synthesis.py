@@ -1,10 +1,10 @@
 """What an emitted kernel expects of AMD's HLS tools, and the files that run and check them."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from dse.backends.hls import Tool
+from dse.backends.snapshot import python_files
 from dse.backends.text import render
 from dse.files.settings import Settings
 from dse.hardware import Chip, Hls
@@ -89,6 +89,6 @@ def synthesis_files(
     }
     return {
         EXPECTATIONS_NAME: expectations.model_dump_json(indent=1) + "\n",
-        ".python": sys.executable + "\n",
+        **python_files(),
         "cosim.tcl": render("cosim.tcl", **values),
     }

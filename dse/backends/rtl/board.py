@@ -10,6 +10,7 @@ from dse.compiler.program.registers import REGISTERS, Status
 from dse.compiler.statistics import Frame
 from dse.predict.results import Result
 
+IMAGE_NAME, TEST_IMAGE_NAME = "image.bin", "bench/test-image.bin"
 _NAMES = ("start", "status", "fingerprint", "entry", "steps", "saturations", "cycles")
 CORE = Core(
     TOP,

@@ -1,19 +1,17 @@
 """The files of an RTL project: the core, one model's program, and the test bench."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
-from dse.backends.board.model import model_file
-from dse.backends.rtl.board import CORE, rtl_board_files
+from dse.backends.rtl.board import IMAGE_NAME, TEST_IMAGE_NAME, rtl_board_files
+from dse.backends.rtl.data import data_files
 from dse.backends.rtl.tools import INSTALL
-from dse.backends.rtl.vectors import bench_frames, board_text, frame_vectors
+from dse.backends.rtl.vectors import board_text
 from dse.backends.rtl.verilog import verilog_files
+from dse.backends.snapshot import python_files, snapshot_files
 from dse.backends.text import render
 from dse.compiler.golden import GoldenModel
-from dse.compiler.program.image import Launch, Program, compile_program
-from dse.compiler.program.registers import COUNTERS, REGISTERS, fingerprint
-from dse.compiler.statistics import Frame
+from dse.compiler.program.registers import COUNTERS, REGISTERS
+from dse.compiler.statistics import Frame, lacks_parameters
 from dse.engines.core.engine import TiledCore
 from dse.engines.core.hardware import CoreHardware
 from dse.engines.design_files import design_toml
@@ -21,27 +19,32 @@ from dse.files.errors import InfeasibleError
 from dse.predict.results import Result
 
 _PACKAGE = "dse.backends.rtl"
-_IMAGE_NAME, _TEST_IMAGE_NAME = "image.bin", "bench/test-image.bin"
-# A core that takes this many times its predicted cycles has hung.
-_PATIENCE = 20
+_RANDOM = "The model has no trained weights, so these are random."
+_NOISE = "Its number formats come from noise. Emit it again with --samples."
 
 
 def project_files(
     result: Result,
     samples: Sequence[Frame] = (),
-    frames: int = 1,
+    frames: int | None = None,
     golden: GoldenModel | None = None,
 ) -> dict[str, str | bytes]:
     """Return the project by relative path. Its bench runs that many frames without a reset.
 
-    `golden` is the design's model for these samples, if the caller has it already.
+    `golden` is the design's model for these samples, if the caller has it already. With no real
+    ranges its numbers only test the logic, so they are left to make unless frames are asked for.
     """
     assert isinstance(result.design, TiledCore)
     if shortfalls := result.design.shortfalls(result.graph):
         raise InfeasibleError(
             f"This design {shortfalls[0]}. Take smaller tiles, or set keeps_weights = false."
         )
-    return {**core_files(result.design), **model_files(result, samples, frames, golden=golden)}
+    if frames or samples or result.graph.precision:
+        files = model_files(result, samples, frames or 1, golden=golden)
+    else:
+        caution = _RANDOM if any(map(lacks_parameters, result.graph.layers)) else _NOISE
+        files = {**_text_files(result, caution), **snapshot_files(result), **python_files()}
+    return {**core_files(result.design), **files}
 
 
 def core_files(design: CoreHardware) -> dict[str, str]:
@@ -63,64 +66,32 @@ def model_files(
     design = result.design
     assert isinstance(design, TiledCore)
     golden = golden or GoldenModel(result.graph, design, samples)
-    program = compile_program(golden, design, result.platform, result.mappings)
-    caution = ""
-    if golden.floats.invented:
-        caution = "The model has no trained weights, so these are random."
-    elif golden.needs_samples:
-        caution = "Its number formats come from noise. Emit it again with --samples."
-    image_name = _TEST_IMAGE_NAME if caution else _IMAGE_NAME
-    chosen = bench_frames(golden.floats.samples, frames * design.batch)
-    actions, tensors = frame_vectors(program, golden, chosen, _PATIENCE * (result.cycles + 1000))
-    values = {"result": result, "design": design, "program": program, "caution": caution}
-    values["image_name"] = image_name
+    caution = _RANDOM if golden.floats.invented else _NOISE * golden.needs_samples
+    return {
+        **_text_files(result, caution, samples, stall_chance, has_data=True),
+        **data_files(result, golden, _image_name(caution), frames),
+    }
+
+
+def _text_files(
+    result: Result,
+    caution: str,
+    samples: Sequence[Frame] = (),
+    stall_chance: float = 0,
+    has_data: bool = False,
+) -> dict[str, str]:
+    """`caution` says why the image must not go on a board, if it must not."""
+    design = result.design
+    assert isinstance(design, TiledCore)
+    values = {"result": result, "design": design, "caution": caution, "has_data": has_data}
+    values["image_name"] = _image_name(caution)
     return {
         **{name: render(name, _PACKAGE, **values) for name in ("Makefile", "README.md")},
         "design.toml": design_toml(design),
-        "program.json": json.dumps(_manifest(program, golden, image_name), indent=1),
-        image_name: program.constants,
         **rtl_board_files(result, samples),
-        CORE.model: model_file(program, golden),
         "bench/board.txt": board_text(design, result.platform, stall_chance),
-        "bench/frames.txt": actions,
-        "bench/tensors.bin": tensors,
     }
 
 
-def _manifest(program: Program, golden: GoldenModel, image_name: str) -> dict[str, Any]:
-    """What a driver needs. A real value is (integer - zero) * scale, with a scale a channel."""
-    graph = golden.graph
-    tensors = {
-        name: {
-            "address": address,
-            "shape": list(graph[name].output_shape),
-            "zero": golden.formats[name].zero,
-            "scale": golden.formats[name].scale.tolist(),
-        }
-        for name, address in sorted(program.addresses.items())
-    }
-    frame = [
-        {"run": [step.layer.name for step in part.tasks], "entry": part.entry}
-        if isinstance(part, Launch)
-        else {"host": part.layer.name, "op": part.layer.op, "inputs": part.layer.inputs}
-        for part in program.frame
-    ]
-    return {
-        "format": 1,
-        "fingerprint": fingerprint(program.design),
-        "registers": REGISTERS,
-        "size_bytes": program.size_bytes,
-        "image": {"file": image_name, "address": program.constants_address},
-        "value_bits": program.design.bits,
-        "lanes": program.design.lanes,
-        "batch": program.design.batch,
-        "frame_bytes": program.frame_bytes,
-        "cores": program.design.cores,
-        "batches_in_flight": program.design.batches_in_flight,
-        "entry_stride": program.entry_stride,
-        "setup_entry": program.setup_entry,
-        "inputs": [terminal.layer for terminal in graph.input_terminals],
-        "outputs": graph.outputs,
-        "frame": frame,
-        "tensors": tensors,
-    }
+def _image_name(caution: str) -> str:
+    return TEST_IMAGE_NAME if caution else IMAGE_NAME

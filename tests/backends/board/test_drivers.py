@@ -396,7 +396,11 @@ def test_a_frame_that_finds_no_memory_is_gone_and_the_next_runs(project):
 
 
 def test_unfit_model_files_are_refused(project, driver, pynq, emit_board, mixed, tmp_path):
-    unsampled, good = emit_board(mixed).folder, (project.folder / "model.bin").read_bytes()
+    bare, good = emit_board(mixed), (project.folder / "model.bin").read_bytes()
+    with pytest.raises(driver.DriverError, match="Run make test-data"):
+        driver.Network(model=bare.folder / "model.bin")
+    bare.make("model.bin")
+    unsampled = bare.folder
     files = {
         "without samples": (unsampled / "model.bin").read_bytes(),
         "must not go on a board": (unsampled.parent / "bench/test-image.bin").read_bytes(),

@@ -127,7 +127,7 @@ def no_core(monkeypatch):
 @pytest.mark.needs("g++")
 def test_every_host_layer_matches_numpy(emit_board, tiny_core, no_core):
     project = emit_board(every_layer(), design=tiny_core.replace(units=None))
-    project.make("library")
+    project.make("library model.bin")
     assert (project.folder / "tables.h").read_text().count("[](const Arrays &in") > 150
 
     # A board with no core, whose registers keep what is written.

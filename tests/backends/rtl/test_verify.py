@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import dse
+from dse.backends.rtl.project import project_files
 
 KEYS = {"flow": "rtl", "tn": 2, "tm": 2, "tr": 16, "input_depth": 512, "clock_mhz": 100}
 
@@ -89,3 +90,24 @@ def test_only_real_ranges_give_an_image_for_a_board(tmp_path):
     assert (tmp_path / "real/image.bin").exists()
     same = ((tmp_path / x / "verilog/dse_core.v").read_text() for x in ("noise", "real"))
     assert len(set(same)) == 1
+
+
+@pytest.mark.needs("make")
+def test_make_writes_the_test_data_that_verify_would_and_a_later_emit_replaces_it(
+    tmp_path, small_model
+):
+    folder = tmp_path / "it's $here"
+    result = dse.emit(small_model, "zedboard", KEYS, folder).result
+    assert not list(folder.rglob("*.bin"))
+    (folder / "build").mkdir()
+    for name in ("bench", "dse.bit"):
+        (folder / "build" / name).touch()
+    subprocess.run(["make", "-C", folder, "test-data"], check=True)
+    assert (folder / "build/bench").exists()
+    for name, data in project_files(result, frames=1).items():
+        if name.endswith((".bin", ".txt", ".json")):
+            assert (folder / name).read_bytes() == (data.encode() if type(data) is str else data)
+    samples = np.ones((1, *result.graph.input_shape))
+    dse.emit(small_model, "zedboard", KEYS, folder, samples=samples)
+    assert not (folder / "project.json").exists()
+    assert (folder / "build/dse.bit").exists()

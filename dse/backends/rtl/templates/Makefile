@@ -9,7 +9,7 @@ BENCH := bench/bench.cpp bench/memory.h bench/verilate.mk bench/sharing.vlt
 .PHONY: sim bitstream clean
 .DELETE_ON_ERROR:
 
-sim: build/bench
+sim: build/bench program.json
 	build/bench bench/board.txt bench/frames.txt bench/tensors.bin {{ image_name }}
 
 build/bench: verilog $(SOURCES) $(BENCH)
@@ -18,8 +18,19 @@ build/bench: verilog $(SOURCES) $(BENCH)
 	    VERILOG="$(SOURCES:%=../%)" MAIN=bench TARGET=bench
 	@touch $@
 
-bitstream:
+bitstream: program.json
 	$(MAKE) -C board bitstream
 
 clean:
 	rm -rf build
+{% if not has_data %}
+
+{% include "python.mk" %}
+
+# `make test-data` writes the test image, program.json, the bench's frame and board/model.bin.
+.PHONY: test-data
+test-data: program.json
+
+program.json:
+	@$(ENTER) && "$$PYTHON" -m dse.backends.rtl.data
+{% endif %}

@@ -161,8 +161,9 @@ class Network:
         library.dse_room.restype = library.dse_pending.restype = c.c_size_t
         library.dse_limits_of.restype = c.POINTER(_Limits)
         self.inputs, self.output_shapes = _shapes(library.dse_input), _shapes(library.dse_output)
-        if Path(model).name == "weights.bin" and not Path(model).exists():
-            raise DriverError(f"the weights are not written. Run make weights in {FOLDER.parent}.")
+        target = {"weights.bin": "weights", "model.bin": "test-data"}.get(Path(model).name)
+        if target and not Path(model).exists():
+            raise DriverError(f"the weights are not written. Run make {target} in {FOLDER.parent}.")
         data = Path(model).read_bytes()
         self._board = board or pynq_board()
         arguments = c.byref(self._handle), c.byref(self._board), data, c.c_size_t(len(data))

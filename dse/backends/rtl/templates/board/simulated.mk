@@ -10,3 +10,8 @@ build/libsimulated.so: simulated.cpp simulated_core.h board.h design.h $(VERILOG
 	$(MAKE) -s -C build/core -f verilate.mk VERILATOR="$(VERILATOR)" OPT="$(OPT)" CXX="$(CXX)" LINK="$(CXX)" \
 	    VERILOG="$(VERILOG:%=../../%)" MAIN=simulated TARGET=../libsimulated.so COMPILE_FLAGS=-fPIC LINK_FLAGS=-shared
 	@touch $@
+
+simulated: model.bin
+
+model.bin:
+	$(MAKE) -C .. test-data
