@@ -51,9 +51,16 @@ def library(need, tmp_path_factory):
     ((folder := tmp_path_factory.mktemp("decoder")) / "host").mkdir()
     for name, text in (host_layer_files() | {"harness.cpp": HARNESS}).items():
         (folder / name).write_text(text)
-    command = "g++ -std=c++17 -shared -fPIC harness.cpp -o harness.so"
+    checks = "-fsanitize=signed-integer-overflow,shift,bounds"
+    command = f"g++ -std=c++17 {checks} -shared -fPIC harness.cpp -o harness.so"
     subprocess.run(command.split(), cwd=folder, check=True)
     return c.CDLL(str(folder / "harness.so"))
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_undefined(capfd):
+    yield
+    assert "runtime error" not in capfd.readouterr().err
 
 
 def screened(library, layout, detector, raw, steps, min_score, most):

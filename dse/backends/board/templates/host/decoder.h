@@ -118,7 +118,9 @@ private:
             int32_t levels[std::max(4, LANES)];
 #pragma GCC unroll 4
             for (int at = 0; at < LANES; at += 4) {
-                const Quad level = unary::clip(raw / load(map.scales + plane + at) + float(map.zero), LOWEST, HIGHEST);
+                // An idle lane's scale is zero, and in this order its NaN overflows nothing below.
+                const Quad exact = raw / load(map.scales + plane + at) + float(map.zero);
+                const Quad level = smaller(larger(splat(LOWEST), exact), splat(HIGHEST));
                 // Counted from the lowest, the conversion rounds down.
                 const IntQuad whole = __builtin_convertvector(level - LOWEST, IntQuad) + int(LOWEST);
                 std::memcpy(levels + at, &whole, sizeof whole);
