@@ -45,6 +45,7 @@ class Formula:
 
     def busiest_links(self, node: Node) -> list[Link]:
         """Return the links whose sharing could hold any of the node's transfers up."""
+        # Any two of them may meet, so the node counts as two masters that each take every way.
         return contended_links((self._ways_within(node),) * 2) if node.uses_memory else []
 
     def moved_bytes(self, node: Node, direction: Direction) -> Number:

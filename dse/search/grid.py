@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
+from itertools import product
 from math import prod
-from operator import getitem
+from operator import and_, eq, getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from dse.predict.evaluate import overlapped_ms
 from dse.predict.inputs import DesignSource, ModelSource, PlatformSource, load_target
 from dse.predict.mapping import BATCH_VALUES, Indices, Stack, best_times_ms, stacks
 from dse.schedule import Numbers, anywhere
-from dse.search.tables import compact
+from dse.search.tables import Columns, compact
 
 # Designs times tasks whose costs are held at once.
 _MOST_COSTS = 2**22
@@ -48,19 +49,33 @@ def latency_grid(
         raise InputError(f"A grid takes arrays of numbers that broadcast: {error}") from error
     if negative := [key for key, value in values.items() if np.any(np.array(value, float) < 0)]:
         raise InputError(f"{negative[0]} cannot be negative.")
-    if key := min(values.keys() & design.structure_keys, default=None):
-        counts, found = np.asarray(values.pop(key)), np.full(shape, np.nan)
-        for count in np.unique(counts[counts >= 1]):
-            each = latency_grid(graph, board, design.replace(**{key: int(count)}), **values)
-            found = np.where(counts == count, each, found)
-        return found
+    arrays = {key: np.array(value, float, ndmin=len(shape)) for key, value in values.items()}
+    structure = {key: arrays.pop(key) for key in design.structure_keys if key in arrays}
+    latency_ms = np.full(shape, np.nan)
+    for choice in product(*(np.unique(array).tolist() for array in structure.values())):
+        is_chosen = reduce(and_, map(eq, structure.values(), choice), np.True_)
+        if is_chosen.any() and (
+            each := _changed(design, dict(zip(structure, choice, strict=True)))
+        ):
+            # A frame's latency is that with the other cores idle.
+            found = _buildable_latency_ms(each.one_copy, arrays, shape, graph, board)
+            np.copyto(latency_ms, found, where=is_chosen)
+    return latency_ms
+
+
+def _changed(design: Design, changes: dict[str, float]) -> Design | None:
+    """Return None if the engine has no such design."""
+    try:
+        return load_design(design, {k: int(v) if v.is_integer() else v for k, v in changes.items()})
+    except InputError:
+        return None
+
+
+def _buildable_latency_ms(
+    design: Design, arrays: Columns, shape: tuple[int, ...], graph: Graph, board: Platform
+) -> Numbers:
     # Axes stay apart, so that what depends on one key is worked out once for each of its values.
-    designs = design.replace(
-        **{
-            key: compact(np.array(v, float, ndmin=len(shape))[..., None])
-            for key, v in values.items()
-        }
-    )
+    designs = design.replace(**{key: compact(array[..., None]) for key, array in arrays.items()})
     graph, grid = designs.prepare(graph), _Grid(designs, (*shape, 1))
     is_buildable = np.broadcast_to(designs.is_buildable(), grid.shape)
     latency_ms = np.full(grid.shape, np.nan)
