@@ -225,7 +225,7 @@ class Design(Settings, ABC):
         return {}
 
     def holds(self, task: Task, mapping: LayerMapping) -> Condition:
-        """Return whether the buffers hold this mapping. They must hold at least one."""
+        """Return whether the buffers hold this mapping. A design that holds none is ruled out."""
         return True
 
     def seen_by(self, task: Task) -> Self:
@@ -313,7 +313,11 @@ class Design(Settings, ABC):
 
     def replace(self, **changes: object) -> Self:
         """Return a copy with these keys changed and not checked, so that they may be arrays."""
-        copy = self.model_copy(update=changes)
+        return self.model_copy(update=changes)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic would copy what was cached for the old keys."""
+        copy = super().model_copy(update=update, deep=deep)
         for cached in vars(copy).keys() - type(self).model_fields.keys():
             del vars(copy)[cached]
         return copy

@@ -197,7 +197,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def remembered(function: Function) -> Function:
     """Keep results on the first argument, so that they, and a model's weights, go when it does."""
 
-    name, missing = function.__qualname__, object()
+    name, missing = f"{function.__module__}.{function.__qualname__}", object()
 
     @wraps(function)
     def lookup(owner: object, *arguments: object) -> Any:

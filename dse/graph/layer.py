@@ -186,7 +186,8 @@ class Layer:
     window: Window = Window()
     groups: int = 1
     function: str = ""
-    coefficients: tuple[float, ...] = ()
+    # With `int`, whole numbers come back from a snapshot as they were, and give the same C++.
+    coefficients: tuple[int | float, ...] = ()
     first_channel: int = 0
     # REDUCE and NORMALIZE see the flat input as (outer, axis, inner); None means along channels.
     # For ELEMENTWISE it is the shape of the constant.

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from dse.engines import Design, LayerMapping
 from dse.engines.design import Candidates, Cost, MappedTask
+from dse.files.errors import InfeasibleError
 from dse.graph import Graph, Task
 from dse.hardware import Platform
-from dse.schedule import Number, Numbers, Work, anywhere, minimum, moved_bytes, total
+from dse.schedule import Condition, Number, Numbers, Work, anywhere, minimum, moved_bytes, total
 from dse.schedule.formula import Formula
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -19,7 +20,7 @@ Indices: TypeAlias = NDArray[np.intp]
 BATCH_VALUES = 2**14
 # Times that differ only in these last bits are a tie, which the earlier candidate wins.
 _TIE_BITS = 20
-_FREE = Cost(0.0, 0)
+_FREE, _NO_COSTS = Cost(0.0, 0), Cost(*np.zeros((len(Cost._fields), 0)))
 
 # glibc gives a batch's arrays back to the system, which then zeroes their pages for the next batch.
 # It keeps up to twice the largest block that was ever freed, so this halves a large grid's time.
@@ -51,6 +52,8 @@ class Choices(NamedTuple):
     cost: Cost
     # Into the task's candidates.
     indices: Indices
+    # Whether the buffers hold any of them.
+    is_held: Condition
 
 
 def plan(
@@ -68,7 +71,7 @@ def plan(
     tasks, chosen = graph.distinct_tasks, dict(mappings or {})
     unknown = (task for key, task in tasks.items() if key not in chosen)
     for stack in stacks(design, unknown):
-        indices = _Trial(design, stack, platform).indices if stack.candidates[0] else [0]
+        indices = _held_indices(design, stack, platform) if stack.candidates[0] else [0]
         for task, candidates, index in zip(stack.tasks, stack.candidates, indices, strict=True):
             chosen[task.signature] = mapping_at(candidates, index)
     works = {
@@ -77,6 +80,14 @@ def plan(
     }
     steps = [MappedTask(x, chosen.get(x.signature, {}), works[x.signature]) for x in graph.tasks]
     return design.overlapped(steps, formula or Formula(design.timing(platform)))
+
+
+def _held_indices(design: Design, stack: Stack, platform: Platform) -> Indices:
+    trial = _Trial(design, stack, platform)
+    if not np.all(trial.is_held):
+        name = stack.tasks[np.argmin(trial.is_held)].layer.name
+        raise InfeasibleError(f"The design's buffers hold no mapping of '{name}'. Enlarge them.")
+    return np.asarray(trial.indices)
 
 
 def on_one_copy(
@@ -116,15 +127,17 @@ def stacks(design: Design, tasks: Iterable[Task], designs: int = 1) -> list[Stac
 def best_choices(design: Design, stack: Stack, platform: Platform) -> Choices:
     """The design's arrays end in an axis of one."""
     trial = _Trial(design, stack, platform)
-    return Choices(
-        Cost(*map(trial.chosen, _cost(trial.work, trial.formula, platform))), trial.indices
-    )
+    cost = Cost(*map(trial.chosen, _cost(trial.work, trial.formula, platform)))
+    return Choices(cost, trial.indices, trial.is_held)
 
 
 def best_times_ms(design: Design, stack: Stack, platform: Platform) -> Cost:
     """Return `best_choices`' cost with only the parts that a latency needs."""
     trial = _Trial(design, stack, platform)
-    return Cost(*map(trial.chosen, _times(trial.work, trial.formula)))
+    cost = Cost(*map(trial.chosen, _times(trial.work, trial.formula)))
+    if np.all(trial.is_held):
+        return cost
+    return cost._replace(time_ms=np.where(trial.is_held, cost.time_ms, np.inf))
 
 
 class _Trial:
@@ -135,9 +148,11 @@ class _Trial:
         columns = _columns(stack, counts)
         self._firsts = np.cumsum([0, *counts[:-1]])
         self._is_choice = sum(counts) > len(counts)
+        # For each design and task, whether the buffers hold some candidate.
+        self.is_held: Condition = True
         if self._is_choice:
-            self._is_held = np.ones(sum(counts), bool) & design.holds(first, columns)
-            is_wanted: Any = self._is_held.reshape(-1, sum(counts)).any(axis=0)
+            self._holds = np.ones(sum(counts), bool) & design.holds(first, columns)
+            is_wanted: Any = self._holds.reshape(-1, sum(counts)).any(axis=0)
             is_wanted[self._firsts] |= ~np.logical_or.reduceat(is_wanted, self._firsts)
             self._wanted = np.flatnonzero(is_wanted)
             columns = {key: np.take(column, self._wanted) for key, column in columns.items()}
@@ -167,9 +182,10 @@ class _Trial:
         ranks = np.empty(order.size, np.min_scalar_type(count))
         ranks[rows + order] = np.arange(count, 0, -1)
         # Those that are not wanted have the rank of those that are not held.
-        spread = np.zeros((*order.shape[:-1], self._is_held.shape[-1]), ranks.dtype)
+        spread = np.zeros((*order.shape[:-1], self._holds.shape[-1]), ranks.dtype)
         spread[..., self._wanted] = ranks.reshape(order.shape)
-        top = np.maximum.reduceat(spread * self._is_held, self._firsts, axis=-1)
+        top = np.maximum.reduceat(spread * self._holds, self._firsts, axis=-1)
+        self.is_held = top > 0
         return np.where(top, order.take(rows + count - np.maximum(top, 1)), starts)
 
 
@@ -184,7 +200,7 @@ def _varies(values: Number) -> TypeGuard[Numbers]:
 def _columns(stack: Stack, counts: list[int]) -> Candidates:
     first, *others = stack.candidates
     if not others:
-        return first
+        return {key: np.asarray(column) for key, column in first.items()}
     sizes = np.repeat(np.array([[*each.values()] for each in stack.sizes], float).T, counts, axis=1)
     columns = {key: np.concatenate([each[key] for each in stack.candidates]) for key in first}
     return columns | dict(zip(stack.sizes[0], sizes, strict=True))
@@ -195,7 +211,7 @@ def floor_costs(design: Design, tasks: Sequence[Task], platform: Platform) -> Co
     formula = Formula(design.timing(platform))
     works = (design.floor(task, platform) for task in tasks)
     each = [_cost(work, formula, platform) if work else _FREE for work in works]
-    floors = Cost(*map(_stacked, zip(*each, strict=True))) if each else Cost(*np.zeros((7, 0)))
+    floors = Cost(*map(_stacked, zip(*each, strict=True))) if each else _NO_COSTS
     fabric = design.fabric_floors(tasks, platform)
     return Cost(*map(np.add, floors, fabric)) if fabric else floors
 

@@ -192,7 +192,7 @@ class BoundedTable:
 
     @cached_property
     def _findings(self) -> Findings:
-        return self._shared.setdefault(timing_key(self.table.designs()), Findings())
+        return self._shared.setdefault(timing_key(self.table.designs), Findings())
 
     @cached_property
     def _stacks(self) -> int:
@@ -208,7 +208,7 @@ class BoundedTable:
     def _take_sizes(self, used: Resources, fits: Mask) -> None:
         table, platform = self.table, self.table.platform
         added = used - Resources.of(platform.shell)
-        designs = table.designs() if self.is_sized else table.outlined()
+        designs = table.designs if self.is_sized else table.outlined()
         cycles = spread(designs.active_cycles(table.source, platform), table.shape)
         self.chip_share, self._base_w, self._active_mj = (
             np.broadcast_to(each, fits.shape)
@@ -252,7 +252,10 @@ class BoundedTable:
 
     def _cost_stack(self, rows: Rows, designs: Design, stack: Stack) -> None:
         table, kinds = self.table, np.array([self._frame.places[x.signature] for x in stack.tasks])
-        cost, choice = best_choices(designs, stack, table.platform)
+        cost, choice, is_held = best_choices(designs, stack, table.platform)
+        if not np.all(is_held):
+            shape = len(rows), *table.buffer_axes, len(kinds)
+            self._is_open[rows] &= np.broadcast_to(is_held, shape).all(-1).reshape(len(rows), -1)
         parts = np.zeros((_CHOICE + 1, len(rows), *table.buffer_axes, len(kinds)), np.float32)
         for part, values in zip(parts, (*cost, choice), strict=True):
             if np.ndim(values) or values:

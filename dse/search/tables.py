@@ -62,7 +62,8 @@ class DesignTable:
         return [len(values) for values in self.space.buffers.values()]
 
     @cached_property
-    def _sized(self) -> Design:
+    def designs(self) -> Design:
+        """One design of arrays: rows, by columns, by an axis kept for mappings."""
         return self._unsized.sized_for(self.graph, self.platform)
 
     @property
@@ -71,7 +72,7 @@ class DesignTable:
 
     def outlined(self) -> Design:
         """Return `designs`, but not yet sized if the engine's floors need no sizes."""
-        return self._unsized if self._least else self.designs()
+        return self._unsized if self._least else self.designs
 
     @cached_property
     def least_resources(self) -> Resources:
@@ -96,24 +97,17 @@ class DesignTable:
         rows = {key: values[:, None, None] for key, values in self.hardware.items()}
         return self.template.replace(**self._columns, **rows)
 
-    def designs(self, rows: Rows | None = None) -> Design:
-        """Return one design of arrays: rows, by columns, by an axis kept for mappings."""
-        if rows is None:
-            return self._sized
-        return self._sized.replace(
-            **{k: v[rows] for k, v in self._sized.varying.items() if v.ndim > 2}
-        )
-
     def designs_by_axes(self, rows: Rows) -> Design:
         """Return `designs`, but with an axis for each key of the buffers."""
         arrays = {k: v[rows] if len(v) > 1 else v for k, v in self._by_axes.items()}
-        return self._sized.replace(**arrays)
+        return self.designs.replace(**arrays)
 
     @cached_property
     def _by_axes(self) -> Columns:
         shape = self.shape[0], *self.buffer_axes, 1
         return {
-            k: compact(spread(v, self.shape).reshape(shape)) for k, v in self._sized.varying.items()
+            k: compact(spread(v, self.shape).reshape(shape))
+            for k, v in self.designs.varying.items()
         }
 
     def design(self, row: int, column: int) -> Design:
@@ -133,7 +127,7 @@ class DesignTable:
         return np.asarray(is_offered & is_new)
 
     def resources(self) -> Resources:
-        used = used_resources(self.designs(), self.graph, self.platform)
+        used = used_resources(self.designs, self.graph, self.platform)
         return Resources(*(spread(count, self.shape) for count in used.counts().values()))
 
     def only(self, is_kept: Mask) -> Self:

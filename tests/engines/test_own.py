@@ -150,3 +150,61 @@ def test_an_explored_design_loads_again_from_another_folder(tmp_path, monkeypatc
 def test_a_design_may_be_like_one_with_an_engine_file(tmp_path):
     (tmp_path / "d.toml").write_text('like = "yolov3t-zed"\nii = 4')
     assert dse.load_design(tmp_path / "d.toml").multipliers == 288
+
+
+BUFFERED = """
+import numpy as np
+import dse
+from dse.schedule import Loop, Work
+
+class Buffered(dse.Design):
+    depth: int
+    multipliers = property(lambda self: 1)
+
+    def mappings(self, task):
+        return {"tile": TILES}
+
+    def holds(self, task, mapping):
+        return mapping["tile"] <= self.depth
+
+    def work(self, task, platform, mapping):
+        return Work("fabric", Loop("compute", 6400 // mapping["tile"]))
+
+    def resources(self, graph, platform):
+        return dse.Resources(lut=self.depth)
+
+    @classmethod
+    def spaces(cls, graph, platform, pinned):
+        return [dse.Space({}, {}, {"depth": [4, 16, 32]})]
+"""
+
+
+@pytest.fixture
+def buffered(tmp_path):
+    def write(tiles):
+        (tmp_path / "e.py").write_text(BUFFERED.replace("TILES", tiles))
+        (tmp_path / "m.net").write_text("input(1, 8, 8)\nconv(1, 1)")
+        design = {"engine": str(tmp_path / "e.py"), "clock_mhz": 100, "depth": 4}
+        return tmp_path / "m.net", "rtl-bench", design
+
+    return write
+
+
+def test_one_candidate_may_come_in_a_list(buffered):
+    assert dse.simulate(*buffered("[4]")).cycles == 1600
+
+
+def test_a_design_that_holds_no_mapping_has_no_time(buffered):
+    model, board, design = buffered("np.array([16, 32])")
+    with pytest.raises(dse.InfeasibleError, match="buffers hold no mapping of"):
+        dse.simulate(model, board, design)
+    assert list(dse.latency_grid(model, board, design, depth=[4, 16])) == [float("inf"), 0.004]
+    goal = dse.Goal(objectives=("resources",))
+    assert dse.explore(model, board, engine=design["engine"], goal=goal).best.design.depth == 16
+
+
+def test_a_copy_by_pydantic_forgets_the_old_clock(buffered):
+    model, board, design = buffered("[4]")
+    result = dse.simulate(model, board, design)
+    slower = result.design.model_copy(update={"clock_mhz": 50})
+    assert dse.simulate(model, result.platform, slower).latency_ms == pytest.approx(0.032)

@@ -3,8 +3,10 @@ import csv
 import pytest
 
 import dse
+from dse.engines import engine_class
 from dse.engines.core.size import supported_clock_mhz
 from dse.files.bundled import bundled
+from dse.search.tables import design_tables
 
 OWN = """\
 family = "zynq-7000"
@@ -89,3 +91,18 @@ def test_a_users_board_may_change_a_bundled_one(load):
 def test_a_mistake_names_the_file_and_the_key(load, text, message):
     with pytest.raises(dse.InputError, match=f"mine.toml: {message}"):
         load(text)
+
+
+@pytest.mark.parametrize("flow", ["hls", "rtl"])
+@pytest.mark.parametrize("board", ["alveo-u50", "de10-nano", "ecpix-5", "kv260"])
+def test_a_space_is_valid_and_no_design_is_below_its_least_size(small_model, board, flow):
+    engine = engine_class("tiled").class_for({"flow": flow})
+    pinned = {"engine": "tiled", "precision": dse.Precision.INT8, "clock_mhz": 100}
+    tables = design_tables(engine, dse.load_model(small_model), dse.load_platform(board), pinned)
+    for table in list(tables)[::5]:
+        assert (table.least_resources.within(table.resources()) | ~table.is_offered).all()
+
+
+def test_an_intel_block_has_two_multipliers_paired_or_not(small_model):
+    design = {"tn": 32, "tm": 32, "precision": "int8", "clock_mhz": 100, "paired": True}
+    assert dse.simulate(small_model, "de5a-net", design).resources.dsp >= 32 * 32 / 2

@@ -308,3 +308,8 @@ def test_designs_keep_their_own_tiles_when_other_tables_cost_the_same_hardware(b
     for result in found.outcomes[engine].simulated:
         alone = dse.simulate("yolov4-tiny", board, result.design)
         assert result.latency_ms == pytest.approx(alone.latency_ms)
+
+
+def test_a_pinned_side_gets_loaders_that_divide_it(small_model):
+    changes = {"flow": "rtl", "ports": 3, "tn": 8}
+    assert dse.explore(small_model, "zedboard", engine="tiled", changes=changes).best.design.tn == 8

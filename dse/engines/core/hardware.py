@@ -50,6 +50,7 @@ BURSTS_IN_FLIGHT = 32
 MOST_OUTPUT_BANKS = 128
 MOST_WEIGHT_PORTS = 4
 MOST_ARRAYS = 8
+MOST_PORTS = 2 * MOST_ARRAYS
 MOST_CORES = 8
 MOST_FOLDED_TAPS = 8
 # The map memory is made of pages as deep as a URAM.
@@ -78,6 +79,8 @@ class CoreHardware(TiledHardware):
 
     structure_keys: ClassVar[tuple[str, ...]] = (
         *("ports", "tp", "weight_loaders", "map_depth", "max_recompute", "batch", "cores"),
+        *("port_bits", "tile", "fold_channels", "keeps_weights", "exact_requantizer"),
+        *("max_candidates", "accumulator_bits"),
     )
 
     staging_keys: ClassVar[tuple[str, ...]] = (
@@ -110,7 +113,7 @@ class CoreHardware(TiledHardware):
     ping_pong: Literal["all"] = Field(default="all", exclude=True)
     # Each array reads inputs and writes outputs, and up to four loaders read weights. With too
     # few ports to have one each, they share.
-    ports: int = Field(default=3, ge=1, le=2 * MOST_ARRAYS)
+    ports: int = Field(default=3, ge=1, le=MOST_PORTS)
     weight_loaders: int | None = Field(default=None, ge=1, le=MOST_WEIGHT_PORTS)
     # Without `units`, the hardware is fitted to the model. With them it is taken as built.
     units: tuple[OptionalUnit, ...] | None = None

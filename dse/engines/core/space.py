@@ -5,7 +5,13 @@ from dataclasses import replace
 from math import gcd
 from typing import Any
 
-from dse.engines.core.hardware import MOST_PAGES, MOST_WEIGHT_PORTS, PAGE_WORDS, CoreHardware
+from dse.engines.core.hardware import (
+    MOST_PAGES,
+    MOST_PORTS,
+    MOST_WEIGHT_PORTS,
+    PAGE_WORDS,
+    CoreHardware,
+)
 from dse.engines.design import Space
 from dse.engines.memories import ram_blocks, uram_blocks
 from dse.engines.tiled.job import job_for
@@ -133,10 +139,11 @@ def _arrays(lanes: int, chip: Chip) -> list[int]:
 
 def _ports(arrays: int, platform: Platform, pinned: dict[str, Any]) -> Iterator[dict[str, int]]:
     """Every port with a loader of weights on each; or the fewest, for a smaller core."""
-    most = min(len(platform.memory.ports), 2 * arrays + MOST_WEIGHT_PORTS)
+    most = min(len(platform.memory.ports), 2 * arrays + MOST_WEIGHT_PORTS, MOST_PORTS)
     for ports in (most, min(most, 2)) if arrays <= 2 else (most,):
         ports = pinned.get("ports", max(arrays, ports, pinned.get("weight_loaders") or 1))
         loaders = min(ports if ports > 2 else 1, MOST_WEIGHT_PORTS)
+        loaders = max(n for n in range(1, loaders + 1) if pinned.get("tn", 0) % n == 0)
         yield {"ports": ports, "weight_loaders": loaders}
 
 

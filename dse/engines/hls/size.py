@@ -92,10 +92,13 @@ def kernel_resources(design: CoreHardware, platform: Platform) -> Resources:
 
 
 def _packing(design: CoreHardware, chip: Chip) -> Resources:
-    """Half of the array's DSP blocks go, and adders in logic join the cascades of each column."""
+    """Half of the array's DSP blocks go, and adders in logic join the cascades of each column.
+
+    An Intel block has two multipliers already, and they are too narrow to share.
+    """
     cascades = ceil_div(design.tn, packing_for(chip).cascade)
     adders = design.tp * design.tm * (cascades - 1) * design.chain_bits
-    return Resources(dsp=-design.multipliers / 2, lut=adders, ff=adders)
+    return Resources(dsp=-design.multipliers / 2 * (chip.vendor != "intel"), lut=adders, ff=adders)
 
 
 def _added_logic(design: CoreHardware) -> Resources:

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import dse
+from dse.backends.rtl import data
 from dse.graph import Op, Precision, Shape, Window
 from dse.graph.builder import GraphBuilder
 from dse.graph.executor import ACTIVATIONS, BINARY
@@ -125,9 +126,12 @@ def no_core(monkeypatch):
 
 
 @pytest.mark.needs("g++")
-def test_every_host_layer_matches_numpy(emit_board, tiny_core, no_core):
+def test_every_host_layer_matches_numpy(emit_board, tiny_core, no_core, monkeypatch):
     project = emit_board(every_layer(), design=tiny_core.replace(units=None))
-    project.make("library model.bin")
+    project.make("library")
+    # As `make test-data` does, from the project's snapshot, but in this process with no core.
+    monkeypatch.chdir(project.folder.parent)
+    data.main()
     assert (project.folder / "tables.h").read_text().count("[](const Arrays &in") > 150
 
     # A board with no core, whose registers keep what is written.

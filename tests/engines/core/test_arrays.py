@@ -137,6 +137,6 @@ def test_a_search_gives_no_array_the_buffers_that_a_narrower_one_needs(tmp_path)
     pinned |= {"weight_depth": 32, "keeps_weights": False, "precision": Precision.INT16}
     board, graph = dse.load_platform("zedboard"), dse.load_model(model)
     table = next(design_tables(TiledCore, graph, board, pinned | {"clock_mhz": 100}))
-    designs = table.designs()
+    designs = table.designs
     depths = dict(zip(designs.tn.ravel(), designs.weight_depth[:, 0, 0], strict=True))
     assert (depths[4], depths[12]) == (49, 32)

@@ -73,8 +73,7 @@ def project_files(result: Result, tool: Tool) -> dict[str, str] | None:
     }
     if target == "opencl":
         return sources
-    ignored = {".gitignore": "build/\nhls_project/\n.python\n"}
-    return sources | ignored | _synthesis_files(result, tool, kernel, system)
+    return sources | _synthesis_files(result, tool, kernel, system)
 
 
 def _driver_values(result: Result, kernel: Kernel) -> dict[str, Any]:
