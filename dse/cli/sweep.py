@@ -102,7 +102,7 @@ def sweep(
 
 def _print_rows(found: "dse.Sweep", folder: Path) -> None:
     from dse.report.sweep import SMALLEST
-    from dse.search.sweep.target import row_cause, row_label
+    from dse.search.sweep.target import members_text, row_cause, row_label
 
     screen = console()
     for model, smallest in found.smallest_boards.items():
@@ -123,6 +123,8 @@ def _print_rows(found: "dse.Sweep", folder: Path) -> None:
         screen.print(*(part for part in (met, unmet, warned) if part.rows))
         board = row_label(smallest) if smallest else "none"
         screen.print(f"Smallest board{found.study.goal.constraints_text}: {board}", style="bold")
+        if smallest and (members := members_text(smallest)):
+            screen.print(f"A frame of each takes: {members}")
         for warning in smallest["best"]["warnings"] if smallest else ():
             screen.print(f"Warning: {warning}")
         screen.print(

@@ -28,7 +28,7 @@ from dse.report.page import (
 from dse.report.style import BLUE, GREEN, GREY, INK, PALETTE, dots, log_axis
 from dse.search.goal import Goal
 from dse.search.sweep.run import Sweep
-from dse.search.sweep.target import SweepRow, row_cause, row_label
+from dse.search.sweep.target import SweepRow, members_text, row_cause, row_label
 
 SMALLEST = (
     "The smallest board is the one whose chip has the fewest LUTs, whatever it costs. "
@@ -208,6 +208,7 @@ def _choices(sweep: Sweep, commands: Commands) -> list[Choice]:
                 f"{best['summary']}, {design['precision']} at {design['clock_mhz']:g} MHz"
             ),
             f"It runs at {_figures(best, study.goal)}. {verdict.size_text(best['resources'])}",
+            *[f"A frame of each model takes: {members_text(row)}."] * bool(target.members),
             *(note for note in best["notes"] if note not in best["warnings"]),
         ]
         label = f"{number}. {row['model']} on {row_label(row)}"

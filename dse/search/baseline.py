@@ -1,8 +1,10 @@
 """The baseline for a search's winner to beat: the largest of AMD's DPUs on the board."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from dse.engines import Design
 from dse.engines.design_files import design_table, load_design
 from dse.engines.published.dpu.size import SIZES, design_name, dpu_resources
 from dse.engines.tiled.hardware import TiledHardware
@@ -55,7 +57,9 @@ class Baseline:
         }
 
 
-def dpu_baseline(winner: Result) -> Baseline | None:
+def dpu_baseline(
+    winner: Result, adapted: Callable[[Design], Design] = lambda design: design
+) -> Baseline | None:
     """Return None if the board holds no DPU, or if the winner is no accelerator of networks."""
     board, clock_mhz = winner.platform, _CLOCK_MHZ.get(winner.platform.family)
     if not (clock_mhz and board.host.cores and isinstance(winner.design, TiledHardware)):
@@ -67,4 +71,5 @@ def dpu_baseline(winner: Result) -> Baseline | None:
     changes = {"clock_mhz": clock_mhz, "background_mb_s": winner.design.background_mb_s}
     changes["max_candidates"] = winner.design.max_candidates
     name = design_name(*size)
-    return Baseline(name, evaluate(winner.graph, board, load_design(name, changes)), winner)
+    design = adapted(load_design(name, changes))
+    return Baseline(name, evaluate(winner.graph, board, design), winner)

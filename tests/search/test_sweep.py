@@ -70,12 +70,34 @@ def test_the_smallest_board_that_is_fast_enough_is_named(study, local_rows):
     assert found.frame().query("platform == 'zybo'").reason.str.contains("short of").all()
 
 
-def test_one_design_serves_several_models(small_model, darknet):
-    other = darknet((8, 20, 20), "[convolutional] filters=40 size=7 pad=1 activation=relu")
-    (row,) = dse.sweep(Study(models=[small_model, other], platforms="zybo", joint=True)).rows
-    assert len(row["members_ms"]) == 2
-    # Run together, the first model's last step also loads the second's first weights.
-    assert sum(row["members_ms"].values()) == pytest.approx(row["best"]["latency_ms"], rel=0.01)
+@pytest.mark.parametrize("flow", ["hls", "rtl"])
+def test_one_design_serves_several_models_as_it_would_each_alone(small_model, darknet, flow):
+    """Each detector decodes its own best candidates, and each model hands over its own frame."""
+    head = (
+        "[convolutional] filters=18 size=1 activation=linear",
+        "[yolo] classes=1 num=3 mask=0,1,2",
+    )
+    first = darknet((8, 20, 20), *head)
+    first = first.rename(first.with_name("first.cfg"))
+    models = [first, small_model, darknet((3, 32, 32), *head)]
+    keys = {"flow": flow, "tn": 4, "tm": 4, "tp": 1}
+    study = Study(models=models, platforms="zedboard", joint=True, engine="tiled", set=keys)
+    (row,) = dse.sweep(study).rows
+
+    def alone_ms(design):
+        return [dse.simulate(model, "zedboard", design).latency_ms for model in models]
+
+    assert list(row["members_ms"].values()) == alone_ms(row["best"]["design"])
+    for found in (row["best"], row["baseline"]):
+        assert found["latency_ms"] == pytest.approx(sum(alone_ms(found["design"])), rel=1e-9)
+
+
+def test_filters_share_the_core_and_never_a_pipeline(tmp_path):
+    (tmp_path / "blur.net").write_text("format 1\nprecision int8\ninput(1, 32, 32)\nconv(1, 3)\n")
+    keys = {"models": ["sobel", tmp_path / "blur.net"], "platforms": "zybo", "joint": True}
+    assert dse.sweep(Study(**keys)).rows[0]["best"]["design"]["engine"] != "stream"
+    with pytest.raises(dse.InputError, match="pipeline of one filter"):
+        dse.sweep(Study(**keys, engine="stream"))
 
 
 def test_studies_open_in_optuna_and_changed_inputs_are_searched_again(darknet, tmp_path):

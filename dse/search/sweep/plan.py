@@ -12,13 +12,15 @@ from pydantic import Field, field_validator
 from dse.files.bundled import bundled, locate
 from dse.files.errors import InputError
 from dse.files.settings import Settings, parse_assignments, read_toml, validate
+from dse.graph import Graph
 from dse.hardware import load_platform
 from dse.importers import load_model
 from dse.predict.inputs import load_target
 from dse.search.exploration import Question
 from dse.search.goal import Goal
 from dse.search.outcomes import Strategy
-from dse.search.sweep.target import Target, joint_graph, portable
+from dse.search.sweep.joint import JointQuestion, joint_graph
+from dse.search.sweep.target import Target, portable
 
 MAX_TARGETS = 10_000
 _NOT_BOARDS = ("rtl-bench",)
@@ -73,19 +75,22 @@ class Study(Settings):
         graphs = [portable(load_model(model, self.input_shape, self.outputs)) for model in sources]
         names = _distinct([graph.name for graph in graphs], sources)
         named = [replace(graph, name=name) for graph, name in zip(graphs, names, strict=True)]
-        groups = [tuple(named)] if self.joint else [(graph,) for graph in named]
+        groups: list[tuple[Graph, tuple[Graph, ...]]] = [(graph, ()) for graph in named]
+        kind = Question
+        if self.joint and len(named) > 1:
+            groups, kind = [(joint_graph(named), tuple(named))], JointQuestion
         loaded = [load_platform(board) for board in boards]
         names = _distinct([board.name for board in loaded], boards)
         platforms = [b.model_copy(update={"name": n}) for b, n in zip(loaded, names, strict=True)]
         targets = []
-        for members, platform, values in product(groups, platforms, product(*axes.values())):
+        for (model, members), platform, values in product(
+            groups, platforms, product(*axes.values())
+        ):
             settings = dict(zip(axes, values, strict=True))
-            graph, board, pinned = load_target(joint_graph(members), platform, settings)
-            question = Question(
-                graph, board, self.goal, pinned, self.engine, self.search, self.seed
-            )
+            graph, board, pinned = load_target(model, platform, settings)
+            question = kind(graph, board, self.goal, pinned, self.engine, self.search, self.seed)
             question.held_keys()
-            targets.append(Target(question, settings, members if len(members) > 1 else ()))
+            targets.append(Target(question, settings, members))
         return targets
 
 

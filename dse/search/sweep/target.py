@@ -1,7 +1,6 @@
 """One target of a sweep, as a value that can be sent to a worker and recognised again."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from dse.graph.detectors.tail import origin
 from dse.graph.executor.movement import StridedIndex
 from dse.graph.graph import remembered
 from dse.graph.layer import WEIGHTED
-from dse.predict.evaluate import evaluate
+from dse.predict.evaluate import simulate
 from dse.search.exploration import Question, TooSlowError
 
 # What `dse sweep --json` prints for a target.
@@ -72,17 +71,19 @@ def answer(target: Target, expected_code: str) -> SweepRow:
         is_mistake = isinstance(error, InputError)
         row |= {"try": list(error.options)} if isinstance(error, TooSlowError) else {}
         return row | {"best": None, "reason": str(error), "is_mistake": is_mistake}
-    members = {
-        graph.name: evaluate(graph, question.platform, found.best.design).latency_ms
-        for graph in target.members
-    }
+    row |= found.to_dict() | {"reason": None}
+    if target.members:
+        design = row["best"]["design"]
+        row["members_ms"] = {
+            x.name: simulate(x, question.platform, design).latency_ms for x in target.members
+        }
     # The store takes these out of the row.
     row["trials"] = [
         (engine, trial)
         for engine, outcome in found.outcomes.items()
         for trial in (outcome.optuna.trials if outcome.optuna else ())
     ]
-    return row | found.to_dict() | {"reason": None} | ({"members_ms": members} if members else {})
+    return row
 
 
 @lru_cache(maxsize=8)
@@ -133,29 +134,15 @@ def portable(graph: Graph) -> Graph:
     return replace(graph, layers=tuple(map(detached, graph.layers)))
 
 
-def joint_graph(graphs: Sequence[Graph]) -> Graph:
-    """Return one graph that runs each of these in turn, at the highest precision among them."""
-    if len(graphs) == 1:
-        return graphs[0]
-    layers = tuple(
-        replace(
-            layer,
-            name=f"{graph.name}/{layer.name}",
-            inputs=tuple(f"{graph.name}/{name}" for name in layer.inputs),
-        )
-        for graph in graphs
-        for layer in graph.layers
-    )
-    outputs = tuple(f"{graph.name}/{name}" for graph in graphs for name in graph.outputs)
-    precisions = [graph.precision for graph in graphs if graph.precision]
-    precision = max(precisions, key=lambda p: p.bits) if len(precisions) == len(graphs) else None
-    return Graph("+".join(graph.name for graph in graphs), layers, outputs, precision)
-
-
 def row_cause(row: SweepRow) -> str:
     """Return why a row has no design, without the advice."""
     reason: str = row["reason"]
     return reason.partition(". ")[0].rpartition(": ")[2]
+
+
+def members_text(row: SweepRow) -> str:
+    """Return each model's own latency, if several share the row's design."""
+    return ", ".join(f"{name} {ms:,.2f} ms" for name, ms in row.get("members_ms", {}).items())
 
 
 def row_label(row: SweepRow) -> str:
