@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -330,3 +331,27 @@ def test_a_table_finds_its_files_beside_itself(tmp_path, monkeypatch):
         "HLS synthesis",
         "Vivado utilisation",
     ]
+
+
+def powers(truth, builds, errors):
+    """Return a table of (side, tm, MHz) builds, whose meter is off by these shares."""
+    board, rows = dse.load_platform("zedboard", truth), ["model,design,tm,clock_mhz,power_w"]
+    for (side, tm, mhz), error in zip(builds, errors, strict=True):
+        result = dse.simulate(f"{side}.net", board, "d.toml", changes={"tm": tm, "clock_mhz": mhz})
+        rows.append(f"{side}.net,d.toml,{tm},{mhz},{result.power_w * (1 + error)}")
+    return write("b.csv", "\n".join(rows))
+
+
+def test_an_assumed_idle_power_takes_an_error_that_the_builds_cannot_place():
+    builds = (48, 32, 150), (20, 16, 100), (48, 32, 100)
+    table = powers({"power.board_idle_w": 2.25}, builds, (-0.02, 0.025, -0.01))
+    (verdict,) = (each for each in dse.calibrate(table, "zedboard").constants if each.fitted)
+    assert (verdict.key, verdict.after) == ("power.board_idle_w", pytest.approx(2.25, abs=0.05))
+    assert re.search("cannot tell it from .*dram_pj_per_byte", verdict.note)
+
+
+def test_builds_that_show_the_drams_energy_leave_an_assumed_idle_power_alone():
+    truth = {"power.dram_pj_per_byte": 1800}
+    builds = (48, 32, 150), (48, 32, 25), (48, 8, 150), (20, 64, 100), (8, 64, 150), (20, 8, 50)
+    found = dse.calibrate(powers(truth, builds, [0] * 6), "zedboard")
+    assert fitted(found) == pytest.approx(truth, rel=0.02)

@@ -55,6 +55,10 @@ class ConstantChoice:
             closest = min(found, key=lambda each: each.misfit)
             variance = self._variance(closest)
             if chosen.misfit - closest.misfit > EVIDENCE * variance * (count - len(chosen.values)):
+                guesses = [each for each in found if any(x.is_guess for x in each.values)]
+                guess = min(guesses, key=lambda each: each.misfit, default=closest)
+                if guess.misfit < self._rivals_misfit(closest):
+                    found, closest = guesses or found, guess
                 # Of explanations that are as good as each other, the first is the likeliest.
                 chosen = next(each for each in found if each.misfit <= closest.misfit + variance)
         return chosen
@@ -72,8 +76,7 @@ class ConstantChoice:
         """Return the unknowns that would explain the builds about as well in one's place."""
         kept = [other for other in chosen.values if other != unknown]
         swaps = ((*kept, other) for other in self._open if other not in chosen.values)
-        # The responses are too coarse to rule out a rival within the expected scatter.
-        limit = chosen.misfit + EVIDENCE * max(self._variance(chosen), self.responses.scatter**2)
+        limit = self._rivals_misfit(chosen)
         return [list(each.values)[-1] for each in self._explanations(swaps) if each.misfit < limit]
 
     def left_out_error(self) -> float | None:
@@ -108,6 +111,12 @@ class ConstantChoice:
             return unknown.start
         tried = (unknown.start, *self.responses.moves[unknown.name].tried)
         return min(tried, key=lambda value: self.explanation({unknown: value}).misfit)
+
+    def _rivals_misfit(self, explanation: Explanation) -> float:
+        """Return the misfit below which the builds cannot tell another explanation from this."""
+        # The responses are too coarse to rule out a rival within the expected scatter.
+        variance = max(self._variance(explanation), self.responses.scatter**2)
+        return explanation.misfit + EVIDENCE * variance
 
     def _variance(self, explanation: Explanation) -> float:
         spare = len(self.responses) - len(explanation.values)

@@ -28,6 +28,8 @@ class Unknown:
     least_builds: int = BUILDS_TO_TELL_APART
     # Where its effect may bend: shares of the way to the upper bound or, if negative, the lower.
     bends: tuple[float, ...] = ()
+    # Nobody has measured it, so it takes any error that the builds cannot pin on another.
+    is_guess: bool = False
 
     @property
     def is_factor(self) -> bool:
@@ -109,8 +111,9 @@ def topics(board: Platform, designs: Sequence[Design] = ()) -> list[Topic]:
     if board.link:
         rates = together("the link's rates", ("link.to_card_gb_s", "link.to_host_gb_s"))
         time.append(replace(rates, bends=(-0.7, -0.35, 0.2)))
+    idle = within("power.board_idle_w", 0, 4 * board.power.board_idle_w + 10, builds=1)
     board_power = [
-        within("power.board_idle_w", 0, 4 * board.power.board_idle_w + 10, builds=1),
+        replace(idle, is_guess=board.power.board_idle_is_assumed),
         together("the fabric's energies", _ENERGIES),
         # From below stacked memory to above DDR3.
         within("power.dram_pj_per_byte", 20, 2000),
