@@ -33,7 +33,15 @@ class Baseline:
         result = self.result
         notes = result.design.notes(result.graph, result.platform)
         untimed = "No DPU was timed on this family, and its clock is assumed."
-        return notes + [untimed] * (result.platform.family == "zynq-7000")
+        notes += [untimed] * (result.platform.family == "zynq-7000")
+        hosted = [x for x in result.layers if x.runs_on == "host" and not x.layer.heads]
+        if (share := sum(x.time_ms for x in hosted) / result.latency_ms) > 0.5:
+            slowest = max(hosted, key=lambda cost: cost.time_ms).layer
+            notes.append(
+                f"{share:.0%} of the DPU's time is layers that it leaves to the host, such as "
+                f"'{slowest.name}' ({slowest.op}). AMD's compiler may keep more on the DPU."
+            )
+        return notes
 
     def __str__(self) -> str:
         design = self.result.design

@@ -72,8 +72,17 @@ def test_maps_join_at_any_channel_and_padded_averages_stay_on_the_fabric(net):
     assert simulate(graph, "ultra96", "dpu-b1600").host_ms == 0
 
 
-def test_an_activation_that_it_lacks_is_named(net):
-    assert any("lacks mish" in x for x in simulate(net("input(3, 8, 8)\nconv(8) | mish")).notes)
+def test_an_activation_that_it_lacks_is_named_unless_the_host_runs_it_for_any_design(net):
+    graph = net("input(3, 8, 8)\nconv(8) | mish | conv(8) | softmax | tanh")
+    assert any("lacks mish. " in note for note in simulate(graph).notes)
+
+
+def test_a_baseline_that_is_mostly_the_hosts_says_so(net):
+    def notes(text):
+        return " ".join(dpu_baseline(dse.simulate(net(text), "kv260", SMALL_KERNEL)).notes)
+
+    assert "to the host, such as 'big' (conv)" in notes("input(8, 64, 64)\nbig = conv(8, 17)")
+    assert "to the host" not in notes("input(8, 64, 64)\nconv(8, 15)")
 
 
 def test_the_size_is_that_of_a_build_on_a_k26(net):

@@ -86,9 +86,13 @@ class Dpu(TiledCore):
 
     def notes(self, graph: Graph, platform: Platform) -> list[str]:
         notes = ["This is dse's prediction of the DPU with Vitis AI 1.4, its runtime included."]
-        functions = {x.function for x in graph.layers if x.op is Op.ACTIVATION}
+        on_fabric = (x for task in self.prepare(graph).tasks if self.job(task) for x in task.layers)
+        functions = {x.function for x in on_fabric if x.op is Op.ACTIVATION}
         if lacking := sorted(functions - {*_ACTIVATIONS}):
-            notes.append(f"The DPU lacks {', '.join(lacking)}, so it is timed as if with ReLU.")
+            notes.append(
+                f"The DPU lacks {', '.join(lacking)}. Its time is for the model retrained with "
+                "ReLU there, and would be longer for the model as it is."
+            )
         return notes + super().notes(graph, platform)
 
     def prepare(self, graph: Graph) -> Graph:
