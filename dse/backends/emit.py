@@ -1,21 +1,22 @@
 """Write one design's HLS or RTL project."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dse.backends.hls import Project, Tool, project_files
-from dse.compiler.samples import SAMPLES_NAME, FrameSource, frames_archive, read_samples
-from dse.compiler.statistics import Frame
 from dse.files.errors import InputError
 from dse.files.output import write_files
 from dse.graph import Shape
 from dse.importers.cutting import Outputs
 from dse.predict.evaluate import simulate
 from dse.predict.inputs import Changes, DesignSource, ModelSource, PlatformSource
+from dse.predict.results import Result
 
 if TYPE_CHECKING:
+    from dse.compiler.golden import GoldenModel
     from dse.compiler.preparation import Preparation
+    from dse.compiler.statistics import Frame
 
 
 def emit(
@@ -25,7 +26,7 @@ def emit(
     out: str | Path,
     *,
     tool: Tool = "vitis",
-    samples: FrameSource | None = None,
+    samples: Any = None,
     preparation: "Preparation | None" = None,
     changes: Changes | None = None,
     input_shape: Shape | str | None = None,
@@ -47,21 +48,45 @@ def emit(
         )
     golden = fidelity = None
     frames: Sequence[Frame] = ()
-    files = {} if result.is_rtl else project_files(result, tool=tool)
     if samples is not None:
-        if "project.json" not in files and not result.is_rtl:
-            raise InputError("this project has no weights to quantise. Leave out --samples.")
-        from dse.backends.board.project import preparer_file
         from dse.compiler.fidelity import golden_model, judge
+        from dse.compiler.samples import read_samples
 
         frames = read_samples(samples, result.graph, preparation)
         if golden := golden_model(result.graph, result.design, frames):
             fidelity = judge(golden)
             fidelity.check()
-        files[SAMPLES_NAME] = frames_archive(frames, result.graph)
-        files |= preparer_file(frames)
+    files = project_sources(result, frames, golden, tool)
+    if frames and not has_weights(result, files):
+        raise InputError("this project has no weights to quantise. Leave out --samples.")
+    return Project(result, write_files(Path(out), files, force, inputs=[design]), fidelity)
+
+
+def project_sources(
+    result: Result,
+    samples: "Sequence[Frame]" = (),
+    golden: "GoldenModel | None" = None,
+    tool: Tool = "vitis",
+) -> dict[str, str | bytes]:
+    """Return the project of the design's flow, with a copy of the samples if it has use for them.
+
+    `golden` is the design's model for these samples, if the caller has it already.
+    """
     if result.is_rtl:
         from dse.backends.rtl import project
 
-        files |= project.project_files(result, frames, golden=golden)
-    return Project(result, write_files(Path(out), files, force, inputs=[design]), fidelity)
+        files = project.project_files(result, samples, golden=golden)
+    else:
+        files = project_files(result, tool=tool)
+    if samples and has_weights(result, files):
+        from dse.backends.board.project import preparer_file
+        from dse.compiler.samples import SAMPLES_NAME, frames_archive
+
+        files[SAMPLES_NAME] = frames_archive(samples, result.graph)
+        files |= preparer_file(samples)
+    return files
+
+
+def has_weights(result: Result, files: Container[str]) -> bool:
+    """A filter's project has none, nor has one that is pragmas and sizes alone."""
+    return result.is_rtl or "project.json" in files

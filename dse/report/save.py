@@ -78,6 +78,7 @@ def save_pipeline(
 
 
 def _exploration_files(found: "Exploration", commands: Commands) -> Files:
+    from dse.backends.emit import has_weights, project_sources
     from dse.report.exploration import exploration_report
 
     best = found.best
@@ -86,8 +87,11 @@ def _exploration_files(found: "Exploration", commands: Commands) -> Files:
     designs = {"design.toml": best} | {
         f"designs/{number}.toml": result for number, result in enumerate(others.values(), 2)
     }
-    flow, sources = "rtl" if best.is_rtl else "hls", _project_files(found)
-    samples = commands.sample_options(found.samples, flow) if found.fidelity else []
+    flow, sources = "rtl" if best.is_rtl else "hls", {}
+    if best.platform.chip.lut:  # A fixed chip has no fabric to write a project for.
+        sources = project_sources(best, found.samples, found.golden)
+    takes_samples = found.samples and has_weights(best, sources)
+    samples = commands.sample_options(found.samples, flow) if takes_samples else []
     emits = [
         commands.emit(best.graph.source, best.platform, file, f"project-{number}", samples)
         for number, file in enumerate(designs, 1)
@@ -99,25 +103,6 @@ def _exploration_files(found: "Exploration", commands: Commands) -> Files:
         "report.html": exploration_report(found, designs, emits),
         **{f"{flow}/{name}": text for name, text in sources.items()},
     }
-
-
-def _project_files(found: "Exploration") -> Files:
-    sources: dict[str, str | bytes] = {}
-    if found.best.is_rtl:
-        from dse.backends.rtl import project
-
-        sources |= project.project_files(found.best, found.samples, golden=found.golden)
-    elif found.best.platform.chip.lut:  # A fixed chip has no fabric to write HLS for.
-        from dse.backends.hls import project_files
-
-        sources |= project_files(found.best)
-    if found.fidelity:
-        from dse.backends.board.project import preparer_file
-        from dse.compiler.samples import SAMPLES_NAME, frames_archive
-
-        sources[SAMPLES_NAME] = frames_archive(found.samples, found.best.graph)
-        sources |= preparer_file(found.samples) if "board/preparer.h" in sources else {}
-    return sources
 
 
 def _sweep_files(found: "Sweep", commands: Commands) -> Files:

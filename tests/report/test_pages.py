@@ -384,3 +384,14 @@ def test_a_frame_loop_names_its_stages(visit, tmp_path):
     assert re.fullmatch(
         r"infer of frame \d: 75 ms", tip_at(page, max(bars, key=lambda x: x["width"]))
     )
+
+
+def test_a_project_of_sizes_alone_gets_no_samples_and_its_command_runs(small_model, tmp_path):
+    """An Intel chip has no HLS kernel, so `dse emit` would refuse samples."""
+    frames = np.random.default_rng(0).random((2, *dse.load_model(small_model).input_shape))
+    keys = {"flow": "hls", "tn": 4, "tm": 4}
+    found = dse.explore(small_model, "de10-nano", engine="tiled", changes=keys, samples=frames)
+    paths = dse.save(found, tmp_path / "out")
+    assert "samples.npz" not in {path.name for path in paths}
+    command = re.search("<pre>(dse emit .*?)</pre>", (tmp_path / "out/report.html").read_text())[1]
+    assert not run_in(tmp_path / "out", f"{command} --json")["has_kernel"]
