@@ -29,9 +29,13 @@ def design_report(result: Result) -> bytes:
     return design_page(result, design_panels(result))
 
 
-def design_page(result: Result, panels: Sequence[Panel], notes: Sequence[str] = ()) -> bytes:
+def design_page(
+    result: Result, panels: Sequence[Panel], notes: Sequence[str] = (), choice: str = ""
+) -> bytes:
+    """`choice` says why a search took this design."""
     text = (
-        f"{verdict.sentence(verdict.design_text(result.design))} {verdict.fit_text(result)} "
+        f"{verdict.sentence(verdict.design_text(result.design))} {choice}"
+        f"{verdict.fit_text(result)} "
         f"Every figure is predicted; nothing was synthesised or run on a board. {verdict.RANGES}"
     )
     notes = [*result.remarks, *notes]

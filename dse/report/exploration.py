@@ -5,13 +5,12 @@ from math import inf
 from pathlib import Path
 
 from dse.predict.results import Result
-from dse.report import verdict
+from dse.report import objectives, verdict
 from dse.report.design import design_page, design_panels
 from dse.report.layers import by_layer, column_bars
-from dse.report.page import Cell, Choice, Panel, Table, cell_text, counted
-from dse.report.style import BLUE, ORANGE, PALETTE, axis, dots, line, log_axis
+from dse.report.page import Cell, Choice, Panel, Table, counted, numbered
+from dse.report.style import BLUE, ORANGE, PALETTE, dots, line
 from dse.search.exploration import Exploration
-from dse.search.goal import Goal
 
 
 def exploration_report(
@@ -26,43 +25,44 @@ def exploration_report(
     search = Panel("The search", text, table=coverage_table(found), is_narrow=True)
     unchecked = "" if found.fidelity else verdict.unchecked_text(found.best)
     notes = [f"The model's answers: {unchecked[0].lower()}{unchecked[1:]}"] if unchecked else []
-    return design_page(found.best, design_panels(found.best, first, [search]), found.advice + notes)
+    goal = found.goal
+    choice = f"The search chose it for the least {objectives.optimised(goal).name}"
+    panels = design_panels(found.best, first, [search])
+    limits = goal.constraints_text and f" of any design{goal.constraints_text}"
+    return design_page(found.best, panels, found.advice + notes, f"{choice}{limits}. ")
 
 
 def _front(found: Exploration, designs: Mapping[str, Result], commands: Sequence[str]) -> Panel:
     goal, offered = found.goal, list(designs.values())
-    points = [_point(goal, result) for result in offered]
+    figures = [goal.figures(result) for result in offered]
+    points = [objectives.place(goal, each) for each in figures]
     labels = [
-        f"{number}. {cell_text(time_ms)} ms, {power_w:.2f} W: {result.design.summary}"
-        for number, (result, (time_ms, power_w)) in enumerate(zip(offered, points, strict=True), 1)
+        numbered(number, f"{objectives.figures_text(goal, each)}: {result.design.summary}")
+        for number, (result, each) in enumerate(zip(offered, figures, strict=True), 1)
     ]
-    front_ms, front_w = zip(*sorted(_point(goal, x) for x in found.pareto), strict=True)
-    traces = [line("", front_ms, front_w)]
+    front = sorted(objectives.place(goal, goal.figures(result)) for result in found.pareto)
+    is_flat = len(objectives.traded(goal)) == 2
+    traces = [line("", [x for x, _ in front], [y for _, y in front])] * is_flat
     for engine, colour in zip(found.outcomes, PALETTE, strict=False):
         if own := [at for at, result in enumerate(offered) if result.design.engine == engine]:
             marks = [(*points[at], labels[at]) for at in own]
             traces.append(dots(Path(engine).stem, marks, color=colour, size=11) | {"choices": own})
-    speed = "Time from frame to frame, ms" if goal.overlaps_frames else "Latency, ms"
     figure = {
         "data": traces,
         "labels": [{"x": points[0][0], "y": points[0][1], "text": "winner"}],
-        "layout": {
-            "height": 250,
-            "xaxis": log_axis(speed, [time_ms for time_ms, _ in points]),
-            "yaxis": axis("Board power, W"),
-        },
+        "layout": {"height": 250, **objectives.front_axes(goal, points)},
     }
     choices = [
         Choice(label, [_design_line(result)], result.warnings, file, command)
         for label, (file, result), command in zip(labels, designs.items(), commands, strict=True)
     ]
-    text = "Choose a design to see it here. The rest of this page is always about the winner."
+    strays = is_flat and len(offered) > len(front)
+    text = (
+        f"{objectives.front_text(goal)} "
+        + "A dot off the line is the best of another engine. " * strays
+        + "Choose a design to see it here. The rest of this page is always about the winner."
+    )
     return Panel("Pareto front", text, figure, choices=choices, is_narrow=True)
-
-
-def _point(goal: Goal, result: Result) -> tuple[float, float]:
-    figures = goal.figures(result)
-    return figures.frame_ms if goal.overlaps_frames else figures.latency_ms, figures.power_w
 
 
 def _design_line(result: Result) -> str:
@@ -105,7 +105,7 @@ def _quantization(found: Exploration) -> list[Panel]:
         for name, (error, added) in fidelity.layer_errors.items()
     ]
     tips = [
-        f"{number}. {name}\n{error:.3g}% error in its output\n"
+        f"{numbered(number, name)}\n{error:.3g}% error in its output\n"
         + (f"{added:.3g}% of that is new" if added > 0 else "None of that is new")
         for number, name, error, added in errors
     ]
@@ -135,15 +135,17 @@ def _quantization(found: Exploration) -> list[Panel]:
 
 
 def coverage_table(found: Exploration) -> Table:
-    """Return a row for each engine, the fastest first."""
-    outcomes = sorted(
-        found.outcomes.items(), key=lambda item: item[1].best.latency_ms if item[1].best else inf
-    )
+    """Return a row for each engine, the best first."""
+    goal, quantity = found.goal, objectives.optimised(found.goal)
+    scores = {x: quantity.of(goal.figures(y.best)) for x, y in found.outcomes.items() if y.best}
+    outcomes = sorted(found.outcomes.items(), key=lambda item: scores.get(item[0], inf))
+    is_other = quantity.objective != "latency"
     is_sampled = any(outcome.optuna for _, outcome in outcomes)
     rows: list[tuple[Cell, ...]] = [
         (
             Path(name).stem,
-            outcome.best.latency_ms if outcome.best else "over the limits",
+            scores.get(name, "over the limits"),
+            *[outcome.best.latency_ms if outcome.best else None] * is_other,
             *[(outcome.optuna.best_latency_ms or "none") if outcome.optuna else None] * is_sampled,
             outcome.designs,
             outcome.designs_costed,
@@ -151,5 +153,6 @@ def coverage_table(found: Exploration) -> Table:
         )
         for name, outcome in outcomes
     ]
-    sampled = ["Optuna's ms"] * is_sampled
-    return Table(("Engine", "Best ms", *sampled, "Designs", "Costed", "Proved gap, %"), rows)
+    best = [quantity.title, "Latency, ms"] if is_other else ["Best ms"]
+    best += ["Optuna's ms"] * is_sampled
+    return Table(("Engine", *best, "Designs", "Costed", "Proved gap, %"), rows)

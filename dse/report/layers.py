@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dse.predict.results import Result
 from dse.predict.trace import Activity
-from dse.report.page import Cell, Figure, Panel, Table, cell_text, escaped
+from dse.report.page import Cell, Figure, Panel, Table, cell_text, escaped, numbered
 from dse.report.style import INK, axis, in_unit_order, unit_colour
 
 _FEWEST_COLUMNS, _MOST_NAMED_COLUMNS = 6, 40
@@ -51,7 +51,7 @@ def layer_times(result: Result, activities: Sequence[Activity]) -> list[Panel]:
 
 def _time_tip(activity: Activity) -> str:
     cost, waits_ms = activity.cost, dict(activity.cost.waits_ms)
-    lines = [f"{activity.number}. {cost.layer.name}: {cell_text(cost.time_ms)} ms"]
+    lines = [f"{numbered(activity.number, cost.layer.name)}: {cell_text(cost.time_ms)} ms"]
     for unit in in_unit_order({*activity.busy_ms, *waits_ms}):
         times = {"busy": activity.busy_ms.get(unit), "waited for": waits_ms.get(unit)}
         parts = (f"{what} {cell_text(ms)} ms" for what, ms in times.items() if ms)
@@ -89,7 +89,7 @@ def by_layer(
     If they are too many to name, the axis has their numbers, and the tallest get labels.
     """
     columns, is_named = range(len(names)), len(names) <= _MOST_NAMED_COLUMNS
-    texts = [f"{number}. {short_name(name)}" for number, name in names]
+    texts = [numbered(number, short_name(name)) for number, name in names]
     ticks = map(escaped, texts) if is_named else (str(number) for number, _ in names)
     # On an axis of categories, Plotly names as many columns as there is room for.
     x_axis = {
@@ -137,7 +137,7 @@ def every_layer(result: Result, activities: Sequence[Activity]) -> Panel:
             busy_ms = map(by_name[layer.name].busy_ms.get, units)
             cells = (cost.bound_by, *busy_ms, cost.read_bytes / 1e6, cost.write_bytes / 1e6)
         head = by_name.get(layer.fused_into)
-        place = f"fused into {head.number}" if head else cost.runs_on
+        place = f"fused into #{head.number}" if head else cost.runs_on
         kind = str(layer.op), str(layer.output_shape), cost.mapping
         rows.append((number, layer.name, cost.time_ms or None, place, *cells, *kind))
     headers = ("#", "Layer", "ms", "Runs on", *figures, "Operator", "Output", "Mapping")

@@ -192,6 +192,11 @@ def percent(share: float, style: str = ".1%") -> Formatted:
     return Formatted(format(share, style), share)
 
 
+def numbered(number: int, name: str) -> str:
+    """Many layers are named by a number, with which a full stop would make a decimal."""
+    return f"#{number} · {name}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dse.predict.results import LayerResult, Result
 from dse.predict.trace import Activity
 from dse.report.layers import short_name
-from dse.report.page import Figure, Panel, cell_text, counted
+from dse.report.page import Figure, Panel, cell_text, counted, numbered
 from dse.report.style import GREY, INK, dots, in_unit_order, line, log_axis, unit_colour
 
 _DASHES = ("dash", "dot", "dashdot")
@@ -28,9 +28,14 @@ class _Dot(NamedTuple):
         return 2e-6 * self.macs / self.cost.time_ms
 
     @property
+    def label(self) -> str:
+        name = numbered(self.number, short_name(self.cost.layer.name))
+        return f"{name}: {cell_text(self.cost.time_ms)} ms"
+
+    @property
     def tip(self) -> str:
         return (
-            f"{self.number}. {self.cost.layer.name}: {cell_text(self.cost.time_ms)} ms\n"
+            f"{numbered(self.number, self.cost.layer.name)}: {cell_text(self.cost.time_ms)} ms\n"
             f"It waits most for {self.cost.bound_by}.\n{cell_text(self.gops)} GOPS at "
             f"{cell_text(self.operations_per_byte)} operations a byte"
         )
@@ -65,11 +70,7 @@ def roofline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
     figure = {
         "data": [*lines, *_dot_traces(drawn)],
         "labels": [
-            {
-                "x": dot.operations_per_byte,
-                "y": dot.gops,
-                "text": f"{short_name(dot.cost.layer.name)}, {cell_text(dot.cost.time_ms)} ms",
-            }
+            {"x": dot.operations_per_byte, "y": dot.gops, "text": dot.label}
             for dot in drawn[:_LABELLED]
         ],
         "layout": {

@@ -7,8 +7,10 @@ from typing import Any
 
 from dse.files.bundled import data_folder
 from dse.graph import Graph
+from dse.hardware import Chip
+from dse.hardware.resources import Resources
 from dse.importers.cutting import parse_outputs
-from dse.report import verdict
+from dse.report import objectives, verdict
 from dse.report.commands import Commands
 from dse.report.page import (
     Bar,
@@ -23,10 +25,11 @@ from dse.report.page import (
     cell_text,
     counted,
     html_page,
+    numbered,
     range_text,
 )
-from dse.report.style import BLUE, GREEN, GREY, INK, PALETTE, dots, log_axis
-from dse.search.goal import Goal
+from dse.report.style import BLUE, GREEN, GREY, INK, PALETTE, dots
+from dse.search.goal import Figures, Goal, chip_share
 from dse.search.sweep.run import Sweep
 from dse.search.sweep.target import SweepRow, members_text, row_cause, row_label
 
@@ -42,6 +45,10 @@ def sweep_report(sweep: Sweep, commands: Commands) -> bytes:
     graphs = {target.question.graph.name: target.question.graph for target in sweep.targets}
     met = [row for row in sweep.rows if row["best"]]
     links = {row["file"]: Link(row_label(row), f"#design-{n}") for n, row in enumerate(met, 1)}
+    chips = {
+        row["file"]: target.question.platform.chip
+        for row, target in zip(sweep.rows, sweep.targets, strict=True)
+    }
     sections, cards = [], []
     for model, smallest in smallest_boards.items():
         title = f"Smallest board for {model}"
@@ -54,7 +61,7 @@ def sweep_report(sweep: Sweep, commands: Commands) -> bytes:
         baselines = _baselines(graphs[model])
         sections += [
             _side_by_side(rows, smallest, links, baselines, goal),
-            _fronts(rows, baselines, goal),
+            _fronts(rows, chips, baselines, goal),
         ]
     sections.append(_table(sweep.rows, links))
     if first := next(filter(None, smallest_boards.values()), None):
@@ -125,34 +132,48 @@ def _side_by_side(
     return Panel(f"{smallest['model']}: best designs", text, bars=ordered, is_narrow=True)
 
 
-def _fronts(rows: Sequence[SweepRow], baselines: Sequence[dict[str, str]], goal: Goal) -> Panel:
-    def point(name: str, time_ms: float, power_w: float) -> tuple[float, float, str]:
-        return time_ms, power_w, f"{name}\n{cell_text(time_ms)} ms, {power_w:.2f} W"
+def _fronts(
+    rows: Sequence[SweepRow],
+    chips: dict[str, Chip],
+    baselines: Sequence[dict[str, str]],
+    goal: Goal,
+) -> Panel:
+    def point(name: str, figures: Figures[float]) -> tuple[float, float, str]:
+        return *objectives.place(goal, figures), f"{name}\n{objectives.figures_text(goal, figures)}"
 
     traces: list[Figure] = []
-    rate, power = goal.rate_and_power
+    traded = [each.objective for each in objectives.traded(goal)]
     for index, row in enumerate(rows):
         symbol, colour = _MARKERS[index % len(_MARKERS)]
-        front = sorted(point(row_label(row), 1000 / x[rate], x[power]) for x in row["pareto"])
+        figures = (_point_figures(each, chips[row["file"]], goal) for each in row["pareto"])
+        front = sorted(point(row_label(row), each) for each in figures)
         joined = {"mode": "lines+markers", "line": {"color": colour, "width": 1.5}}
-        traces.append(dots(row_label(row), front, symbol=symbol, color=colour, size=7) | joined)
-    measured = [point(x["device"], float(x["latency_ms"]), float(x["power_w"])) for x in baselines]
-    if measured:
-        traces.append(dots("CPU or GPU, measured", measured, symbol="x", color=INK, size=9))
+        trace = dots(row_label(row), front, symbol=symbol, color=colour, size=7)
+        traces.append(trace if traded[2:] else trace | joined)
+    measured = {
+        each["device"]: point(each["device"], Figures(ms, ms, watts, ms * watts, 0.0))
+        for each in baselines
+        if "resources" not in traded
+        for ms, watts in [(float(each["latency_ms"]), float(each["power_w"]))]
+    }
+    if points := list(measured.values()):
+        traces.append(dots("CPU or GPU, measured", points, symbol="x", color=INK, size=9))
+    places = [each for trace in traces for each in zip(trace["x"], trace["y"], strict=True)]
     figure = {
         "data": traces,
-        "labels": [
-            {"x": x, "y": y, "text": baseline["device"]}
-            for (x, y, _), baseline in zip(measured, baselines, strict=True)
-        ],
-        "layout": {
-            "height": 400,
-            "xaxis": log_axis("Time for each frame, ms", [ms for t in traces for ms in t["x"]]),
-            "yaxis": log_axis("Power, W", [w for trace in traces for w in trace["y"]]),
-        },
+        "labels": [{"x": x, "y": y, "text": name} for name, (x, y, _) in measured.items()],
+        "layout": {"height": 400, **objectives.front_axes(goal, places)},
     }
-    text = "Lower left is better. Click a board in the legend to hide it."
+    text = f"{objectives.front_text(goal)} Click a board in the legend to hide it."
     return Panel(f"{rows[0]['model']}: Pareto fronts", text, figure, is_narrow=True)
+
+
+def _point_figures(point: dict[str, Any], chip: Chip, goal: Goal) -> Figures[float]:
+    """Return what `Goal.figures` gave for a design of a row's front."""
+    fps, power_w = (point[name] for name in goal.rate_and_power)
+    counts = {key.replace("bram36", "ram_blocks"): n for key, n in point["resources"].items()}
+    share = float(chip_share(Resources(**counts), chip))
+    return Figures(point["latency_ms"], 1000 / fps, power_w, 1000 * power_w / fps, share)
 
 
 def _table(rows: Sequence[SweepRow], links: dict[str, Link]) -> Panel:
@@ -211,6 +232,6 @@ def _choices(sweep: Sweep, commands: Commands) -> list[Choice]:
             *[f"A frame of each model takes: {members_text(row)}."] * bool(target.members),
             *(note for note in best["notes"] if note not in best["warnings"]),
         ]
-        label = f"{number}. {row['model']} on {row_label(row)}"
+        label = numbered(number, f"{row['model']} on {row_label(row)}")
         choices.append(Choice(label, lines, best["warnings"], row["file"], "\n".join(emits)))
     return choices

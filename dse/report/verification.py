@@ -6,7 +6,17 @@ from dse.hardware.resources import LABELS, Resources
 from dse.report import verdict
 from dse.report.design import design_panels, page_title
 from dse.report.layers import by_layer, column_bars
-from dse.report.page import Card, Cell, Formatted, Panel, Table, cell_text, html_page, percent
+from dse.report.page import (
+    Card,
+    Cell,
+    Formatted,
+    Panel,
+    Table,
+    cell_text,
+    html_page,
+    numbered,
+    percent,
+)
 from dse.report.style import BLUE, ORANGE
 
 if TYPE_CHECKING:
@@ -98,7 +108,7 @@ def _cycles(found: "Verification") -> list[Panel]:
     numbers = {cost.layer.name: number for number, cost in enumerate(found.result.layers, 1)}
     names = [(numbers[cost.layer.name], cost.layer.name) for cost, _ in layers]
     tips = [
-        f"{number}. {name}\n{run.cycles:,} cycles simulated\n{cost.cycles:,} predicted"
+        f"{numbered(number, name)}\n{run.cycles:,} cycles simulated\n{cost.cycles:,} predicted"
         for (number, name), (cost, run) in zip(names, layers, strict=True)
     ]
     bars = [

@@ -211,7 +211,10 @@ def test_the_roofline_names_the_layer_under_the_pointer_and_those_left_out(visit
 
     heads = {cost.layer.fused_into or cost.layer.name for cost in by_time if cost.layer.macs}
     drawn = [cost for cost in by_time if cost.layer.name in heads]
-    wanted = [f"{cost.layer.name}, {cost.time_ms:.4g} ms" for cost in drawn[:3]]
+    wanted = [
+        f"#{result.layers.index(cost) + 1} · {cost.layer.name}: {cost.time_ms:.4g} ms"
+        for cost in drawn[:3]
+    ]
     assert section.locator(".label").all_inner_texts() == wanted
     dots = sorted(boxes(section.locator(".scatterlayer .point")), key=lambda box: -box["width"])
     assert len(dots) == len(drawn)
