@@ -12,6 +12,8 @@ from dse.report import page, verdict
 if TYPE_CHECKING:
     from dse.compiler.fidelity import Fidelity
 
+_MOSTLY_FABRIC = 0.8
+
 
 def print_summary(result: Result, more: Sequence[tuple[str, str | Table]] = ()) -> None:
     rows = [
@@ -64,7 +66,7 @@ def layer_table(result: Result) -> Table:
                 cost.bound_by,
                 f"{cost.read_bytes / 1e6:.2f}",
                 f"{cost.write_bytes / 1e6:.2f}",
-                cost.mapping,
+                verdict.DECODING if cost.layer.heads else cost.mapping,
             )
     return layers
 
@@ -79,11 +81,12 @@ def _throughput(result: Result) -> str:
 
 
 def _speed(result: Result) -> str:
-    batch = verdict.batch_text(result.design)
+    batch, share = verdict.batch_text(result.design), verdict.fabric_share(result)
+    meanwhile = f" in the {share:.0%} of the time that the fabric runs" * (share < _MOSTLY_FABRIC)
     return (
         f"{result.latency_ms:,.{2 if result.latency_ms >= 1 else 4}f} ms{batch}, "
         f"{result.fps:,.2f} fps, "
-        f"{result.gops:,.1f} GOPS, multipliers {result.mac_utilization:.0%} busy"
+        f"{result.gops:,.1f} GOPS, multipliers {result.mac_utilization:.0%} busy{meanwhile}"
     )
 
 

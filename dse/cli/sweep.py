@@ -101,7 +101,7 @@ def sweep(
 
 
 def _print_rows(found: "dse.Sweep", folder: Path) -> None:
-    from dse.report.sweep import SMALLEST
+    from dse.report.sweep import SMALLEST, aim_text
     from dse.search.sweep.target import members_text, row_cause, row_label
 
     screen = console()
@@ -130,5 +130,5 @@ def _print_rows(found: "dse.Sweep", folder: Path) -> None:
         screen.print(
             f"Its design: {folder / smallest['file']}\n" if smallest else "", soft_wrap=True
         )
-    for note in (SMALLEST, *found.notes):
+    for note in (aim_text(found), SMALLEST, *found.notes):
         screen.print(note)

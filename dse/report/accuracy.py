@@ -127,9 +127,10 @@ def _plot(title: str, cases: _Cases, source: str = "published") -> Panel:
         for kind, marker in _MARKERS.items()
         if (found := cases.get(kind))
     ]
+    label = "worst" + " scored" * bool(cases.get(_UNSCORED))
     figure = {
         "data": [line("", ends, ends), *traces],
-        "labels": [{"x": worst.published, "y": worst.predicted, "text": "worst"}],
+        "labels": [{"x": worst.published, "y": worst.predicted, "text": label}],
         "layout": {"xaxis": log_axis(source, ends), "yaxis": log_axis("predicted", ends)},
     }
     return Panel(title, _worst_text(cases), figure, is_narrow=True)

@@ -47,12 +47,15 @@ def page_title(result: Result) -> str:
 
 
 def design_panels(
-    result: Result, first: Sequence[Panel] = (), last: Sequence[Panel] = ()
+    result: Result,
+    first: Sequence[Panel] = (),
+    last: Sequence[Panel] = (),
+    overlaps_frames: bool = False,
 ) -> list[Panel]:
     """A command's own panels go beside the roofline, and before the table of layers."""
     found = activities(result)
     return [
-        _upgrades(result),
+        _upgrades(result, overlaps_frames),
         *_size(result),
         *roofline(result, found),
         *first,
@@ -96,33 +99,30 @@ def _cards(result: Result) -> list[Card]:
         Card(
             "Multipliers at useful work",
             f"{result.mac_utilization:.0%}",
-            "of the fabric's cycles",
+            f"while the fabric runs, which is {verdict.fabric_share(result):.0%} of the time",
         ),
     ]
     if fullest := result.fullest:
         size = f"{fullest.label} {fullest.share:.0%}"
-        cards.append(
-            Card("Fullest resource", size, verdict.share_range_text(fullest) * fullest.has_range)
-        )
+        spread = verdict.share_range_text(fullest) * fullest.has_range
+        cards.append(Card("Likeliest to run out", size, spread))
     return cards
 
 
-def _upgrades(result: Result) -> Panel:
-    rows = [
-        (
-            name,
-            other.latency_ms,
-            Formatted(f"{speedup:.2f}", speedup),
-            _fit_cell(other),
-        )
-        for name, other in upgrades(result).items()
-        for speedup in [result.latency_ms / other.latency_ms]
-    ]
+def _upgrades(result: Result, overlaps_frames: bool) -> Panel:
+    figure, unit = ("throughput", "fps") if overlaps_frames else ("latency", "ms")
+    rows = []
+    for name, other in upgrades(result).items():
+        value, speedup = other.latency_ms, result.latency_ms / other.latency_ms
+        if overlaps_frames:
+            value, speedup = other.throughput_fps, other.throughput_fps / result.throughput_fps
+        rows.append((name, value, Formatted(f"{speedup:.2f}", speedup), _fit_cell(other)))
+    rows.sort(key=lambda row: -row[2].value)
     text = (
-        "This design's latency with one thing doubled, and all else as it is. "
+        f"This design's {figure} with one thing doubled, and all else as it is. "
         "A faster DRAM gains nothing where the ports to it are the limit."
     )
-    table = Table(("Change", "ms", "Speed-up", "Fits the chip"), rows)
+    table = Table(("Change", unit, "Speed-up", "Fits the chip"), rows)
     return Panel("What would help most", text, table=table, is_narrow=True)
 
 
@@ -154,6 +154,8 @@ def _size(result: Result) -> list[Panel]:
         for each in result.usage
     ]
     text = "Predicted counts after implementation, with their ranges. The outline is the chip."
+    if shell := verdict.counts_text(Resources.of(result.platform.shell).plain_counts()):
+        text += f" They include the board's shell: {shell}."
     return [Panel("Resources", text, bars=Bars(bars, limit=1), is_narrow=True)] if bars else []
 
 

@@ -11,6 +11,7 @@ from dse.report.layers import by_layer, column_bars
 from dse.report.page import Cell, Choice, Panel, Table, counted, numbered
 from dse.report.style import BLUE, ORANGE, PALETTE, dots, line
 from dse.search.exploration import Exploration
+from dse.search.ranking import TIE
 
 
 def exploration_report(
@@ -20,16 +21,15 @@ def exploration_report(
     first = [_front(found, designs, commands), *baseline(found), *_quantization(found)]
     text = (
         "A design that was not costed was ruled out by the limits or by a bound. No design of an "
-        "engine beats that engine's choice by more than the proved gap."
+        "engine beats that engine's choice by more than the proved gap. Of designs within "
+        f"{TIE:.0%} of the best, the smallest wins."
     )
     search = Panel("The search", text, table=coverage_table(found), is_narrow=True)
     unchecked = "" if found.fidelity else verdict.unchecked_text(found.best)
     notes = [f"The model's answers: {unchecked[0].lower()}{unchecked[1:]}"] if unchecked else []
-    goal = found.goal
-    choice = f"The search chose it for the least {objectives.optimised(goal).name}"
-    panels = design_panels(found.best, first, [search])
-    limits = goal.constraints_text and f" of any design{goal.constraints_text}"
-    return design_page(found.best, panels, found.advice + notes, f"{choice}{limits}. ")
+    panels = design_panels(found.best, first, [search], found.goal.overlaps_frames)
+    choice = f"The search chose it for {objectives.aim_text(found.goal)}. "
+    return design_page(found.best, panels, found.advice + notes, choice)
 
 
 def _front(found: Exploration, designs: Mapping[str, Result], commands: Sequence[str]) -> Panel:
@@ -84,14 +84,14 @@ def baseline(found: Exploration) -> list[Panel]:
             *map(result.resource_counts.get, ("dsp", "bram36", "uram", "lut")),
         )
         for name, result in (
-            ("The winner", found.best),
+            (f"The winner{verdict.batch_text(found.best.design)}", found.best),
             (found.baseline.name, found.baseline.result),
         )
     ]
     figures = ("MHz", "ms", "fps", "Throughput, fps", "DSP", "BRAM", "URAM", "LUT")
     text, precision = str(found.baseline).strip(), found.baseline.result.design.precision
     if precision != found.best.design.precision:
-        text += f" To compare like with like, explore with --set precision={precision}."
+        text += f" To compare like with like, explore with --precision {precision}."
     return [Panel("Beside AMD's DPU", text, table=Table(("Design", "Precision", *figures), rows))]
 
 
@@ -128,9 +128,8 @@ def _quantization(found: Exploration) -> list[Panel]:
             f"The model has no weights for {counted(random, 'layer')}, so these errors are those "
             "of random ones."
         )
-    table = Table(
-        ("Output", "Part", "Error"), [(x.output, x.part, x.summary) for x in fidelity.parts]
-    )
+    rows = [(", ".join(filter(None, (x.output, x.part))), x.summary) for x in fidelity.parts]
+    table = Table(("Output", "Error"), rows)
     return [Panel("Quantisation error by layer", " ".join(sentences), figure, table=table)]
 
 
@@ -140,7 +139,7 @@ def coverage_table(found: Exploration) -> Table:
     scores = {x: quantity.of(goal.figures(y.best)) for x, y in found.outcomes.items() if y.best}
     outcomes = sorted(found.outcomes.items(), key=lambda item: scores.get(item[0], inf))
     is_other = quantity.objective != "latency"
-    is_sampled = any(outcome.optuna for _, outcome in outcomes)
+    is_sampled = not is_other and any(outcome.optuna for _, outcome in outcomes)
     rows: list[tuple[Cell, ...]] = [
         (
             Path(name).stem,
@@ -153,6 +152,5 @@ def coverage_table(found: Exploration) -> Table:
         )
         for name, outcome in outcomes
     ]
-    best = [quantity.title, "Latency, ms"] if is_other else ["Best ms"]
-    best += ["Optuna's ms"] * is_sampled
+    best = [quantity.header, *["Latency, ms"] * is_other, *["Optuna's ms"] * is_sampled]
     return Table(("Engine", *best, "Designs", "Costed", "Proved gap, %"), rows)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from dse.predict.results import Result
+from dse.predict.results import LayerResult, Result
 from dse.predict.trace import Activity
 from dse.report.page import Cell, Figure, Panel, Table, cell_text, escaped, numbered
 from dse.report.style import INK, axis, in_unit_order, unit_colour
+from dse.report.verdict import DECODING
 
 _FEWEST_COLUMNS, _MOST_NAMED_COLUMNS = 6, 40
 _LONGEST_NAME = 24
@@ -17,7 +18,8 @@ _LEAST_BUSY_SHARE = 0.01
 
 def layer_times(result: Result, activities: Sequence[Activity]) -> list[Panel]:
     """Above, what each layer waits for. Below, how busy each unit is meanwhile."""
-    timed = sorted((each for each in activities if each.cost.time_ms), key=lambda x: x.number)
+    timed = [each for each in activities if each.cost.time_ms]
+    timed.sort(key=lambda each: (bool(each.cost.layer.heads), each.number))
     if not timed:
         return []
     waits = [dict(each.cost.waits_ms) for each in timed]
@@ -25,7 +27,7 @@ def layer_times(result: Result, activities: Sequence[Activity]) -> list[Panel]:
         column_bars(unit, [each.get(unit) for each in waits], unit_colour(unit))
         for unit in in_unit_order({*result.waits_ms})
     ]
-    names = [(each.number, each.cost.layer.name) for each in timed]
+    names = [(each.number, task_name(each.cost)) for each in timed]
     times_ms = [each.cost.time_ms for each in timed]
     figure = by_layer(names, bars, times_ms, list(map(_time_tip, timed)), "ms")
     units = _busy_units(timed)
@@ -46,12 +48,16 @@ def layer_times(result: Result, activities: Sequence[Activity]) -> list[Panel]:
         "units work at the same time. The rows below show for how much of the layer each is busy, "
         "from white for none to black for all of it. Point at a layer for its times."
     )
+    if any(each.cost.runs_on == "fabric" and "host" in dict(each.cost.waits_ms) for each in timed):
+        text += (
+            " In a layer on the fabric, the host's time is for starting it and handing data over."
+        )
     return [Panel("Time by layer", text, figure)]
 
 
 def _time_tip(activity: Activity) -> str:
     cost, waits_ms = activity.cost, dict(activity.cost.waits_ms)
-    lines = [f"{numbered(activity.number, cost.layer.name)}: {cell_text(cost.time_ms)} ms"]
+    lines = [f"{numbered(activity.number, task_name(cost))}: {cell_text(cost.time_ms)} ms"]
     for unit in in_unit_order({*activity.busy_ms, *waits_ms}):
         times = {"busy": activity.busy_ms.get(unit), "waited for": waits_ms.get(unit)}
         parts = (f"{what} {cell_text(ms)} ms" for what, ms in times.items() if ms)
@@ -103,7 +109,7 @@ def by_layer(
         **({"tickangle": -90} if is_named else axis("Layer's number", tickangle=0, nticks=7)),
     }
     tallest = [] if is_named else sorted(columns, key=lambda at: -heights[at])[:_LABELLED]
-    names_pixels = 6 * max(map(len, texts)) if is_named else 40
+    names_pixels, headroom = (6 * max(map(len, texts)), 1.08) if is_named else (40, 1.25)
     return {
         "data": [*traces, {"x": list(columns), "y": heights, "tips": tips, "mode": "none"}],
         "labels": [{"x": at, "y": heights[at], "text": texts[at]} for at in tallest],
@@ -112,9 +118,13 @@ def by_layer(
             "barmode": "stack",
             "bargap": 0.2 * is_named,
             "xaxis": x_axis,
-            "yaxis": axis(title, fixedrange=True, range=[0, 1.08 * max(heights) or 1]),
+            "yaxis": axis(title, fixedrange=True, range=[0, headroom * max(heights) or 1]),
         },
     }
+
+
+def task_name(cost: LayerResult) -> str:
+    return DECODING if cost.layer.heads else cost.layer.name
 
 
 def short_name(name: str) -> str:
@@ -138,6 +148,7 @@ def every_layer(result: Result, activities: Sequence[Activity]) -> Panel:
             cells = (cost.bound_by, *busy_ms, cost.read_bytes / 1e6, cost.write_bytes / 1e6)
         head = by_name.get(layer.fused_into)
         place = f"fused into #{head.number}" if head else cost.runs_on
+        place += f", {DECODING}" * bool(layer.heads)
         kind = str(layer.op), str(layer.output_shape), cost.mapping
         rows.append((number, layer.name, cost.time_ms or None, place, *cells, *kind))
     headers = ("#", "Layer", "ms", "Runs on", *figures, "Operator", "Output", "Mapping")

@@ -15,6 +15,9 @@ class Quantity(NamedTuple):
     objective: Objective
     name: str
     unit: str
+    # Of its column in a table, and what a search for it wants.
+    header: str
+    aim: str
     # What a reader may not know of it.
     meaning: str = ""
 
@@ -38,15 +41,31 @@ class Quantity(NamedTuple):
 _QUANTITIES = {
     each.objective: each
     for each in (
-        Quantity("latency", "latency", "ms"),
-        Quantity("throughput", "time from frame to frame", "ms"),
-        Quantity("energy", "energy a frame", "mJ"),
-        Quantity("gops_per_w", "energy a frame", "mJ", "The least energy is the most GOPS/W."),
-        Quantity("power", "board power", "W"),
+        Quantity("latency", "latency", "ms", "Best ms", "the least latency"),
+        Quantity(
+            "throughput",
+            "time from frame to frame",
+            "ms",
+            "ms a frame",
+            "the highest throughput",
+            "The figures are with frames overlapping.",
+        ),
+        Quantity("energy", "energy a frame", "mJ", "mJ", "the least energy a frame"),
+        Quantity(
+            "gops_per_w",
+            "energy a frame",
+            "mJ",
+            "mJ",
+            "the most GOPS/W",
+            "The least energy is the most GOPS/W.",
+        ),
+        Quantity("power", "board power", "W", "W", "the least power"),
         Quantity(
             "resources",
             "share of the chip",
             "%",
+            "% of chip",
+            "the least share of the chip",
             "The share of the chip is the mean of the shares of its DSPs, RAM and LUTs.",
         ),
     )
@@ -55,6 +74,12 @@ _QUANTITIES = {
 
 def optimised(goal: Goal) -> Quantity:
     return _QUANTITIES[goal.objectives[0]]
+
+
+def aim_text(goal: Goal) -> str:
+    """Return what a winner was chosen for."""
+    among = goal.constraints_text and f", among the designs{goal.constraints_text}"
+    return optimised(goal).aim + among
 
 
 def traded(goal: Goal) -> list[Quantity]:

@@ -22,7 +22,10 @@ def on_chip(result: Result, activities: Sequence[Activity]) -> Panel:
         for each, bands in kept
     ]
     sentences = []
-    if fused := sum(cost.runs_on == "fused" for cost in result.layers):
+    hosted = {cost.layer.name for cost in result.layers if cost.runs_on == "host"}
+    if fused := sum(
+        x.runs_on == "fused" and x.layer.fused_into not in hosted for x in result.layers
+    ):
         sentences.append(f"Fusion saves a trip to memory for {counted(fused, 'layer')}.")
     if kept:
         sentences.append(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dse.predict.results import LayerResult, Result
 from dse.predict.trace import Activity
-from dse.report.layers import short_name
+from dse.report.layers import short_name, task_name
 from dse.report.page import Figure, Panel, cell_text, counted, numbered
 from dse.report.style import GREY, INK, dots, in_unit_order, line, log_axis, unit_colour
 
@@ -80,6 +80,9 @@ def roofline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
         },
     }
     text = "Each dot is a layer, sized by its time and coloured by what it waits for most."
+    if any(dot.cost.bound_by == "host" for dot in drawn):
+        text += " One that waits for the host lies low, since its time includes handing data over."
+    text += " The ceilings are those of one core." * (result.design.copies > 1)
     return [
         Panel("Roofline", text + _left_out_text(left_out, drawn[0].cost), figure, is_narrow=True)
     ]
@@ -101,7 +104,7 @@ def _left_out_text(costs: Sequence[LayerResult], slowest_drawn: LayerResult) -> 
     slowest = max(costs, key=lambda cost: cost.time_ms)
     if slowest.time_ms > slowest_drawn.time_ms:
         text += (
-            f" The slowest layer of all is among them: '{slowest.layer.name}' takes "
+            f" The slowest layer of all is among them: '{task_name(slowest)}' takes "
             f"{cell_text(slowest.time_ms)} ms on the {slowest.runs_on}."
         )
     return text

@@ -1,6 +1,7 @@
 """The look that every figure shares."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -31,6 +32,8 @@ _AXIS = {
     "exponentformat": "none",
     "title": {"standoff": 8, "font": {"size": 13}},
 }
+# The ticks in each decade, by how many times the largest value is the least.
+_LOG_STEPS = {10: (1, 2, 3, 5, 7), 40: (1, 2, 5), 300: (1, 3), inf: (1,)}
 LAYOUT = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
     "margin": {"l": 8, "r": 16, "t": 12, "b": 8},
@@ -52,12 +55,11 @@ def axis(title: str, **more: object) -> dict[str, object]:
 
 
 def log_axis(title: str, values: Sequence[float]) -> dict[str, object]:
-    """Return a logarithmic axis, unless the values lie close together, with few and plain ticks."""
-    values = [value for value in values if value > 0]
-    ratio = max(values) / min(values) if values else 1
+    """Return a logarithmic axis, with few and plain ticks, unless the values are close or zero."""
+    ratio = max(values) / min(values) if min(values) > 0 else 1
     if ratio < 4:
         return axis(title)
-    steps = (1, 2, 5) if ratio < 40 else (1, 3) if ratio < 300 else (1,)
+    steps = next(steps for most_ratio, steps in _LOG_STEPS.items() if ratio < most_ratio)
     ticks = [step * 10.0**power for power in range(-6, 12, 1 + (ratio > 1e6)) for step in steps]
     return axis(title, type="log", tickvals=ticks, ticktext=list(map(_tick_text, ticks)))
 

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Sequence
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 from dse.files.bundled import data_folder
@@ -49,6 +49,7 @@ def sweep_report(sweep: Sweep, commands: Commands) -> bytes:
         row["file"]: target.question.platform.chip
         for row, target in zip(sweep.rows, sweep.targets, strict=True)
     }
+    markers = dict(zip(dict.fromkeys(map(row_label, met)), cycle(_MARKERS)))
     sections, cards = [], []
     for model, smallest in smallest_boards.items():
         title = f"Smallest board for {model}"
@@ -61,22 +62,29 @@ def sweep_report(sweep: Sweep, commands: Commands) -> bytes:
         baselines = _baselines(graphs[model])
         sections += [
             _side_by_side(rows, smallest, links, baselines, goal),
-            _fronts(rows, chips, baselines, goal),
+            _fronts(rows, chips, markers, baselines, goal),
         ]
-    sections.append(_table(sweep.rows, links))
+    sections.append(_table(sweep.rows, links, goal))
     if first := next(filter(None, smallest_boards.values()), None):
         sections.append(
             Panel("Designs", choices=_choices(sweep, commands), chosen=met.index(first))
         )
     text = (
         f"A design was found{goal.constraints_text} on {len(met):,} of "
-        f"{counted(len(sweep.rows), 'target')}. {SMALLEST} Every figure is predicted, unless it is "
-        f"called measured. {verdict.RANGES}"
+        f"{counted(len(sweep.rows), 'target')}. {aim_text(sweep)} {SMALLEST} Every figure is "
+        f"predicted, unless it is called measured. {verdict.RANGES}"
     )
     others = [row for row in met if row is not smallest_boards[row["model"]]]
     warned = sum(bool(row["best"]["warnings"]) for row in others)
     notes = [f"The table has warnings for {counted(warned, 'other design')}."] * bool(warned)
     return html_page("Sweep", sections, text, cards, notes + sweep.notes)
+
+
+def aim_text(sweep: Sweep) -> str:
+    """Say what each row's design was chosen for, and what its figures cover."""
+    text = f"Each design was chosen for {objectives.optimised(sweep.study.goal).aim}."
+    is_joint = any(target.members for target in sweep.targets)
+    return text + " Its figures are for one frame of each model in turn." * is_joint
 
 
 def _figures(best: dict[str, Any], goal: Goal) -> str:
@@ -135,6 +143,7 @@ def _side_by_side(
 def _fronts(
     rows: Sequence[SweepRow],
     chips: dict[str, Chip],
+    markers: dict[str, tuple[str, str]],
     baselines: Sequence[dict[str, str]],
     goal: Goal,
 ) -> Panel:
@@ -143,8 +152,8 @@ def _fronts(
 
     traces: list[Figure] = []
     traded = [each.objective for each in objectives.traded(goal)]
-    for index, row in enumerate(rows):
-        symbol, colour = _MARKERS[index % len(_MARKERS)]
+    for row in rows:
+        symbol, colour = markers[row_label(row)]
         figures = (_point_figures(each, chips[row["file"]], goal) for each in row["pareto"])
         front = sorted(point(row_label(row), each) for each in figures)
         joined = {"mode": "lines+markers", "line": {"color": colour, "width": 1.5}}
@@ -176,9 +185,10 @@ def _point_figures(point: dict[str, Any], chip: Chip, goal: Goal) -> Figures[flo
     return Figures(point["latency_ms"], 1000 / fps, power_w, 1000 * power_w / fps, share)
 
 
-def _table(rows: Sequence[SweepRow], links: dict[str, Link]) -> Panel:
+def _table(rows: Sequence[SweepRow], links: dict[str, Link], goal: Goal) -> Panel:
     shown = {"latency_ms": "ms", "fps": "fps", "power_w": "W", "gops_per_w": "GOPS/W"}
     shown |= {"throughput_fps": "Throughput, fps"}
+    shown |= {"throughput_power_w": "W at that rate"} if goal.overlaps_frames else {}
     cells: list[tuple[Cell, ...]] = []
     for number, row in enumerate(rows, 1):
         best = row["best"] or {"resources": {}, "warnings": [f"No design: {row_cause(row)}."]}
@@ -190,11 +200,12 @@ def _table(rows: Sequence[SweepRow], links: dict[str, Link]) -> Panel:
                 links.get(row["file"], row_label(row)),
                 *map(best.get, shown),
                 *(used.get("dsp"), used.get("bram36", used.get("ram_blocks")), used.get("lut")),
-                dpu.get("fps"),
+                dpu.get(goal.rate_and_power[0]),
                 " ".join(best["warnings"]),
             )
         )
-    figures = (*shown.values(), "DSP", "BRAM", "LUT", "DPU, fps")
+    figures = (*shown.values(), "DSP", "BRAM", "LUT")
+    figures += ("DPU's throughput, fps" if goal.overlaps_frames else "DPU, fps",)
     headers = ("#", "Model", "Board", *figures, "Warnings")
     text = (
         "Click a board to see its design, or a header to sort. The DPU is the largest of AMD's "

@@ -5,7 +5,8 @@ from math import inf
 
 from dse.predict.results import Result
 from dse.predict.trace import Activity, Recorder
-from dse.report.page import Panel, cell_text, escaped
+from dse.report.layers import short_name
+from dse.report.page import Panel, cell_text, escaped, numbered
 from dse.report.style import gantt, in_unit_order, time_bars, unit_colour
 
 _MOST_SPANS = 300
@@ -13,6 +14,8 @@ _MOST_SPANS = 300
 _FEW_SPANS = 120
 # A longer one is shown for this many spans after the last unit, usually the store, has worked.
 _SPANS_AFTER = 24
+# A gap of this share of the chart needs explaining.
+_PLAIN_GAP = 0.05
 
 
 def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
@@ -51,17 +54,24 @@ def timeline(result: Result, activities: Sequence[Activity]) -> list[Panel]:
             traces.append(time_bars("", unit_colour(unit), bars))
         else:
             later.append(f" The {unit} row is empty because that unit starts later.")
-    rows = [f"{escaped(unit)} {busy_ms[unit] / time_ms:.0%}" for unit in units]
+    rows = [escaped(f"{unit} {_share_text(busy_ms[unit] / time_ms)}") for unit in units]
+    if min(span.start_cycle for span in spans) > _PLAIN_GAP * end_cycle:
+        later.append(" The gap at the start is the layer's overheads, in which no unit works.")
     shown = (
         "all"
         if end_cycle == whole_cycle
         else f"the first {cell_text(end_cycle / cycles)} {time_unit}"
     )
+    name = numbered(slowest.number, short_name(cost.layer.name))
     hosted = f", and the host needs {cell_text(host_ms)} ms more for it" * bool(host_ms)
     text = (
-        f"This is {shown} of '{cost.layer.name}', the fabric's slowest layer. It takes "
+        f"This is {shown} of the fabric's slowest layer, {name}. It takes "
         f"{cell_text(time_ms)} ms{hosted}. Bars above one another run at the same time. Beside "
         f"each unit is the share of the {cell_text(time_ms)} ms for which it is busy."
     )
     figure = gantt(traces, rows, f"{time_unit} from the layer's start", end_cycle / cycles)
     return [Panel("Timeline", text + "".join(later), figure)]
+
+
+def _share_text(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "<1%"

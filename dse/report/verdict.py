@@ -8,6 +8,8 @@ from dse.predict.results import Result, Usage
 from dse.report.page import range_text
 
 RANGES = "The true figure should lie in its range nine times in ten."
+# The layers of a detector's decoder are one task, whose time is under the first one's name.
+DECODING = "box decoding"
 
 
 def design_text(design: Design) -> str:
@@ -29,11 +31,20 @@ def fit_text(result: Result) -> str:
         return "It does not fit."
     if not (fullest := result.fullest):
         return "It fits."
-    spread = f", with a range of {share_range_text(fullest)}" * fullest.has_range
-    return (
-        f"It {'may not fit' if result.may_not_fit else 'fits'}: it takes {fullest.share:.0%} of "
-        f"the chip's {fullest.label}s{spread}."
+    # A count with no error says nothing of the others' ranges, so the fullest of those follows.
+    ranged = [each for each in result.usage if each.has_range and not fullest.has_range]
+    others = sorted(ranged, key=lambda each: each.error_range.high / each.available)[-1:]
+    shares = (
+        f"{each.share:.0%} of {whose} {each.label}s"
+        + f", with a range of {share_range_text(each)}" * each.has_range
+        for each, whose in zip((fullest, *others), ("the chip's", "its"), strict=False)
     )
+    return f"It {'may not fit' if result.may_not_fit else 'fits'}: it takes {' and '.join(shares)}."
+
+
+def fabric_share(result: Result) -> float:
+    """Return the share of the latency for which the fabric runs, and not only a host or a link."""
+    return result.cycles / (1000 * result.design.clock_mhz) / result.latency_ms
 
 
 def share_range_text(usage: Usage) -> str:

@@ -44,12 +44,15 @@ class Baseline:
         return notes
 
     def __str__(self) -> str:
-        design = self.result.design
+        design, winner = self.result.design, self.winner
+        batches = f" and batches of {winner.design.frames}" * (winner.design.frames > 1)
+        throughput_gain = winner.throughput_fps / self.result.throughput_fps
         return (
             f"{design.summary} ({self.name}), {design.precision} at {design.clock_mhz:g} MHz: "
             f"{self.result.latency_ms:,.2f} ms, with {self.result.host_ms:,.2f} on the host. "
-            f"The winner, in {self.winner.design.precision}, is {self.speedup:.2f} times as fast. "
-            + " ".join(x for x in self.notes if x not in self.winner.notes)
+            f"The winner, in {winner.design.precision}{batches}, is {self.speedup:.2f} times as "
+            f"fast, and has {throughput_gain:.2f} times the throughput. "
+            + " ".join(x for x in self.notes if x not in winner.notes)
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 import dse
 from dse.backends.rtl.simulation import LayerRun, Simulation
 from dse.cli import app
+from dse.report.verdict import fit_text
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><a href="//x.invalid">b</a>'
 CORE = {"flow": "rtl", "precision": "int8", "tn": 16, "tm": 8, "clock_mhz": 100, "ports": 4}
@@ -165,7 +166,7 @@ def test_the_verdict_gives_the_ranges_and_what_would_help_comes_next(visit, expl
     section = panel(page, "Quantisation error by layer")
     last = max(boxes(section.locator(".barlayer .point")), key=lambda box: box["x"])
     error = found.to_dict()["fidelity"]["layer_errors"][HOSTILE]
-    assert f"{HOSTILE}\n{100 * error:.3g}% error" in tip_at(page, last)
+    assert f"#3 · {HOSTILE}\n{100 * error:.3g}% error" in tip_at(page, last)
 
     assert page.locator("h1").inner_text().startswith("my <b>net")
     assert page.get_by_role("cell", name=HOSTILE).count() == 2
@@ -398,3 +399,70 @@ def test_a_project_of_sizes_alone_gets_no_samples_and_its_command_runs(small_mod
     assert "samples.npz" not in {path.name for path in paths}
     command = re.search("<pre>(dse emit .*?)</pre>", (tmp_path / "out/report.html").read_text())[1]
     assert not run_in(tmp_path / "out", f"{command} --json")["has_kernel"]
+
+
+@pytest.fixture(scope="module")
+def small_detector(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "net.cfg"
+    conv = "[convolutional]\nfilters={}\nsize={}\npad=1\nactivation=linear\n"
+    head = "[yolo]\nclasses=1\nnum=3\nmask=0,1,2\n"
+    layers = conv.format(32, 3) + conv.format(18, 1) + head
+    path.write_text(f"[net]\nwidth=32\nheight=32\nchannels=16\n{layers}")
+    return path
+
+
+def chip_percent(counts):
+    """Of a ZedBoard."""
+    return 100 * (counts["dsp"] / 220 + counts["bram36"] / 140 + counts["lut"] / 53200) / 3
+
+
+@pytest.mark.parametrize(
+    ("objective", "title", "score"),
+    [
+        ("resources", "Share of the chip, %", lambda point: chip_percent(point["resources"])),
+        ("energy", "Energy a frame, mJ", lambda point: point["energy_mj"]),
+    ],
+)
+def test_a_front_shows_what_was_optimised(visit, small_detector, tmp_path, objective, title, score):
+    keys = {"goal": dse.Goal(objectives=[objective]), "engine": "tiled"}
+    found = dse.explore(small_detector, "zedboard", changes={"tp": 1}, **keys)
+    swept = dse.sweep(dse.Study(models=small_detector, platforms="zedboard", set={"tp": 1}, **keys))
+    wanted = [(x["latency_ms"], score(x)) for x in found.to_dict()["pareto"]]
+    for name, each in {"sweep": swept, "one": found}.items():
+        dse.save(each, tmp_path / name)
+        section = panel(visit(tmp_path / name / "report.html"), "Pareto front")
+        assert section.locator(".ytitle").text_content() == title
+        trace = section.locator(".figure").evaluate("plot => plot.data.at(-1)")
+        shown = sorted(zip(trace["x"], trace["y"], strict=True))
+        assert np.array(shown) == pytest.approx(np.array(wanted))
+    lowest = max(boxes(section.locator(".scatterlayer .point")), key=lambda box: box["y"])
+    assert centre(*boxes(section.locator(".chosen"))) == pytest.approx(centre(lowest), abs=1)
+
+
+def test_a_page_on_throughput_judges_by_it_and_names_the_decoding(visit, small_detector, tmp_path):
+    goal, keys = dse.Goal(objectives=["throughput"]), CORE | {"tp": 1, "cores": 1}
+    found = dse.explore(small_detector, "zedboard", goal=goal, engine="tiled", changes=keys)
+    dse.save(found, tmp_path)
+    page, best = visit(tmp_path / "report.html", is_phone=True), found.best
+    said = page.locator(".verdict").inner_text()
+    assert "for the highest throughput" in said
+    assert "with a range of" in said
+
+    section = panel(page, "What would help most")
+    (row,) = (row for row in rows(section) if "DRAM" in row["Change"])
+    faster = {"platform.memory.sustained_gb_s": 2 * best.platform.memory.sustained_gb_s}
+    other = dse.simulate(small_detector, "zedboard", best.design, changes=faster)
+    assert row["fps"] == pytest.approx(other.throughput_fps, rel=1e-3)
+    assert section.locator(".scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+
+    ticks = panel(page, "Time by layer").locator(".xtick").all_text_contents()
+    assert ticks[-1] == f"#{len(best.layers)} · box decoding"
+
+
+def test_an_exact_count_does_not_hide_the_range_of_the_size(small_model):
+    result = dse.simulate(small_model, "zedboard", CORE | {"tm": 16, "tn": 12, "paired": False})
+    low, high = (round(luts / 532) for luts in result.error_range["lut"])
+    share = result.resources.lut / 53200
+    assert fit_text(result).endswith(
+        f"DSPs and {share:.0%} of its LUTs, with a range of {low} to {high}%."
+    )

@@ -138,7 +138,7 @@ function freePlace(x, y, {offsetWidth: width, offsetHeight: height}, area, taken
       const top = clamp(y + dy * distance + (dy - 1) * height / 2, area.top, area.bottom - height);
       const box = {left, top, right: left + width, bottom: top + height};
       const clashes = taken.filter((other) => overlap(box, other)).length;
-      const hidden = dots.filter((dot) => covers(box, dot.x, dot.y, dot.radius)).length;
+      const hidden = dots.filter((dot) => hides(box, dot)).length;
       const cost = 1e6 * clashes + 60 * hidden + 500 * covers(box, x, y, 6) + distance;
       if (!(best?.cost <= cost)) best = {...box, cost};
     }
@@ -151,6 +151,10 @@ const overlap = (a, b) =>
   a.left <= b.right && b.left <= a.right && a.top <= b.bottom && b.top <= a.bottom;
 const covers = (box, x, y, reach) =>
   overlap(box, {left: x - reach, right: x + reach, top: y - reach, bottom: y + reach});
+// A point that stands for a column reaches down to the axis.
+const hides = (box, {trace, x, y, radius}) => trace.mode === "none"
+  ? overlap(box, {left: x - 6, right: x + 6, top: y, bottom: Infinity})
+  : covers(box, x, y, radius);
 
 // The address holds the choice, so Back and Reload bring the same design back.
 function choose(index) {
