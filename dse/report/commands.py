@@ -31,7 +31,9 @@ class Commands:
         out: str,
         more: Iterable[str] = (),
     ) -> str:
-        """A model that came from no file is left as the word MODEL."""
+        """A model that came from no file is the word MODEL. A fixed chip has no command."""
+        if not board.chip.lut:
+            return ""
         model, shape, *outputs = source or ("MODEL", None)
         is_bundled = not source or model.lower() in bundled("models")
         words = ["dse", "emit", model if is_bundled else self._path(Path(model))]

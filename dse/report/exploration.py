@@ -56,6 +56,9 @@ def _front(found: Exploration, designs: Mapping[str, Result], commands: Sequence
         Choice(label, [_design_line(result)], result.warnings, file, command)
         for label, (file, result), command in zip(labels, designs.items(), commands, strict=True)
     ]
+    if len(offered) == 1:
+        text = "The winner is the only design on it."
+        return Panel("Pareto front", text, choices=choices, is_narrow=True)
     strays = is_flat and len(offered) > len(front)
     text = (
         f"{objectives.front_text(goal)} "

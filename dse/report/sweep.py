@@ -244,5 +244,7 @@ def _choices(sweep: Sweep, commands: Commands) -> list[Choice]:
             *(note for note in best["notes"] if note not in best["warnings"]),
         ]
         label = numbered(number, f"{row['model']} on {row_label(row)}")
-        choices.append(Choice(label, lines, best["warnings"], row["file"], "\n".join(emits)))
+        choices.append(
+            Choice(label, lines, best["warnings"], row["file"], "\n".join(filter(None, emits)))
+        )
     return choices

@@ -466,3 +466,10 @@ def test_an_exact_count_does_not_hide_the_range_of_the_size(small_model):
     assert fit_text(result).endswith(
         f"DSPs and {share:.0%} of its LUTs, with a range of {low} to {high}%."
     )
+
+
+def test_a_fixed_chip_has_no_front_to_draw_and_no_project(visit, small_detector, tmp_path):
+    dse.save(dse.explore(small_detector, "k210"), tmp_path)
+    section = panel(visit(tmp_path / "report.html"), "Pareto front")
+    assert section.get_by_role("link", name="design.toml").is_visible()
+    assert section.locator(".figure, .command").count() == 0
