@@ -96,6 +96,7 @@ class Design(Settings, ABC):
     # Whether a search leaves room on the chip for the error in its size.
     keeps_headroom: ClassVar[bool] = False
     # Whether its project makes the clock that the design names, so that a search may lower it.
+    # Its size must then be the same at every clock.
     makes_own_clock: ClassVar[bool] = False
     # Whether it is a vendor's finished core, which has run on boards and has no project here.
     is_vendor_core: ClassVar[bool] = False

@@ -6,9 +6,9 @@ import moocore
 import numpy as np
 
 from dse.predict.results import Result
-from dse.search.bounds import BoundedTable
+from dse.search.bounds import BoundedTable, Place
 from dse.search.goal import Goal, Objective
-from dse.search.ranking import TIE, Place, Ranking
+from dse.search.ranking import TIE, Ranking
 
 _SIZE_CLASSES = 10
 _ROWS_PER_CLASS = 2
@@ -19,15 +19,16 @@ _NEW_TABLE_MARGIN, _UNSIZED_MARGIN = 0.15, 0.1
 
 def sample_front(rankings: Sequence[Ranking], goal: Goal) -> None:
     """Simulate evenly spaced designs of the formula's Pareto front over all engines."""
-    tables = [(ranking, bounded) for ranking in rankings for bounded in ranking.tables]
-    _cost_every_size([bounded for _, bounded in tables])
+    _cost_every_size([bounded for ranking in rankings for bounded in ranking.tables])
+    tables = [(ranking, x) for ranking in rankings for x in ranking.tables if x.is_costed.any()]
     points, places = [], []
-    tables = [(ranking, bounded) for ranking, bounded in tables if bounded.is_costed.any()]
     for index, (_, bounded) in enumerate(tables):
         rows = np.flatnonzero(bounded.is_costed)
         row, column = np.nonzero(np.isfinite(bounded.estimates(rows)))
         figures = bounded.figures(rows)
-        points.append(np.column_stack([figures.score(axis)[row, column] for axis in _axes(goal)]))
+        points.append(
+            np.column_stack([figures.score(axis)[row, column] for axis in front_axes(goal)])
+        )
         places.append(np.column_stack([np.full(len(row), index), rows[row], column]))
     if not any(map(len, points)):
         return
@@ -53,7 +54,7 @@ def pareto(results: Sequence[Result], winner: Result, goal: Goal) -> list[Result
     """
     most_tied = goal.order(winner)[0] * (1 + TIE)
     results = [winner, *(result for result in results if goal.order(result)[0] > most_tied)]
-    scores = [[goal.figures(result).score(axis) for axis in _axes(goal)] for result in results]
+    scores = [[goal.figures(result).score(axis) for axis in front_axes(goal)] for result in results]
     is_front = moocore.is_nondominated(np.array(scores))
     front = [result for result, keep in zip(results, is_front, strict=True) if keep]
     return sorted(front, key=lambda result: goal.figures(result).frame_ms)
@@ -95,7 +96,7 @@ def _fastest_of_each_size(tables: Sequence[BoundedTable]) -> dict[BoundedTable, 
     return chosen
 
 
-def _axes(goal: Goal) -> tuple[Objective, ...]:
+def front_axes(goal: Goal) -> tuple[Objective, ...]:
     """A lone objective is set against latency, or one of speed against power."""
     if len(goal.objectives) > 1:
         return goal.objectives

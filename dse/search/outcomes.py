@@ -72,18 +72,16 @@ def search(
     outcomes: dict[str, Outcome] = {}
     rankings: dict[str, Ranking] = {}
     for name, engine in engines.items():
-        clocks = clocks_mhz(engine, platform)[: None if goal.weighs_power else 1]
+        top_mhz, *lower_mhz = clocks_mhz(engine, platform)
+        keys = {"clock_mhz": top_mhz} | pinned | {"engine": name}
         counts = engine.core_counts if goal.uses_cores and "cores" not in pinned else ()
         tables = [
             table
             for cores in [{"cores": count} for count in counts] or [{}]
-            for clock in ([pinned["clock_mhz"]] if "clock_mhz" in pinned else clocks)
-            for table in design_tables(
-                engine, graph, platform, pinned | cores | {"engine": name, "clock_mhz": clock}
-            )
+            for table in design_tables(engine, graph, platform, keys | cores)
         ]
         ranking = Ranking(goal)
-        ranking.add(tables)
+        ranking.add(tables, lower_mhz if goal.weighs_power and "clock_mhz" not in pinned else ())
         outcomes[name] = Outcome(ranking.designs, ranking.hardware)
         if not any(each.fits for each in ranking.tables):
             outcomes[name] = replace(outcomes[name], shortfalls=shortfalls(tables, goal))

@@ -1,16 +1,16 @@
 """Branch and bound over one engine: always look closer at the design with the lowest bound."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from dse.hardware.resources import Resources
 from dse.predict.results import Result
 from dse.schedule import Numbers
-from dse.search.bounds import BoundedTable, Shared, bounded_tables
+from dse.search.bounds import BoundedTable, Lowest, Merit, Place
+from dse.search.costs import Shared, family_floors
 from dse.search.goal import Goal
 from dse.search.tables import DesignTable, Mask, Rows
 
@@ -20,17 +20,6 @@ TIE = 0.01
 _FIRST_ROWS, _BATCH_GROWTH = 4, 4
 # After this many the floors are proving loose, and every table takes larger batches.
 _MANY_BATCHES = 30
-
-# What orders the designs of some rows of a table.
-Merit: TypeAlias = Callable[[BoundedTable, Rows], Numbers]
-
-
-class Place(NamedTuple):
-    """One design of a table."""
-
-    bounded: BoundedTable
-    row: int
-    column: int
 
 
 @dataclass
@@ -43,27 +32,34 @@ class Ranking:
     # The simulated designs that meet the goal.
     results: list[Result] = field(default_factory=list)
     simulations: int = 0
-    # If set, the search looks only at these rows of these tables.
-    focus: dict[BoundedTable, Mask] | None = None
+    # If there are any, the search looks only at these rows of these tables.
+    focus: dict[BoundedTable, Mask] = field(default_factory=dict)
     _findings: Shared = field(default_factory=dict)
     _budgets: dict[type, Resources] = field(default_factory=dict)
     _best_place: Place | None = None
     _widened: set[BoundedTable] = field(default_factory=set)
     _batches: Counter[BoundedTable] = field(default_factory=Counter)
 
-    def add(self, tables: Sequence[DesignTable]) -> None:
-        """Tables that differ only in what stays on chip share the floors of equal tasks."""
+    def add(self, tables: Sequence[DesignTable], lower_clocks_mhz: Sequence[float] = ()) -> None:
+        """Offer each table at its own clock, and at these."""
         families: dict[Hashable, list[tuple[DesignTable, Mask]]] = defaultdict(list)
+        clocks = 1 + len(lower_clocks_mhz)
         for table in tables:
-            self.designs += int(table.is_offered.sum())
-            self.hardware += 0 if table.narrower else table.shape[0]
+            self.designs += clocks * int(table.is_offered.sum())
+            self.hardware += 0 if table.narrower else clocks * table.shape[0]
             may_fit = np.asarray(table.least_resources.within(self._budget(table)))[:, 0]
             if may_fit.any():
                 families[table.family].append((table, may_fit))
         for members in families.values():
             is_kept = np.any([may_fit for _, may_fit in members], axis=0)
             kept = [table.only(is_kept) for table, _ in members]
-            self.tables += bounded_tables(kept, self.goal, self._budget(kept[0]), self._findings)
+            self._add_family(kept)
+            for clock_mhz in lower_clocks_mhz:
+                self._add_family([table.at_clock(clock_mhz) for table in kept])
+
+    def _add_family(self, family: Sequence[DesignTable]) -> None:
+        shared = family_floors(family), self.goal, self._budget(family[0]), self._findings
+        self.tables += [BoundedTable(table, *shared) for table in family]
 
     def _budget(self, table: DesignTable) -> Resources:
         if (engine := type(table.template)) not in self._budgets:
@@ -149,39 +145,22 @@ class Ranking:
     def _lowest_bound(self, cutoff: float) -> tuple[float, BoundedTable | None]:
         """Return the table with the lowest bound of any row that is not costed."""
         bounds = {each: each.least_bounds[0] for each in self.focus or self.tables}
-        for each in self.focus or ():
-            bounds[each] = each.row_bounds[self._rows(each, cutoff, False)].min(initial=np.inf)
+        for each, among in self.focus.items():
+            bounds[each] = each.row_bounds[each.rows_below(cutoff, False, among)].min(
+                initial=np.inf
+            )
         lowest = min(bounds, key=bounds.__getitem__)
         return bounds[lowest], lowest if bounds[lowest] < cutoff else None
 
-    def _rows(self, bounded: BoundedTable, cutoff: float, is_costed: bool) -> Rows:
-        is_wanted = (bounded.row_bounds < cutoff) & (bounded.is_costed == is_costed)
-        return np.flatnonzero(is_wanted & self.focus[bounded] if self.focus else is_wanted)
-
     def _lowest(
-        self,
-        merit: Merit,
-        cutoff: float,
-        is_costed: bool,
-        most_share: float = np.inf,
+        self, merit: Merit, cutoff: float, is_costed: bool, most_share: float = np.inf
     ) -> tuple[float, Place | None]:
-        """Of the designs with a bound below `cutoff`, the one of least merit, then the smallest."""
-        least: tuple[float, float] = (np.inf, np.inf)
-        place = None
-        for bounded in self.focus or self.tables:
-            if bounded.least_bounds[is_costed] < cutoff and len(
-                rows := self._rows(bounded, cutoff, is_costed)
-            ):
-                merits = np.where(
-                    bounded.below(rows, cutoff, most_share), merit(bounded, rows), np.inf
-                )
-                shares = np.where(merits == merits.min(), bounded.chip_share[rows], np.inf)
-                row, column = np.unravel_index(shares.argmin(), shares.shape)
-                if (found := (merits[row, column], shares[row, column])) < least and found[
-                    0
-                ] < np.inf:
-                    least, place = found, Place(bounded, int(rows[row]), int(column))
-        return float(least[0]), place
+        """Return the lowest design of all tables. With `most_share`, the merit must be the size."""
+        tables = (x for x in self.focus or self.tables if x.least_bounds[is_costed] < cutoff)
+        found = (each.lowest(merit, cutoff, is_costed, self.focus.get(each)) for each in tables)
+        small = (each for each in found if each.chip_share < most_share)
+        lowest = min(small, key=lambda each: each[:2], default=Lowest())
+        return float(lowest.merit), lowest.place
 
     def _cost(
         self, bounded: BoundedTable, merit: Merit, cutoff: float, most_share: float = np.inf
@@ -190,7 +169,7 @@ class Ranking:
         if not bounded.is_sized:
             bounded.size()
             return
-        rows = self._rows(bounded, cutoff, False)
+        rows = bounded.rows_below(cutoff, False, self.focus.get(bounded))
         merits = np.where(bounded.below(rows, cutoff, most_share), merit(bounded, rows), np.inf)
         count = _FIRST_ROWS * _BATCH_GROWTH ** min(
             3, self._batches[bounded] + self._batches.total() // _MANY_BATCHES
@@ -214,7 +193,7 @@ def shortfalls(tables: Sequence[DesignTable], goal: Goal) -> list[str]:
         return used[:, [excess.sum(axis=0).argmin()]]
 
     each = [
-        nearest(np.array([np.ravel(counts) for counts in table.resources().counts().values()]))
+        nearest(np.array([np.ravel(counts) for counts in table.resources.counts().values()]))
         for table, overflow in zip(tables, overflows, strict=True)
         if not overflow
     ]

@@ -67,12 +67,11 @@ def sample(ranking: Ranking, trials: int, promoted: int, seed: int) -> Sampling:
         least = min(least, loss)
         study.tell(trial, loss)
 
-    ranking.focus = {}
     for bounded, row in sorted(losses, key=losses.__getitem__)[:promoted]:
         ranking.focus.setdefault(bounded, np.zeros(len(bounded.bounds), bool))[row] = True
     for _ in ranking.close(_TOLERANCE, np.inf, min(promoted // 2, _MOST_SIMULATIONS)):
         pass
-    ranking.focus = None
+    ranking.focus.clear()
     costed = sum(int(bounded.is_begun.sum()) for bounded in ranking.tables)
     best_ms = ranking.best.latency_ms if ranking.best else None
     return Sampling([_record(*each, choices.keys) for each in losses], costed, best_ms)

@@ -43,6 +43,8 @@ class DesignTable:
     buffers: Columns
     # The space of the table that this one widens, whose designs it does not offer again.
     narrower: Space | None = None
+    # The same table at a higher clock, whose designs have the same sizes.
+    faster: "DesignTable | None" = None
 
     @property
     def structure(self) -> dict[str, Any]:
@@ -54,7 +56,7 @@ class DesignTable:
 
     @cached_property
     def graph(self) -> Graph:
-        return self.template.prepare(self.source)
+        return self.faster.graph if self.faster else self.template.prepare(self.source)
 
     @property
     def buffer_axes(self) -> list[int]:
@@ -64,6 +66,8 @@ class DesignTable:
     @cached_property
     def designs(self) -> Design:
         """One design of arrays: rows, by columns, by an axis kept for mappings."""
+        if self.faster:
+            return self.faster.designs.replace(clock_mhz=self.template.clock_mhz)
         return self._unsized.sized_for(self.graph, self.platform)
 
     @property
@@ -72,11 +76,13 @@ class DesignTable:
 
     def outlined(self) -> Design:
         """Return `designs`, but not yet sized if the engine's floors need no sizes."""
-        return self._unsized if self._least else self.designs
+        return self._unsized if (self.faster or self)._least else self.designs
 
     @cached_property
     def least_resources(self) -> Resources:
         """Return the least of any buffers: one column."""
+        if self.faster:
+            return self.faster.least_resources
         used = (self._least or Resources()).as_achieved(self.template.achieved(self.platform))
         counts = (used * self.template.copies + Resources.of(self.platform.shell)).counts().values()
         zeros = np.zeros((self.shape[0], 1, 1))
@@ -118,6 +124,8 @@ class DesignTable:
 
     @cached_property
     def is_offered(self) -> Mask:
+        if self.faster:
+            return self.faster.is_offered
         is_offered = spread(self._unsized.is_buildable(), self.shape)
         if not (old := self.narrower):
             return is_offered
@@ -126,7 +134,10 @@ class DesignTable:
         is_new = np.any(rows, axis=0)[..., None] | np.any(columns, axis=0)
         return np.asarray(is_offered & is_new)
 
+    @cached_property
     def resources(self) -> Resources:
+        if self.faster:
+            return self.faster.resources
         used = used_resources(self.designs, self.graph, self.platform)
         return Resources(*(spread(count, self.shape) for count in used.counts().values()))
 
@@ -139,6 +150,11 @@ class DesignTable:
             counts = (n[is_kept] if np.ndim(n) else n for n in least.counts().values())
             vars(kept).update(graph=self.graph, _least=Resources(*counts))
         return kept
+
+    def at_clock(self, clock_mhz: float) -> Self:
+        template = self.template.replace(clock_mhz=float(clock_mhz)).clocked_for(self.platform)
+        space = replace(self.space, structure=self.space.structure | {"clock_mhz": [clock_mhz]})
+        return replace(self, template=template, space=space, faster=self)
 
     def widened(self, row: int, column: int) -> "DesignTable | None":
         """Return the designs that lie past each edge on which this design lies."""

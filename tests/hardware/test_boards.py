@@ -100,7 +100,7 @@ def test_a_space_is_valid_and_no_design_is_below_its_least_size(small_model, boa
     pinned = {"engine": "tiled", "precision": dse.Precision.INT8, "clock_mhz": 100}
     tables = design_tables(engine, dse.load_model(small_model), dse.load_platform(board), pinned)
     for table in list(tables)[::5]:
-        assert (table.least_resources.within(table.resources()) | ~table.is_offered).all()
+        assert (table.least_resources.within(table.resources) | ~table.is_offered).all()
 
 
 def test_an_intel_block_has_two_multipliers_paired_or_not(small_model):
