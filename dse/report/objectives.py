@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dse.report.page import cell_text
 from dse.report.style import log_axis
-from dse.search.front import front_axes
+from dse.search.front import front_objectives
 from dse.search.goal import Figures, Goal, Objective
 
 
@@ -84,7 +84,7 @@ def aim_text(goal: Goal) -> str:
 
 def traded(goal: Goal) -> list[Quantity]:
     """Return the Pareto front's axes. A chart has the first two, with a time to the right."""
-    first, second, *others = (_QUANTITIES[objective] for objective in front_axes(goal))
+    first, second, *others = (_QUANTITIES[objective] for objective in front_objectives(goal))
     return [*sorted((first, second), key=lambda each: not each.is_time), *others]
 
 

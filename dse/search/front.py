@@ -27,7 +27,7 @@ def sample_front(rankings: Sequence[Ranking], goal: Goal) -> None:
         row, column = np.nonzero(np.isfinite(bounded.estimates(rows)))
         figures = bounded.figures(rows)
         points.append(
-            np.column_stack([figures.score(axis)[row, column] for axis in front_axes(goal)])
+            np.column_stack([figures.score(axis)[row, column] for axis in front_objectives(goal)])
         )
         places.append(np.column_stack([np.full(len(row), index), rows[row], column]))
     if not any(map(len, points)):
@@ -54,7 +54,9 @@ def pareto(results: Sequence[Result], winner: Result, goal: Goal) -> list[Result
     """
     most_tied = goal.order(winner)[0] * (1 + TIE)
     results = [winner, *(result for result in results if goal.order(result)[0] > most_tied)]
-    scores = [[goal.figures(result).score(axis) for axis in front_axes(goal)] for result in results]
+    scores = [
+        [goal.figures(result).score(axis) for axis in front_objectives(goal)] for result in results
+    ]
     is_front = moocore.is_nondominated(np.array(scores))
     front = [result for result, keep in zip(results, is_front, strict=True) if keep]
     return sorted(front, key=lambda result: goal.figures(result).frame_ms)
@@ -96,7 +98,7 @@ def _fastest_of_each_size(tables: Sequence[BoundedTable]) -> dict[BoundedTable, 
     return chosen
 
 
-def front_axes(goal: Goal) -> tuple[Objective, ...]:
+def front_objectives(goal: Goal) -> tuple[Objective, ...]:
     """A lone objective is set against latency, or one of speed against power."""
     if len(goal.objectives) > 1:
         return goal.objectives
