@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from heapq import heapreplace
+from itertools import count
 
 import numpy as np
 
@@ -20,6 +22,8 @@ TIE = 0.01
 _FIRST_ROWS, _BATCH_GROWTH = 4, 4
 # After this many the floors are proving loose, and every table takes larger batches.
 _MANY_BATCHES = 30
+# The progress looks at every table.
+_STEPS_PER_REPORT = 16
 
 
 @dataclass
@@ -84,13 +88,18 @@ class Ranking:
 
         If another engine's score, `rival`, is well ahead, to be within a tie is enough.
         """
-        while True:
+        tables = [*(self.focus or self.tables)]
+        queue = sorted((self._open_bound(each), at) for at, each in enumerate(tables))
+        for step in count():
             own = self.best_score
             cutoff = max(own / (1 + TIE), min(own, rival) / (1 + tolerance))
             estimate, leader = self._lowest(BoundedTable.estimates, cutoff, is_costed=True)
-            bound, hopeful = self._lowest_bound(cutoff)
-            yield sum(min(each.least_bounds) >= cutoff for each in self.tables) / len(self.tables)
-            if hopeful and bound * (1 + tolerance) < estimate:
+            # Only the table at the head has changed since it was queued.
+            heapreplace(queue, (self._open_bound(tables[queue[0][1]]), queue[0][1]))
+            bound, hopeful = queue[0][0], tables[queue[0][1]]
+            if not step % _STEPS_PER_REPORT:
+                yield sum(min(each.least_bounds) >= cutoff for each in tables) / len(tables)
+            if bound < cutoff and bound * (1 + tolerance) < estimate:
                 # Some way past the leader, whose simulation may prove slower than its formula.
                 self._cost(hopeful, _bounds, min(cutoff, estimate * (1 + TIE)))
                 continue
@@ -142,21 +151,20 @@ class Ranking:
         if result is self.best:
             self._best_place = place
 
-    def _lowest_bound(self, cutoff: float) -> tuple[float, BoundedTable | None]:
-        """Return the table with the lowest bound of any row that is not costed."""
-        bounds = {each: each.least_bounds[0] for each in self.focus or self.tables}
-        for each, among in self.focus.items():
-            bounds[each] = each.row_bounds[each.rows_below(cutoff, False, among)].min(
-                initial=np.inf
-            )
-        lowest = min(bounds, key=bounds.__getitem__)
-        return bounds[lowest], lowest if bounds[lowest] < cutoff else None
+    def _open_bound(self, bounded: BoundedTable) -> float:
+        """Return the lowest bound of any row that is not costed."""
+        if not self.focus:
+            return bounded.least_bounds[0]
+        rows = bounded.rows_below(np.inf, False, self.focus[bounded])
+        return float(bounded.row_bounds[rows].min(initial=np.inf))
 
     def _lowest(
         self, merit: Merit, cutoff: float, is_costed: bool, most_share: float = np.inf
     ) -> tuple[float, Place | None]:
         """Return the lowest design of all tables. With `most_share`, the merit must be the size."""
-        tables = (x for x in self.focus or self.tables if x.least_bounds[is_costed] < cutoff)
+        # Only a table that has had a batch has costed rows.
+        among = self.focus or (self._batches if is_costed else self.tables)
+        tables = (each for each in among if each.least_bounds[is_costed] < cutoff)
         found = (each.lowest(merit, cutoff, is_costed, self.focus.get(each)) for each in tables)
         small = (each for each in found if each.chip_share < most_share)
         lowest = min(small, key=lambda each: each[:2], default=Lowest())
@@ -171,13 +179,10 @@ class Ranking:
             return
         rows = bounded.rows_below(cutoff, False, self.focus.get(bounded))
         merits = np.where(bounded.below(rows, cutoff, most_share), merit(bounded, rows), np.inf)
-        count = _FIRST_ROWS * _BATCH_GROWTH ** min(
-            3, self._batches[bounded] + self._batches.total() // _MANY_BATCHES
-        )
+        growths = min(3, self._batches[bounded] + self._batches.total() // _MANY_BATCHES)
         self._batches[bounded] += 1
-        bounded.cost(
-            rows[np.argsort(merits.min(axis=1), kind="stable")[:count]], cutoff, most_share
-        )
+        best_first = rows[np.argsort(merits.min(axis=1), kind="stable")]
+        bounded.cost(best_first[: _FIRST_ROWS * _BATCH_GROWTH**growths], cutoff, most_share)
 
 
 def shortfalls(tables: Sequence[DesignTable], goal: Goal) -> list[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from dse.schedule import Numbers
 from dse.search.bounds import BoundedTable
 from dse.search.goal import Goal
 from dse.search.ranking import Ranking
@@ -90,37 +91,48 @@ class _Choices:
     def __init__(self, tables: Sequence[BoundedTable]) -> None:
         from optuna.distributions import IntDistribution
 
-        self._tables = tables
-        counts = [len(bounded.bounds) for bounded in tables]
-        self._owners = np.repeat(np.arange(len(tables)), counts)
-        self._rows = np.concatenate([np.arange(count) for count in counts])
-        self.count = len(self._rows)
-        self._penalties = np.zeros(self.count, np.float32)
-        # A parameter is a place among its key's values, so that near values are near each other.
-        self.distributions: dict[str, optuna.distributions.BaseDistribution] = {}
-        self._distances = {}
-        each_table = [bounded.table for bounded in tables]
+        self._tables, each_table = tables, [bounded.table for bounded in tables]
+        self._penalties = [np.zeros(table.shape[0]) for table in each_table]
+        self.count = sum(map(len, self._penalties))
         self.keys = [*dict.fromkeys(key for x in each_table for key in (*x.structure, *x.hardware))]
+        # A parameter is a place among its key's values, so that near values are near each other.
+        # A key that differs between rows has its values in order, and any other each table's place.
+        self._row_values: dict[str, Numbers] = {}
+        self._table_places: dict[str, Rows] = {}
+        self._lasts: dict[str, int] = {}
         for key in self.keys:
             if all(key in each.hardware for each in each_table):
-                places = _places(np.concatenate([each.hardware[key] for each in each_table]))
+                self._row_values[key] = np.unique(np.hstack([x.hardware[key] for x in each_table]))
+                self._lasts[key] = len(self._row_values[key]) - 1
             else:
-                values = [getattr(each.template, key, None) for each in each_table]
-                places = _places(values)[self._owners]
-            if last := int(places.max()):
-                self.distributions[key] = IntDistribution(0, last)
-                apart = (np.arange(last + 1)[:, None] - places) / last
-                self._distances[key] = (apart**2).astype(np.float32)
+                places = _places([getattr(each.template, key, None) for each in each_table])
+                self._table_places[key], self._lasts[key] = places, int(places.max())
+        self.distributions: dict[str, optuna.distributions.BaseDistribution] = {
+            key: IntDistribution(0, last) for key, last in self._lasts.items() if last
+        }
 
     def take_nearest(self, params: dict[str, Any]) -> Hardware:
-        distance = sum((self._distances[key][at] for key, at in params.items()), self._penalties)
-        self._penalties[index := distance.argmin()] = np.inf
-        return self._tables[self._owners[index]], int(self._rows[index])
+        def distances(places: dict[str, Rows], start: Numbers) -> Numbers:
+            keys = (key for key in params if key in places)
+            return sum((((places[x] - params[x]) / self._lasts[x]) ** 2 for x in keys), start)
+
+        of_tables = distances(self._table_places, np.zeros(len(self._tables)))
+        nearest = np.inf, 0, 0
+        for at in np.argsort(of_tables, kind="stable").tolist():
+            if of_tables[at] >= nearest[0]:
+                break
+            hardware = self._tables[at].table.hardware
+            places = {key: x.searchsorted(hardware[key]) for key, x in self._row_values.items()}
+            of_rows = distances(places, self._penalties[at] + of_tables[at])
+            nearest = min(nearest, (of_rows.min(), at, int(of_rows.argmin())))
+        _, at, row = nearest
+        self._penalties[at][row] = np.inf
+        return self._tables[at], row
 
 
-def _places(values: Any) -> Rows:
+def _places(values: list[Any]) -> Rows:
     """Return each value's place in order: of numbers by size, and of anything else by its text."""
-    is_numeric = isinstance(values, np.ndarray) or all(isinstance(x, int | float) for x in values)
+    is_numeric = all(isinstance(x, int | float) for x in values)
     return np.unique(values if is_numeric else [*map(str, values)], return_inverse=True)[1]
 
 

@@ -7,14 +7,14 @@ board, so the estimate assumes both. The schedule then prices what was chosen.
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dse.engines.core.accesses import Access, Accesses, Map
-from dse.engines.core.hardware import kernel_parts
+from dse.engines.core.hardware import MOST_ARRAYS, kernel_parts
 from dse.engines.tiled.job import Job, Mode
 from dse.graph.graph import remembered
 from dse.schedule import Number, ceil_div, maximum, minimum
@@ -91,22 +91,47 @@ class Plan(NamedTuple):
 class _Effort(NamedTuple):
     """Of one band of a job."""
 
+    # On one array.
     busy_cycles: Number
     weight_words: Number
     # What each map moves if it lies in the DRAM.
     map_words: list[tuple[Map, Number]]
 
+    def cycles(self, on_chip: Collection[Map], arrays: Number, word_bytes: int) -> Any:
+        words = sum((n for each, n in self.map_words if each not in on_chip), self.weight_words)
+        dram = words / minimum(arrays, _DRAM_BYTES_PER_CYCLE / word_bytes)
+        busy = self.busy_cycles / arrays
+        return _TURN_CYCLES + maximum(busy, dram) + _EXPOSED_SHARE * minimum(busy, dram)
 
-class _Banding(NamedTuple):
+
+@dataclass
+class _Banding:
     """Some jobs in a row. Every array has an entry for each height of band."""
 
     places: range
+    accesses: tuple[Access, ...]
     bands: Any
     rows: list[Any]
     efforts: list[_Effort]
     links: list[Map]
-    words: Any
-    is_allowed: Any
+    words: list[float]
+    # The share of their work that the jobs repeat.
+    recompute: Any
+
+    @cached_property
+    def touched(self) -> set[Map]:
+        return {each for effort in self.efforts for each, _ in effort.map_words}
+
+    @remembered
+    def chain(self, index: int) -> Chain:
+        return Chain(self.accesses, int(self.bands[index]), tuple(int(x[index]) for x in self.rows))
+
+    @remembered
+    def cycles(self, held: frozenset[Map], word_bytes: int, max_recompute: float) -> Any:
+        """Return a row for each count of arrays, which costs little more than one would."""
+        on_chip, arrays = held.union(self.links), np.arange(1.0, MOST_ARRAYS + 1)[:, None]
+        cycles = self.bands * sum(x.cycles(on_chip, arrays, word_bytes) for x in self.efforts)
+        return np.where(self.recompute <= max_recompute, cycles, np.inf).tolist()
 
 
 def first_input(job: Job, axis: int, output: Any) -> Any:
@@ -130,9 +155,8 @@ class _Planner:
         self.born: list[list[Map]] = [[] for _ in self.order]
         for each in accesses.maps:
             self.born[each.life.start] += [each] * (each.words <= room.words)
-        self._dram_words_per_cycle = min(room.arrays, _DRAM_BYTES_PER_CYCLE / room.word_bytes)
         self._link = cache(accesses.link)
-        self._whole_efforts = _whole_efforts(accesses, room._replace(words=0, max_recompute=0))
+        self._whole_efforts = _whole_efforts(accesses, room.tile)
 
     def best(self) -> Plan:
         plans: list[dict[frozenset[Map], Plan]] = [{frozenset(): Plan(0)}]
@@ -150,69 +174,39 @@ class _Planner:
     def _alone(
         self, place: int, plans: dict[frozenset[Map], Plan]
     ) -> Iterator[tuple[frozenset[Map], Plan]]:
-        born, effort = self.born[place], self._whole_efforts[place]
+        room, born, effort = self.room, self.born[place], self._whole_efforts[place]
         sure = [each for each in born if each not in self.crowded]
         for new in _subsets([each for each in born if each in self.crowded]):
             for live, plan in plans.items():
                 held = live.union(sure, new)
-                if _words(held) <= self.room.words:
-                    cycles = plan.cycles + self._cycles(effort, held)
+                if _words(held) <= room.words:
+                    cycles = plan.cycles + effort.cycles(held, room.arrays, room.word_bytes)
                     yield held, Plan(cycles, (*plan.whole, *sure, *new), plan.chains)
 
     def _in_bands(
         self, banding: _Banding, plans: dict[frozenset[Map], Plan]
     ) -> Iterator[tuple[frozenset[Map], Plan]]:
         born = [x for place in banding.places for x in self.born[place] if x not in banding.links]
-        touched = {each for effort in banding.efforts for each, _ in effort.map_words}
-        words = banding.words.tolist()
-
-        @cache
-        def times(held: frozenset[Map]) -> Any:
-            held = held.union(banding.links)
-            cycles = banding.bands * sum(self._cycles(x, held) for x in banding.efforts)
-            return np.where(banding.is_allowed, cycles, np.inf)
-
+        room = self.room
         for new in _subsets(born):
             for live, plan in plans.items():
                 held = live.union(new)
-                if count := bisect_right(words, self.room.words - _words(held)):
-                    cycles = times(held & touched)
-                    if cycles[best := cycles[:count].argmin()] < np.inf:
-                        chains = (*plan.chains, (banding.places, self._chain(banding, best)))
-                        yield held, Plan(plan.cycles + cycles[best], (*plan.whole, *new), chains)
+                if count := bisect_right(banding.words, room.words - _words(held)):
+                    table = banding.cycles(
+                        held & banding.touched, room.word_bytes, room.max_recompute
+                    )
+                    cycles = table[room.arrays - 1]
+                    if (least := min(cycles[:count])) < np.inf:
+                        chain = banding.places, banding.chain(cycles.index(least))
+                        chains = (*plan.chains, chain)
+                        yield held, Plan(plan.cycles + least, (*plan.whole, *new), chains)
 
-    def _chain(self, banding: _Banding, index: int) -> Chain:
-        accesses = self.order[banding.places.start : banding.places.stop]
-        rows = tuple(int(each[index]) for each in banding.rows)
-        return Chain(accesses, int(banding.bands[index]), rows)
-
-    def _bandings(self, last: int) -> Iterator[_Banding]:
-        """Yield each chain that ends with a job, from the shortest. Lower bands come first."""
-        first, height = last, self.order[last].job.stored.height
+    def _bandings(self, last: int) -> list[_Banding]:
+        first = last
         while first and last - first + 1 < _LONGEST_CHAIN and self._may_extend(first, last):
             first -= 1
-        if first == last or height == 1:
-            return
-        rows: list[Any] = [
-            np.array(sorted({ceil_div(height, n) for n in range(2, _MOST_BANDS + 1)}), float)
-        ]
-        bands, efforts, links = ceil_div(height, rows[0]), list[_Effort](), list[Map]()
-        words = later_words = work = repeated = 0
-        for place in range(last, first - 1, -1):
-            access, job = self.order[place], self.order[place].job
-            layer = self.accesses.task(access).layer
-            own_work = max(layer.macs, layer.output_shape.size)
-            work += own_work
-            repeated = repeated + own_work * (bands * rows[0] / job.stored.height - 1)
-            rows = [_source_rows(job, rows[0] * job.pool), *rows]
-            efforts = [_effort(self.accesses, self.room, access, *rows[:2]), *efforts]
-            if place < last:
-                own_words = _stored_words(job, rows[1])
-                words, later_words = maximum(words, own_words + later_words), own_words
-                links = [self.accesses.homes[access.target], *links]
-                is_allowed = repeated <= self.room.max_recompute * work
-                places = range(place, last + 1)
-                yield _Banding(places, bands, rows, efforts, links, words, is_allowed)
+        is_possible = first < last and self.order[last].job.stored.height > 1
+        return _bandings(self.accesses, first, last, self.room.tile) if is_possible else []
 
     def _may_extend(self, first: int, last: int) -> bool:
         """Whether a chain may take the job before its first."""
@@ -225,31 +219,55 @@ class _Planner:
         is_used = any(name in home.offsets for access in later for name in access.names)
         return not is_used and all(_reads_every_row(access.job) for access in later)
 
-    def _cycles(self, effort: _Effort, on_chip: Collection[Map]) -> Any:
-        words = sum((n for each, n in effort.map_words if each not in on_chip), effort.weight_words)
-        dram, busy = words / self._dram_words_per_cycle, effort.busy_cycles
-        return _TURN_CYCLES + maximum(busy, dram) + _EXPOSED_SHARE * minimum(busy, dram)
+
+@remembered
+def _bandings(accesses: Accesses, first: int, last: int, tile: int) -> list[_Banding]:
+    """Return each chain that ends with a job, from the shortest. Lower bands come first."""
+    height, found = accesses.order[last].job.stored.height, []
+    rows: list[Any] = [
+        np.array(sorted({ceil_div(height, n) for n in range(2, _MOST_BANDS + 1)}), float)
+    ]
+    bands, efforts, links = ceil_div(height, rows[0]), list[_Effort](), list[Map]()
+    words: Any = 0
+    later_words = work = repeated = 0
+    for place in range(last, first - 1, -1):
+        access, job = accesses.order[place], accesses.order[place].job
+        layer = accesses.task(access).layer
+        own_work = max(layer.macs, layer.output_shape.size)
+        work += own_work
+        repeated = repeated + own_work * (bands * rows[0] / job.stored.height - 1)
+        rows = [_source_rows(job, rows[0] * job.pool), *rows]
+        efforts = [_effort(accesses, tile, access, *rows[:2]), *efforts]
+        if place < last:
+            own_words = _stored_words(job, rows[1])
+            words, later_words = maximum(words, own_words + later_words), own_words
+            links = [accesses.homes[access.target], *links]
+            run = range(place, last + 1), accesses.order[place : last + 1]
+            found.append(
+                _Banding(*run, bands, rows, efforts, links, words.tolist(), repeated / work)
+            )
+    return found
 
 
 @remembered
-def _whole_efforts(accesses: Accesses, room: Room) -> list[_Effort]:
+def _whole_efforts(accesses: Accesses, tile: int) -> list[_Effort]:
     return [
-        _effort(accesses, room, x, x.job.source.height, x.job.stored.height) for x in accesses.order
+        _effort(accesses, tile, x, x.job.source.height, x.job.stored.height) for x in accesses.order
     ]
 
 
 def _effort(
-    accesses: Accesses, room: Room, access: Access, source_rows: Number, rows: Number
+    accesses: Accesses, tile: int, access: Access, source_rows: Number, rows: Number
 ) -> _Effort:
-    job, homes = access.job, accesses.homes
-    banks, mixes = max(1, _ARRAY_CHANNELS // room.lanes), job.mode is Mode.MIX
+    job, homes, lanes = access.job, accesses.homes, accesses.lanes
+    banks, mixes = max(1, _ARRAY_CHANNELS // lanes), job.mode is Mode.MIX
     input_passes = ceil_div(job.source.channels, banks) if mixes else 1
     output_passes = ceil_div(job.target.channels, banks)
     passes, height = job.groups * input_passes * output_passes, rows * job.pool
     taps, positions = job.taps_per_output, height * job.target.width
-    if room.tile > 1 and (parts := kernel_parts(job)):
-        taps = parts[0] * parts[1] * (room.tile + 2) ** 2
-        positions = ceil_div(height, room.tile) * ceil_div(job.target.width, room.tile)
+    if tile > 1 and (parts := kernel_parts(job)):
+        taps = parts[0] * parts[1] * (tile + 2) ** 2
+        positions = ceil_div(height, tile) * ceil_div(job.target.width, tile)
     has_halo = job.window.taps > 1 and not (job.spreads or job.is_global)
     read = job.groups * job.source.channels * job.source.width * source_rows
     read = read * (_HALO if has_halo else 1)
@@ -265,8 +283,8 @@ def _effort(
     ]
     if access.unpooled:
         busy, moved = busy + trips, [*moved, (access.unpooled, trips)]
-    weights = passes * taps * banks * (banks * room.lanes if mixes else 1)
-    return _Effort(busy / room.arrays, weights, [(homes[name], n) for name, n in moved])
+    weights = passes * taps * banks * (banks * lanes if mixes else 1)
+    return _Effort(busy, weights, [(homes[name], n) for name, n in moved])
 
 
 def _subsets(maps: list[Map]) -> Iterator[tuple[Map, ...]]:
