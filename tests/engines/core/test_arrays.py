@@ -9,7 +9,7 @@ import dse
 from dse.engines.core.engine import TiledCore
 from dse.graph import Precision
 from dse.predict.mapping import plan
-from dse.search.sweep.target import joint_graph
+from dse.search.sweep.joint import joint_graph
 from dse.search.tables import design_tables
 
 KEYS = {"flow": "rtl", "precision": "int8", "tn": 16, "tm": 8, "clock_mhz": 100, "ports": 4}
