@@ -5,7 +5,6 @@ which divides several times faster than int64 and is exact far beyond any count 
 """
 
 from collections.abc import Iterable
-from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +16,9 @@ Number: TypeAlias = float | Numbers
 Condition: TypeAlias = bool | np.ndarray[Any, np.dtype[np.bool_]]
 # Whole numbers give a whole number and plain numbers a plain one; an array may give an array.
 N = TypeVar("N", int, float, Number)
+
+# The values in an array on which a pass outweighs a call.
+_LONG = 2**12
 
 
 def ceil_div(total: N, part: N) -> N:
@@ -49,7 +51,13 @@ def maximum(first: N, second: N) -> N:
 
 
 def largest(numbers: Iterable[Number]) -> Number:
-    return reduce(maximum, numbers)
+    """NumPy compares a long array with one number several times slower than it finds its least."""
+    found, *others = numbers
+    for number in others:
+        is_long = isinstance(found, ndarray) and found.size > _LONG and type(number) is not ndarray
+        if not (is_long and np.min(found) >= number):
+            found = maximum(found, number)
+    return found
 
 
 def where(condition: Condition, if_true: Number, if_false: Number) -> Number:

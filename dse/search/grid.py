@@ -168,7 +168,7 @@ def _fill(
     grid: _Grid, stack: Stack, board: Platform, parts: dict[str, Numbers], *cuts: Any
 ) -> None:
     """Write the stack's cost into `parts`, a batch at a time. `cuts` lead to the grid's place."""
-    if grid.weight * sum(stack.counts) <= 2 * BATCH_VALUES or prod(grid.shape) == 1:
+    if grid.weight * sum(stack.counts) <= 4 * BATCH_VALUES or prod(grid.shape) == 1:
         for name, values in best_times_ms(grid.designs, stack, board)._asdict().items():
             if anywhere(values):
                 reduce(getitem, cuts, parts[name])[...] = values
