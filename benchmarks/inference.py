@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import DSE, Usage, measure, use_one_core
+from measure import DSE, succeeded, use_one_core
 from PIL import Image
 
 import dse
@@ -102,12 +102,6 @@ def timed(function: Callable[[], Any]) -> tuple[Any, float]:
     return function(), time.process_time() - start_s
 
 
-def checked(*command: object) -> Usage:
-    if (usage := measure(*command)).status:
-        sys.exit(f"This failed: {' '.join(map(str, command))}")
-    return usage
-
-
 def print_row(*cells: object, is_heading: bool = False) -> None:
     print("\n" * is_heading + "|", " | ".join(map(str, cells)), "|", flush=True)
     if is_heading:
@@ -157,14 +151,14 @@ def time_run(folder: Path) -> None:
         model = network_file(name, folder)
         for precision in ("float", "int16", "int8"):
             files = "--input", one, "--out", folder / "out.npz"
-            first = checked(DSE, "run", model, "--precision", precision, *files)
+            first = succeeded(DSE, "run", model, "--precision", precision, *files)
             further_s = in_child(further_frame_s, model, precision, many)
             if precision == "float":
                 rest = f"{in_child(onnxruntime_frame_s, model, one):.3f} s", "", ""
             else:
                 target = "-p", BOARD, "-d", design_file(precision, "hls", folder)
-                checked(DSE, "emit", model, *target, "--samples", one, "--out", folder / "hls")
-                made = checked("make", "-C", folder / "hls", "weights")
+                succeeded(DSE, "emit", model, *target, "--samples", one, "--out", folder / "hls")
+                made = succeeded("make", "-C", folder / "hls", "weights")
                 rest = "", f"{made.cpu_s:.1f} s", f"{made.peak_mib:,.0f}"
             cells = f"{first.cpu_s:.1f} s", f"{first.peak_mib:,.0f}", f"{further_s:.3f} s"
             print_row(name, precision, *cells, *rest)
@@ -185,7 +179,7 @@ def time_pictures(folder: Path) -> None:
     for count, source in ((1, pictures / "0.jpg"), (PICTURES, pictures)):
         for precision in ("float", "int8"):
             files = "--input", source, "--out", folder / "out.npz"
-            used = checked(DSE, "run", model, "--precision", precision, *files)
+            used = succeeded(DSE, "run", model, "--precision", precision, *files)
             api_s = in_child(call_s, model, source, precision)
             cells = f"{used.cpu_s:.1f} s", f"{used.peak_mib:,.0f}", f"{api_s:.2f} s"
             print_row(count, precision, *cells)
@@ -215,12 +209,13 @@ def time_compiler(folder: Path) -> None:
         cases.append((f"{count:,} unlike layers", path, None))
     cases += [(f"yolov4-tiny {x}", "yolov4-tiny", x) for x in ("3x416x416", "3x2176x3840")]
     design = design_file("int16", "rtl", folder)
-    stages = "Quantise", "Program and image", "Golden frame", "MiB", "`dse emit`"
+    stages = "Quantise", "Program and image", "Golden frame", "MiB", "`make test-data`"
     print_row("Network", "GMAC", "Steps", "Image MiB", *stages, is_heading=True)
     for name, model, shape in cases:
         options = "-p", BOARD, "-d", design, *(("--input-shape", shape) if shape else ())
-        emitted = checked(DSE, "emit", model, *options, "--out", folder / "rtl")
-        print_row(name, *in_child(compiler_cells, model, shape, design), f"{emitted.cpu_s:.1f} s")
+        succeeded(DSE, "emit", model, *options, "--out", folder / "rtl")
+        made = succeeded("make", "-C", folder / "rtl", "test-data")
+        print_row(name, *in_child(compiler_cells, model, shape, design), f"{made.cpu_s:.1f} s")
 
 
 if __name__ == "__main__":

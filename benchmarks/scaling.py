@@ -7,11 +7,17 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from measure import DSE, measure
+from measure import DSE, measure, succeeded, use_one_core
 
 import dse
 
-BOARDS = ("zybo", "alveo-u250")
+BOARD = "zcu102"
+# Each widens the space: with lower clocks, with more cores, and with both.
+GOALS = (
+    ("--objective", "energy"),
+    ("--objective", "throughput"),
+    ("--objective", "throughput", "--max-watts", "18"),
+)
 
 
 def deep_network(layers: int) -> str:
@@ -28,59 +34,65 @@ def api_s(name: str, *arguments: object, **keywords: object) -> float:
     return time.process_time() - start_s
 
 
-def time_target(
-    api: Executor, model: str, shape: str | None, board: str, engine: str, out: Path
-) -> list[str]:
+def time_target(api: Executor, model: str, shape: str | None, flow: str, out: Path) -> list[str]:
     """Return a cell for each command: the process's CPU seconds, then the API call's."""
     design, project = out / "design.toml", out / "project"
     call = partial(api.submit, api_s, input_shape=shape)
     commands = {
-        ("inspect",): partial(call, "describe_model", model),
-        ("explore", "-p", board, "--engine", engine, "--out", out): partial(
-            call, "explore", model, board, engine=engine
+        ("explore", "--flow", flow, "--out", out): partial(
+            call, "explore", model, BOARD, changes={"flow": flow}
         ),
-        ("simulate", "-p", board, "-d", design): partial(call, "simulate", model, board, design),
-        ("emit", "-p", board, "-d", design, "--out", project): partial(
-            call, "emit", model, board, design, project
+        ("simulate", "-d", design): partial(call, "simulate", model, BOARD, design),
+        ("emit", "-d", design, "--out", project): partial(
+            call, "emit", model, BOARD, design, out / "call"
         ),
     }
     cells, peak_mib = [], 0.0
     for arguments, submit in commands.items():
-        usage = measure(DSE, *arguments, model, *(["--input-shape", shape] if shape else []))
-        if usage.status:
-            return [*cells, "no design"]
+        options = "-p", BOARD, *(["--input-shape", shape] if shape else [])
+        usage = succeeded(DSE, *arguments, model, *options)
         cells.append(f"{usage.cpu_s:.1f} / {submit().result():.2f}")
         peak_mib = max(peak_mib, usage.peak_mib)
-    return [*cells, f"{peak_mib:.0f}"]
+    return [*cells, f"{peak_mib:,.0f}"]
+
+
+def time_models(models: list[str], scratch: Path) -> None:
+    networks: list[tuple[str, str | None]] = []
+    for layers in (3, 200, 2000):
+        (path := scratch / f"{layers}-layers.net").write_text(deep_network(layers))
+        networks.append((str(path), None))
+    networks += [(model, None) for model in (*models, "yolov4-tiny")]
+    networks.append(("yolov4-tiny", "3x2176x3840"))
+    cases = [(*network, flow) for network in networks for flow in ("hls", "rtl")]
+    cases += [("sobel", shape, "hls") for shape in ("1x480x640", "1x2160x3840")]
+    print("\n| Model | Flow | `explore` | `simulate` | `emit` | MiB |\n" + "|---" * 6 + "|")
+    # API calls run apart, since a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1) as api:
+        for number, (model, shape, flow) in enumerate(cases):
+            cells = time_target(api, model, shape, flow, scratch / str(number))
+            name = f"{Path(model).stem} {shape or ''}".strip()
+            print("| " + " | ".join([name, flow.upper(), *cells]) + " |", flush=True)
+
+
+def time_goals(scratch: Path) -> None:
+    print("\n| Goal | HLS | MiB | RTL | MiB |\n" + "|---" * 5 + "|")
+    for goal in GOALS:
+        search = "explore", "yolov4-tiny", "-p", BOARD, *goal, "--out", scratch / "goal"
+        usages = (succeeded(DSE, *search, "--flow", flow) for flow in ("hls", "rtl"))
+        cells = (f"{usage.cpu_s:.1f} s | {usage.peak_mib:,.0f}" for usage in usages)
+        print(f"| `{' '.join(goal)}` | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "models", nargs="*", help="more networks, such as yolov4.cfg and vgg-16.cfg"
-    )
-    # API calls run apart, since a child's peak memory starts from its parent's.
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as api:
-        networks: list[tuple[str, str | None]] = [(m, None) for m in parser.parse_args().models]
-        for layers in (3, 200, 2000):
-            path = Path(scratch, f"{layers}-layers.net")
-            path.write_text(deep_network(layers))
-            networks.append((str(path), None))
-        networks += [("yolov4-tiny", None), ("yolov4-tiny", "3x2176x3840")]
-        cases = [(*network, engine) for network in networks for engine in ("tiled", "winograd")]
-        cases += [("sobel", shape, "stream") for shape in ("1x480x640", "1x2160x3840")]
-
-        for arguments in (["--help"], ["list"], ["validate"], ["pipeline", "k210-dma"]):
-            print(f"dse {' '.join(arguments)}: {measure(DSE, *arguments).cpu_s:.2f} s")
-        print("\n| Model | Engine | Board | inspect | explore | simulate | emit | MiB |")
-        print("|---" * 8 + "|")
-        for number, (model, shape, engine) in enumerate(cases):
-            for board in BOARDS:
-                cells = time_target(
-                    api, model, shape, board, engine, Path(scratch, f"{number}{board}")
-                )
-                name = f"{Path(model).stem} {shape or ''}".strip()
-                print("| " + " | ".join([name, engine, board, *cells]) + " |", flush=True)
+    parser.add_argument("models", nargs="*", help="more networks, such as yolov4.cfg")
+    models = parser.parse_args().models
+    use_one_core()
+    for arguments in (["--help"], ["list"], ["validate"], ["pipeline", "k210-dma"]):
+        print(f"dse {' '.join(arguments)}: {measure(DSE, *arguments).cpu_s:.2f} s")
+    with tempfile.TemporaryDirectory() as scratch:
+        time_models(models, Path(scratch))
+        time_goals(Path(scratch))
 
 
 if __name__ == "__main__":
