@@ -25,7 +25,7 @@ _PATIENCE = 20
 def data_files(
     result: Result, golden: GoldenModel, image_name: str, frames: int = 1
 ) -> dict[str, str | bytes]:
-    """The bench runs that many frames without a reset. make goes by the last of these files."""
+    """The bench runs that many frames without a reset. The Makefile lists these files too."""
     design = result.design
     assert isinstance(design, TiledCore)
     program = compile_program(golden, design, result.platform, result.mappings)

@@ -104,6 +104,10 @@ def test_make_writes_the_test_data_that_verify_would_and_a_later_emit_replaces_i
         (folder / "build" / name).touch()
     subprocess.run(["make", "-C", folder, "test-data"], check=True)
     assert (folder / "build/bench").exists()
+    for path in [*folder.rglob("*.bin")]:  # As version control may leave them out.
+        path.unlink()
+    subprocess.run(["make", "-C", folder, "test-data"], check=True)
+    assert subprocess.run(["make", "-qC", folder, "test-data"], check=False).returncode == 0
     for name, data in project_files(result, frames=1).items():
         if name.endswith((".bin", ".txt", ".json")):
             assert (folder / name).read_bytes() == (data.encode() if type(data) is str else data)

@@ -28,9 +28,10 @@ clean:
 {% include "python.mk" %}
 
 # `make test-data` writes the test image, program.json, the bench's frame and board/model.bin.
-.PHONY: test-data
+DATA := {{ image_name }} bench/frames.txt bench/tensors.bin board/model.bin
+.PHONY: test-data missing
 test-data: program.json
 
-program.json:
+program.json: $(if $(filter-out $(wildcard $(DATA)),$(DATA)),missing)
 	@$(ENTER) && "$$PYTHON" -m dse.backends.rtl.data
 {% endif %}

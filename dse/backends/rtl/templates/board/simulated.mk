@@ -11,7 +11,7 @@ build/libsimulated.so: simulated.cpp simulated_core.h board.h design.h $(VERILOG
 	    VERILOG="$(VERILOG:%=../../%)" MAIN=simulated TARGET=../libsimulated.so COMPILE_FLAGS=-fPIC LINK_FLAGS=-shared
 	@touch $@
 
-simulated: model.bin
+simulated bitstream: model.bin
 
 model.bin:
 	$(MAKE) -C .. test-data
