@@ -1,16 +1,18 @@
 """Read a model file of any supported format into a graph."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol, runtime_checkable
 
 from dse.files.bundled import locate
 from dse.files.errors import InputError
 from dse.graph import Graph, Op, Precision, Shape
 from dse.graph.levels import known_levels
-from dse.importers.cutting import Outputs, parse_outputs
+from dse.importers.cutting import Outputs, cut, parse_outputs
 
 # Each module has `read(path, input_shape, outputs)`, and is imported only when a file needs it.
 READERS = {
@@ -51,7 +53,7 @@ def load_model(
     shape = None if input_shape is None else parse_shape(str(input_shape))
     reader = import_module(f"{__name__}.{READERS[path.suffix.lower()]}")
     try:
-        graph: Graph = reader.read(path, shape, parse_outputs(outputs))
+        graph = _read(reader, path, shape, parse_outputs(outputs))
     except InputError as error:
         if shape and shape.width <= 4 < min(shape.channels, shape.height):
             first = Shape(shape.width, shape.channels, shape.height)
@@ -64,6 +66,18 @@ def load_model(
     levels, weighted = known_levels(graph), [layer for layer in graph.layers if layer.weights]
     if graph.precision and levels and any(layer.inputs[0] not in levels for layer in weighted):
         return replace(graph, precision=Precision.INT16)
+    return graph
+
+
+def _read(reader: ModuleType, path: Path, shape: Shape | None, names: tuple[str, ...]) -> Graph:
+    """A reader knows the file's own names. The layers that it adds are named NODE/ROLE."""
+    try:
+        graph: Graph = reader.read(path, shape, names)
+    except InputError:
+        if any("/" in name for name in names):
+            with suppress(InputError):
+                return cut(reader.read(path, shape, ()), names)
+        raise
     return graph
 
 

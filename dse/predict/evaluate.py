@@ -50,7 +50,7 @@ def evaluate(
     simulator = Simulator(design.timing(platform))
     steps = plan(design, graph, platform, mappings, simulator.formula)
     if not platform.host.cores:
-        _check_no_host_layers(graph, platform, steps)
+        _check_no_host_layers(source, graph, platform, steps)
     for step, lone in zip(steps, on_one_copy(steps, design, graph, platform), strict=True):
         if id(step.work) not in costed:
             found = (known or {}).get(step.task.layer.name)
@@ -74,7 +74,9 @@ def evaluate(
     return Result(source, platform, design, method, layers, float(frame_ms(costs)), whole, chosen)
 
 
-def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTask]) -> None:
+def _check_no_host_layers(
+    source: Graph, graph: Graph, platform: Platform, steps: list[MappedTask]
+) -> None:
     """Say where to cut a model that needs a processor, on a board that has none."""
     hosted = [step.task for step in steps if step.work.runs_on == "host"]
     if not hosted:
@@ -83,11 +85,8 @@ def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTa
     for layer in graph.layers:
         if not lost.isdisjoint(layer.inputs):
             lost.add(layer.name)
-    ends = [
-        *(x for layer in graph.layers if layer.name in lost for x in layer.inputs),
-        *graph.outputs,
-    ]
-    cut = [name for name in dict.fromkeys(ends) if name not in lost and graph[name].inputs]
+    on_fabric = (step.task for step in steps if step.work.runs_on == "fabric")
+    cut = _last_layers(source, {x.name for task in on_fabric for x in task.layers} - lost)
     first = hosted[0].layer
     raise InfeasibleError(
         f"{platform.name} has no processor, and the fabric cannot run '{first.name}' "
@@ -98,6 +97,16 @@ def _check_no_host_layers(graph: Graph, platform: Platform, steps: list[MappedTa
             else "Nothing comes before it, so take it out of the model or take another board."
         )
     )
+
+
+def _last_layers(source: Graph, names: set[str]) -> list[str]:
+    """Return the outputs of the model once it is cut after these layers, which passes may add."""
+    kept = set(names)
+    for layer in reversed(source.layers):
+        if layer.name in kept:
+            kept.update(layer.inputs)
+    read = (name for layer in source.layers if layer.name not in kept for name in layer.inputs)
+    return [x for x in dict.fromkeys([*read, *source.outputs]) if x in kept and source[x].inputs]
 
 
 def used_resources(design: Design, graph: Graph, platform: Platform) -> Resources:

@@ -175,6 +175,15 @@ def test_a_cut_leaves_out_what_is_unsupported(with_a_tail):
         dse.load_model(path, outputs="relu2_0")
 
 
+def test_a_cut_may_name_a_layer_that_the_reader_added(tmp_path):
+    net = Net()
+    path = net.save(net.Where(net.Greater(y := net.conv("x"), 0.5), y, net.Neg(y)), tmp_path)
+    whole = dse.load_model(path)
+    assert any("/" in layer.name for layer in whole.layers)
+    for layer in whole.layers[1:]:
+        assert dse.load_model(path, outputs=layer.name).output_shapes == [layer.output_shape]
+
+
 def test_an_emitted_project_reloads_the_cut(with_a_tail, tmp_path):
     net, path = with_a_tail
     design = engine_class("tiled")(tn=4, tm=4, clock_mhz=100)
