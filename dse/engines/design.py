@@ -193,6 +193,10 @@ class Design(Settings, ABC):
         """Return the design with any size settled that depends on the prepared graph or board."""
         return self
 
+    def as_new_for(self, graph: Graph) -> Self:
+        """Return the design as a search offers it, which is never taken as already built."""
+        return self
+
     @classmethod
     def suits(cls, chip: Chip) -> bool:
         """Return whether the engine can exist on this chip. Most need an FPGA's fabric."""

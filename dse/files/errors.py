@@ -25,7 +25,9 @@ class InfeasibleError(DseError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence offering the nearest known word, or all of them if none is near."""
     choices = sorted(known)
-    nearest = get_close_matches(word.lower(), choices, n=1)
+    # By its letters, AMD's word for RAM blocks is nearest to 'uram'.
+    meant = "ram_blocks" if "ram_blocks" in choices and "bram" in word.lower() else word.lower()
+    nearest = get_close_matches(meant, choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(choices)}."
 
 

@@ -197,6 +197,11 @@ class Question:
         asked = self.engine or self.pinned.get("engine")
         names = [str(asked)] if asked else ENGINES
         found = dict(find_engine(name, Path(), "--engine") for name in names)
+        if asked and any(engine.is_vendor_core for engine in found.values()):
+            raise InputError(
+                f"dse predicts the engine {asked}, but does not search it. "
+                "Give dse simulate one of its designs, which dse list designs shows."
+            )
         # Only AMD's tools take the HLS kernel, so on other boards a network gets the RTL core.
         vendor = self.platform.chip.vendor
         is_whole = str(self.pinned.get("precision")).lower() != Precision.FP32
@@ -229,9 +234,11 @@ class Question:
             if asked or engine.keeps_function(self.graph, pinned["precision"])
         }
         if not able:
-            engines = self._asked_engines().values() if asked else ()
-            reasons = (engine.refusal(self.graph, pinned["precision"]) for engine in engines)
-            why = "".join(f": {reason}" for reason in reasons if reason)
+            engines, chip = self._asked_engines().values(), self.platform.chip
+            reason, *others = {each.refusal(self.graph, pinned["precision"]) for each in engines}
+            if not (chip.lut or any(each.suits(chip) for each in engines)):
+                reason = "its chip has no FPGA fabric"
+            why = f": {reason}" if reason and not others else ""
             raise InfeasibleError(
                 f"No {asked or 'built-in'} design runs {self.graph.name} on {self.platform.name}"
                 f"{why}. Try another --engine, board or precision."

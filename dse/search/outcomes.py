@@ -14,7 +14,7 @@ from dse.search.front import sample_front
 from dse.search.goal import Goal
 from dse.search.ranking import TIE, Ranking, shortfalls
 from dse.search.sampling import Sampling, sample
-from dse.search.tables import clocks_mhz, design_tables
+from dse.search.tables import DesignTable, clocks_mhz, design_tables
 
 Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
 
@@ -71,15 +71,8 @@ def search(
     """Search each engine's spaces, with the keys in `pinned` held."""
     outcomes: dict[str, Outcome] = {}
     rankings: dict[str, Ranking] = {}
-    for name, engine in engines.items():
-        top_mhz, *lower_mhz = clocks_mhz(engine, platform)
-        keys = {"clock_mhz": top_mhz} | pinned | {"engine": name}
-        counts = engine.core_counts if goal.uses_cores and "cores" not in pinned else ()
-        tables = [
-            table
-            for cores in [{"cores": count} for count in counts] or [{}]
-            for table in design_tables(engine, graph, platform, keys | cores)
-        ]
+    for name, tables in _tables(engines, graph, platform, goal, pinned).items():
+        _, *lower_mhz = clocks_mhz(engines[name], platform)
         ranking = Ranking(goal)
         ranking.add(tables, lower_mhz if goal.weighs_power and "clock_mhz" not in pinned else ())
         outcomes[name] = Outcome(ranking.designs, ranking.hardware)
@@ -117,6 +110,29 @@ def search(
 
 def gap(score: float, bound: float) -> float:
     return max(0.0, score / bound - 1) if bound else 0.0
+
+
+def _tables(
+    engines: Mapping[str, type[Design]],
+    graph: Graph,
+    platform: Platform,
+    goal: Goal,
+    pinned: dict[str, Any],
+) -> dict[str, list[DesignTable]]:
+    tables = {}
+    for name, engine in engines.items():
+        keys = {"clock_mhz": clocks_mhz(engine, platform)[0]} | pinned | {"engine": name}
+        counts = engine.core_counts if goal.uses_cores and "cores" not in pinned else ()
+        tables[name] = [
+            table
+            for cores in [{"cores": count} for count in counts] or [{}]
+            for table in design_tables(engine, graph, platform, keys | cores)
+        ]
+    if platform.host.cores:
+        return tables
+    # If every design needs the processor, the first simulation says where to cut the model.
+    able = {name: [x for x in own if not x.needs_host] for name, own in tables.items()}
+    return {name: own for name, own in able.items() if own} or tables
 
 
 def _trials(strategy: Strategy, hardware: int) -> int:

@@ -194,7 +194,8 @@ def shortfalls(tables: Sequence[DesignTable], goal: Goal) -> list[str]:
     allowed = np.array([*budget.counts().values()])[:, None]
 
     def nearest(used: Numbers) -> Numbers:
-        excess = np.maximum(0, used - allowed) / np.maximum(used, 1)
+        # With the one, fewer is nearer even where none are allowed.
+        excess = np.maximum(0, used - allowed) / (used + 1)
         return used[:, [excess.sum(axis=0).argmin()]]
 
     each = [

@@ -59,6 +59,13 @@ class DesignTable:
         return self.faster.graph if self.faster else self.template.prepare(self.source)
 
     @property
+    def needs_host(self) -> bool:
+        """Whether its floors tell that some layer runs on a processor."""
+        tasks = (task for task in self.graph.tasks if not task.layer.in_place)
+        floors = (self.template.floor(task, self.platform) for task in tasks)
+        return any(floor and floor.runs_on == "host" for floor in floors)
+
+    @property
     def buffer_axes(self) -> list[int]:
         """The columns are every combination of this many values of each key."""
         return [len(values) for values in self.space.buffers.values()]
@@ -68,7 +75,7 @@ class DesignTable:
         """One design of arrays: rows, by columns, by an axis kept for mappings."""
         if self.faster:
             return self.faster.designs.replace(clock_mhz=self.template.clock_mhz)
-        return self._unsized.sized_for(self.graph, self.platform)
+        return self._unsized.as_new_for(self.graph).sized_for(self.graph, self.platform)
 
     @property
     def _columns(self) -> Columns:
@@ -120,7 +127,7 @@ class DesignTable:
         values = {key: values[row].item() for key, values in self.hardware.items()}
         values |= {key: values[column].item() for key, values in self.buffers.items()}
         table = self.template.model_dump(exclude_unset=True) | values
-        return validate(type(self.template), table, "search")
+        return validate(type(self.template), table, "search").as_new_for(self.graph)
 
     @cached_property
     def is_offered(self) -> Mask:

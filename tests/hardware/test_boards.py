@@ -106,3 +106,8 @@ def test_a_space_is_valid_and_no_design_is_below_its_least_size(small_model, boa
 def test_an_intel_block_has_two_multipliers_paired_or_not(small_model):
     design = {"tn": 32, "tm": 32, "precision": "int8", "clock_mhz": 100, "paired": True}
     assert dse.simulate(small_model, "de5a-net", design).resources.dsp >= 32 * 32 / 2
+
+
+def test_bram_is_not_taken_for_a_misspelt_uram():
+    with pytest.raises(dse.InputError, match="Did you mean 'ram_blocks'"):
+        dse.load_platform("kv260", {"chip.bram": 100})

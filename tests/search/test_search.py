@@ -313,3 +313,39 @@ def test_designs_keep_their_own_tiles_when_other_tables_cost_the_same_hardware(b
 def test_a_pinned_side_gets_loaders_that_divide_it(small_model):
     changes = {"flow": "rtl", "ports": 3, "tn": 8}
     assert dse.explore(small_model, "zedboard", engine="tiled", changes=changes).best.design.tn == 8
+
+
+def test_spare_units_join_those_that_the_model_needs(small_model):
+    keys = {"flow": "rtl", "tn": 4, "tm": 4, "tp": 1, "weight_depth": 8, "units": ["table"]}
+    best = dse.explore(small_model, "zedboard", engine="tiled", changes=keys).best
+    assert best.design.units == ("table", "residual")
+    assert dse.simulate(small_model, "zedboard", best.design).cycles == best.cycles
+
+
+def test_a_filter_gets_the_stream_engine_where_the_core_would_need_a_processor():
+    found = dse.explore("sobel", "nexys-video", input_shape="1x32x32")
+    assert list(found.outcomes) == ["stream"]
+    with pytest.raises(dse.InfeasibleError, match="no processor"):
+        dse.explore("sobel", "nexys-video", input_shape="1x32x32", engine="tiled")
+
+
+def test_the_smallest_design_is_the_same_where_no_dsp_is_allowed(small_model):
+    needs = set()
+    for most in (0, 1):
+        with pytest.raises(dse.InfeasibleError, match=r"needs \d+ DSP") as raised:
+            dse.explore(small_model, "zedboard", goal=Goal(max_dsp=most), engine="tiled")
+        needs.add(str(raised.value).partition(",")[0])
+    assert len(needs) == 1
+
+
+@pytest.mark.parametrize(
+    ("board", "keys", "why"),
+    [
+        ("zedboard", {"flow": "rtl", "precision": "fp32"}, "computes in fixed point"),
+        ("k210", {"flow": "rtl"}, "no FPGA fabric"),
+        ("kv260", {"engine": "dpu"}, "does not search it"),
+    ],
+)
+def test_a_search_with_no_engine_says_why(small_model, board, keys, why):
+    with pytest.raises(dse.DseError, match=why):
+        dse.explore(small_model, board, changes=keys)

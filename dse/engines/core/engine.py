@@ -119,14 +119,21 @@ class TiledCore(CoreHardware):
                 "needs the weight buffers. Set keeps_weights = false."
             )
         if self.units is None:
-            design = self.with_requantizer_for(graph)._with_fold_for(graph)
-            return design.replace(**design._needs(graph))
+            return self._grown_for(graph)
         if lacking := self.lacks(graph):
             raise InfeasibleError(
                 f"This design, as built, cannot run {graph.name}, which needs "
                 f"{' and '.join(lacking)}. For new hardware, delete `units` from the design."
             )
         return self
+
+    def as_new_for(self, graph: Graph) -> Self:
+        """Any `units` are spares, beside those that the model needs."""
+        return self if self.units is None else self._grown_for(graph)
+
+    def _grown_for(self, graph: Graph) -> Self:
+        design = self.with_requantizer_for(graph)._with_fold_for(graph)
+        return design.replace(**design._needs(graph))
 
     @property
     def has_chosen_fold(self) -> bool:
@@ -314,6 +321,11 @@ class TiledCore(CoreHardware):
     @classmethod
     def highest_clock_mhz(cls, chip: Chip) -> float:
         return supported_clock_mhz(chip)
+
+    @classmethod
+    def refusal(cls, graph: Graph, precision: Precision) -> str:
+        is_rtl = cls.model_fields["flow"].default == "rtl"
+        return "the RTL core computes in fixed point" * (is_rtl and precision is Precision.FP32)
 
     @classmethod
     def spaces(cls, graph: Graph, platform: Platform, pinned: dict[str, Any]) -> list[Space]:

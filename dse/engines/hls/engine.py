@@ -146,8 +146,7 @@ class TiledDesign(TiledCore):
 
     def sized_for(self, graph: Graph, platform: Platform) -> Self:
         """The kernel is emitted for one model, so a design always grows to what that needs."""
-        design = self.with_requantizer_for(graph)._with_fold_for(graph)
-        return design.replace(**design._needs(graph))
+        return self._grown_for(graph)
 
     def steps(self, cut: Tiling, platform: Platform) -> KernelSteps:
         return KernelSteps(cut, self.timing(platform))

@@ -25,7 +25,7 @@ from dse.search.sweep.target import Target, portable
 MAX_TARGETS = 10_000
 _NOT_BOARDS = ("rtl-bench",)
 # A list is one value of these keys, and a list of lists is several.
-_LIST_KEYS = ("passes", "platform.memory.ports")
+_LIST_KEYS = ("passes", "units", "platform.memory.ports")
 
 
 class Study(Settings):
