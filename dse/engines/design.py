@@ -15,7 +15,7 @@ from dse.files.settings import Settings
 from dse.graph import Graph, Precision, Task
 from dse.graph.memory import peak_activation_bytes
 from dse.graph.passes import PASSES, apply_passes
-from dse.hardware import Chip, Hls, Platform
+from dse.hardware import Achieved, Chip, Hls, Platform
 from dse.hardware.platform import Amount, ClockMhz
 from dse.hardware.resources import Resources
 from dse.schedule import Condition, Number, Numbers, Work, maximum
@@ -26,8 +26,6 @@ from dse.schedule.timing import Timing, shared_timing
 LayerMapping: TypeAlias = Mapping[str, Number]
 # The mappings among which a task may choose: entry i of every array makes up one.
 Candidates: TypeAlias = dict[str, Numbers]
-
-_AS_WRITTEN = Hls.model_construct()
 
 
 @dataclass(frozen=True)
@@ -284,7 +282,8 @@ class Design(Settings, ABC):
         """Every layer asks, and a board is slow to hash, so the last answer is kept."""
         board, timing = vars(self).get("_timing", (None, None))
         if board is not platform:
-            memory, link, hls = platform.memory, platform.link, self.achieved(platform)
+            memory, link, achieved = platform.memory, platform.link, self.achieved(platform)
+            hls = achieved if isinstance(achieved, Hls) else None
             timing = shared_timing(memory, self.clock_mhz, self.background_mb_s, link, hls)
             vars(self)["_timing"] = platform, timing
         return cast(Timing, timing)
@@ -298,12 +297,12 @@ class Design(Settings, ABC):
         """Whether the engine is a user's Python file."""
         return self.engine.endswith(".py")
 
-    def achieved(self, platform: Platform) -> Hls:
-        """Return what the board's HLS tool makes of this design: nothing new, if it is RTL."""
-        return _AS_WRITTEN if self.is_rtl else platform.hls
+    def achieved(self, platform: Platform) -> Achieved:
+        """Return what the user's tools make of such a design on this board."""
+        return platform.rtl if self.is_rtl else platform.hls
 
     def clocked_for(self, platform: Platform) -> Self:
-        """Return the design at a clock no faster than the HLS tool achieved on this board."""
+        """Return the design at a clock no faster than the tools achieved on this board."""
         highest = self.achieved(platform).highest_clock_mhz
         return self.replace(clock_mhz=highest) if self.clock_mhz > highest else self
 

@@ -153,8 +153,25 @@ class Logic(Settings):
     ff_per_lut: Amount = 1.15  # assumed
 
 
-class Hls(Settings):
-    """What the user's HLS tool achieved on this board. The RTL core does not feel it."""
+class Achieved(Settings):
+    """The clock and the size that the user's tools achieved on this board, in one flow."""
+
+    # The longest path, which no clock's period can be below; 0 if it is not known.
+    period_ns: float = Field(default=0, ge=0, le=1000)
+    # Implemented counts for each that the engine predicts.
+    dsp_ratio: Ratio = 1
+    ram_blocks_ratio: Ratio = 1
+    uram_ratio: Ratio = 1
+    lut_ratio: Ratio = 1
+    ff_ratio: Ratio = 1
+
+    @property
+    def highest_clock_mhz(self) -> float:
+        return math.floor(10_000 / self.period_ns) / 10 if self.period_ns > 0.5 else math.inf
+
+
+class Hls(Achieved):
+    """Those of the HLS flow, whose tool also decides how loops are scheduled."""
 
     # The fewest cycles between the trips of the loops that compute, load and store.
     compute_ii: int = Field(default=1, ge=1, le=1024)
@@ -165,20 +182,8 @@ class Hls(Settings):
     read_stages: int = Field(default=7, ge=1, le=1024)
     write_stages: int = Field(default=5, ge=1, le=1024)
     adapter_cycles: Amount = 6
-    # The longest path, which no clock's period can be below; 0 if it is not known.
-    period_ns: float = Field(default=0, ge=0, le=1000)
-    # Implemented counts for each that the engine predicts.
-    dsp_ratio: Ratio = 1
-    ram_blocks_ratio: Ratio = 1
-    uram_ratio: Ratio = 1
-    lut_ratio: Ratio = 1
-    ff_ratio: Ratio = 1
     # Implemented LUTs for each that an HLS report estimates, by which `make synth` judges the fit.
     lut_per_estimated_lut: Ratio = 1
-
-    @property
-    def highest_clock_mhz(self) -> float:
-        return math.floor(10_000 / self.period_ns) / 10 if self.period_ns > 0.5 else math.inf
 
 
 class Platform(Settings):
@@ -197,6 +202,7 @@ class Platform(Settings):
     power: Power
     logic: Logic = Logic.model_construct()
     hls: Hls = Hls.model_construct()
+    rtl: Achieved = Achieved.model_construct()
 
 
 _PREFIX = "platform."

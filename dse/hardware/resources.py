@@ -5,7 +5,7 @@ from functools import reduce
 from operator import and_, sub
 from typing import Self
 
-from dse.hardware import Chip, Hls, Power
+from dse.hardware import Achieved, Chip, Power
 from dse.hardware.arithmetic import Condition, Number, ceil_div
 from dse.hardware.platform import Shell
 
@@ -46,12 +46,12 @@ class Resources:
             *(0 if _is_none(count) else count * copies for count in self.counts().values())
         )
 
-    def as_achieved(self, hls: Hls) -> "Resources":
-        """Return the counts that the user's HLS tool makes of these. RAM stays in half blocks."""
+    def as_achieved(self, achieved: Achieved) -> "Resources":
+        """Return the counts that the user's tools make of these. RAM stays in half blocks."""
         scaled = {
             name: ceil_div(count * ratio, 0.5) / 2
             for name, count in self.counts().items()
-            if (ratio := getattr(hls, f"{name}_ratio")) != 1
+            if (ratio := getattr(achieved, f"{name}_ratio")) != 1
         }
         return replace(self, **scaled)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from dse.engines import Design, LayerMapping
 from dse.engines.design_files import design_table
 from dse.graph import Graph, Layer
-from dse.hardware import Hls, Platform
+from dse.hardware import Achieved, Platform
 from dse.hardware.resources import LABELS, Resources, board_w, chip_w
 from dse.predict.error_range import ErrorRange, core_caveat, error_ranges, stored_accuracy
 from dse.predict.throughput import Stage, Throughput, period_ms
@@ -265,7 +265,7 @@ class Result:
         """What the figures assume, and how well they have been checked."""
         chip, power, notes = self.platform.chip, self.platform.power, []
         if achieved := _achieved_text(self.design.achieved(self.platform)):
-            notes.append(f"As the HLS tool achieved on this board: {achieved}.")
+            notes.append(f"As the tools achieved on this board: {achieved}.")
         if power.board_idle_is_assumed:
             notes.append(f"The board's idle power, {power.board_idle_w:g} W, is assumed.")
         notes += self.graph.notes + self.design.notes(self.graph, self.platform)
@@ -317,17 +317,17 @@ class Result:
         }
 
 
-def _achieved_text(hls: Hls) -> str:
+def _achieved_text(achieved: Achieved) -> str:
     phrases = [
         f"{kind} loops at II={ii}"
         for kind in ("compute", "load", "store")
-        if (ii := getattr(hls, f"{kind}_ii")) > 1
+        if (ii := getattr(achieved, f"{kind}_ii", 1)) > 1
     ]
-    if hls.period_ns:
-        phrases.append(f"a clock of at most {hls.highest_clock_mhz:g} MHz")
+    if achieved.period_ns:
+        phrases.append(f"a clock of at most {achieved.highest_clock_mhz:g} MHz")
     phrases += [
         f"{ratio:g} times the {label}s"
         for name, label in LABELS.items()
-        if (ratio := getattr(hls, f"{name}_ratio")) != 1
+        if (ratio := getattr(achieved, f"{name}_ratio")) != 1
     ]
     return ", ".join(phrases)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import dse
 from dse.accuracy.hls_modules import read_modules, slow_modules
 from dse.cli import app
-from dse.hardware import Hls
+from dse.hardware import Achieved, Hls
 
 REPORTS = Path(__file__).with_name("reports")
 MISSED = (REPORTS / "accelerator_csynth.rpt").read_text()
@@ -77,7 +77,29 @@ def test_the_rtl_core_does_not_feel_them(calibrate, model):
     core = DESIGN | {"flow": "rtl"}
     before, after = (dse.simulate(model, b, core) for b in ("kv260", calibrate(MISSED).platform))
     assert (after.latency_ms, after.resources) == (before.latency_ms, before.resources)
-    assert calibrate(MISSED, design=core).platform.hls == Hls()
+    board = calibrate(MISSED, design=core).platform
+    assert (board.hls, board.rtl) == (Hls(), Achieved())
+
+
+def test_the_rtl_core_learns_its_own_clock_and_size(calibrate, model, tmp_path):
+    core, mine = DESIGN | {"flow": "rtl", "clock_mhz": 250}, tmp_path / "mine.toml"
+    before = dse.simulate(model, "kv260", core).resources
+    timing = (
+        "| Design Timing Summary\n    WNS(ns)  TNS(ns)\n    -------  -------\n  -1.000  -80.1\n"
+    )
+    (tmp_path / "timing.rpt").write_text(timing)
+    table = tmp_path / "builds.csv"
+    table.write_text(f"lut,ff,reports\n{round(1.3 * before.lut)},{before.ff},timing.rpt")
+    (again := tmp_path / "again.csv").write_text(f"lut\n{round(1.3 * before.lut)}")
+    for board, builds in (("kv260", table), (mine, again)):  # The same count changes nothing more.
+        found = dse.calibrate(builds, board, model=model, design=core, out=mine)
+        after = dse.simulate(model, mine, core)
+        assert after.design.clock_mhz == 200
+        assert after.resources.lut == pytest.approx(1.3 * before.lut, rel=0.001)
+        assert (after.resources.ff, found.platform.hls) == (before.ff, Hls())
+    best = dse.explore(model, mine, engine="tiled", changes={"flow": "rtl"}).best
+    assert (best.design.clock_mhz, best.fits) == (200, True)
+    assert any("a clock of at most 200 MHz" in note for note in best.notes)
 
 
 @pytest.mark.parametrize(

@@ -250,7 +250,7 @@ def test_the_file_is_complete_marks_what_was_fitted_and_never_replaces_an_edit(t
 
     text = run(out="mine.toml").toml
     assert set(tomllib.loads(text)["memory"]) == set(type(ZEDBOARD.memory).model_fields)
-    lines = {line.split(" = ")[0]: line for line in text.splitlines()}
+    lines = {line.split(" = ")[0]: line for line in text.partition("[rtl]")[0].splitlines()}
     assert "# fitted to 1 build; was" in lines["dsp_ratio"]
     assert lines["max_burst_beats"].endswith("# AXI3")
     write("mine.toml", text + "# mine\n")

@@ -1,6 +1,8 @@
-"""Learn a platform's `hls` table from what the reports say the tools achieved."""
+"""Learn a platform's `hls` and `rtl` tables from what the reports say the tools achieved."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
+from operator import attrgetter
 from statistics import geometric_mean
 
 from dse.accuracy.calibration.builds import Build, Evidence
@@ -15,6 +17,7 @@ _AS_ESTIMATED = Shares(1, 1, 1)
 _SCATTER = 0.02
 _DOUBTFUL_RATIO = 4
 _RATIO_RANGE = (0.01, 100)
+_FLOWS = ("hls", "rtl")
 
 
 def shortcomings(build: Build, board: Platform) -> Iterator[str]:
@@ -41,29 +44,35 @@ def shortcomings(build: Build, board: Platform) -> Iterator[str]:
 
 
 def schedule_verdicts(builds: Sequence[Build], board: Platform) -> Iterator[Verdict]:
-    """Yield the IIs and the period, each the worst that a build of the HLS flow reached."""
-    builds = [build for build in builds if not build.design.is_rtl]
-    loops = [loop for build in builds for module in build.modules for loop in module.loops]
+    """Yield the IIs and each flow's period, each the worst that a build reached."""
+    modules = (module for build in builds if build.flow == "hls" for module in build.modules)
+    loops = [loop for module in modules for loop in module.loops]
     for key in dict.fromkeys(loop.key for loop in loops):
         missed = [loop for loop in loops if loop.key == key and loop.ii > loop.target_ii]
         if worst := max(missed, key=lambda loop: loop.ii, default=None):
-            yield from _changed(board, key, worst.ii, f"achieved by the loop '{worst.name}'")
+            yield from _changed(
+                board, f"hls.{key}", worst.ii, f"achieved by the loop '{worst.name}'"
+            )
         else:
-            yield from _changed(board, key, 1, "every such loop met its target")
-    if periods := [found for build in builds if (found := _period(build, board))]:
-        yield from _changed(board, "period_ns", *max(periods))
+            yield from _changed(board, f"hls.{key}", 1, "every such loop met its target")
+    for flow in _FLOWS:
+        if periods := [found for x in builds if x.flow == flow and (found := _period(x, board))]:
+            yield from _changed(board, f"{flow}.period_ns", *max(periods))
 
 
 def _period(build: Build, board: Platform) -> tuple[float, str] | None:
     """Return the period that a build needs, if that is news. Routing has the last word."""
+    known_ns = getattr(board, build.flow).period_ns
     if routed_ns := _routed_period_ns(build, board):
-        is_news = routed_ns > 1000 / build.design.clock_mhz or board.hls.period_ns
+        is_news = routed_ns > 1000 / build.design.clock_mhz or known_ns
         return (routed_ns, "achieved by routing") if is_news else None
+    if build.flow == "rtl":
+        return None
     if slow := slow_modules(build.modules):
         return slow[0].path_ns, f"estimated by HLS for {slow[0].name}"
     targets = [report.number("clock_ns") for report in build.reports]
-    met_ns = min(filter(None, targets), default=board.hls.period_ns)
-    return (met_ns, "met by HLS") if met_ns < board.hls.period_ns else None
+    met_ns = min(filter(None, targets), default=known_ns)
+    return (met_ns, "met by HLS") if met_ns < known_ns else None
 
 
 def _routed_period_ns(build: Build, board: Platform) -> float:
@@ -77,31 +86,30 @@ def _routed_period_ns(build: Build, board: Platform) -> float:
     return max(periods, default=0)
 
 
-def counted_figures(evidence: Sequence[Evidence]) -> set[str]:
-    """Return the resources that a tool has counted, and not just estimated, in an HLS build."""
-    return {each.reading.figure for each in _of_hls(evidence) if not each.unused}
+def reset_verdicts(evidence: Sequence[Evidence], board: Platform) -> Iterator[Verdict]:
+    """A count outranks whatever an earlier report made of that resource."""
+    counted = (each for each in evidence if each.reading.figure in LABELS and not each.unused)
+    for key in sorted({f"{x.build.flow}.{x.reading.figure}_ratio" for x in counted}):
+        yield from _changed(board, key, 1, "a count has replaced it")
 
 
 def size_verdicts(evidence: Sequence[Evidence], board: Platform) -> Iterator[Verdict]:
     """Yield the ratios that make up what the fitted costs of logic leave unexplained."""
-    for name in LABELS:
-        known = [each for each in _of_hls(evidence) if each.reading.figure == name]
+    for flow, name in product(_FLOWS, LABELS):
+        key = f"{flow}.{name}_ratio"
+        known = [x for x in evidence if (x.build.flow, x.reading.figure) == (flow, name)]
         counted = [each for each in known if not each.unused]
-        estimated = [each for each in known if each.reading.stage is FlowStage.HLS]
+        estimated = [x for x in known if x.reading.stage is FlowStage.HLS and flow == "hls"]
         if counted:
             error = geometric_mean(_error(each, each.reading.value, board) for each in counted)
             if abs(error - 1) > _SCATTER:
-                yield from _scaled(board, name, error, "the tool's count over the prediction")
+                yield from _scaled(board, key, error, "the tool's count over the prediction")
         elif estimated:
             error, why = max(_estimated_error(each, board) for each in estimated)
             if error > 1 + _SCATTER:
-                yield from _scaled(board, name, error, why)
+                yield from _scaled(board, key, error, why)
         if name == "lut":
             yield from _kept_luts(counted, estimated, board)
-
-
-def _of_hls(evidence: Sequence[Evidence]) -> list[Evidence]:
-    return [e for e in evidence if e.reading.figure in LABELS and not e.build.design.is_rtl]
 
 
 def _error(known: Evidence, count: float, board: Platform) -> float:
@@ -132,7 +140,7 @@ def _estimated_error(known: Evidence, board: Platform) -> tuple[float, str]:
 def _kept_luts(
     counted: Sequence[Evidence], estimated: Sequence[Evidence], board: Platform
 ) -> Iterator[Verdict]:
-    key = "lut_per_estimated_lut"
+    key = "hls.lut_per_estimated_lut"
     shares = [
         (count.reading.value - board.shell.lut) / estimate.reading.value
         for count in counted
@@ -147,10 +155,9 @@ def _kept_luts(
         yield from _changed(board, key, IMPLEMENTED_SHARES["lut"].most, "the most in public builds")
 
 
-def _scaled(board: Platform, name: str, error: float, why: str) -> Iterator[Verdict]:
-    key = f"{name}_ratio"
+def _scaled(board: Platform, key: str, error: float, why: str) -> Iterator[Verdict]:
     doubt = "; is the report of this design?" * (error > _DOUBTFUL_RATIO)
-    return _changed(board, key, _bounded(getattr(board.hls, key) * error), why + doubt)
+    return _changed(board, key, _bounded(attrgetter(key)(board) * error), why + doubt)
 
 
 def _bounded(ratio: float) -> float:
@@ -159,5 +166,5 @@ def _bounded(ratio: float) -> float:
 
 def _changed(board: Platform, key: str, value: float, why: str) -> Iterator[Verdict]:
     value = value if isinstance(value, int) else float(f"{value:.4g}")
-    if value != (before := getattr(board.hls, key)):
-        yield Verdict(f"hls.{key}", before, value, fitted=True, note=why)
+    if value != (before := attrgetter(key)(board)):
+        yield Verdict(key, before, value, fitted=True, note=why)

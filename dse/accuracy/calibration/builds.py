@@ -59,6 +59,11 @@ class Build:
     def design(self) -> Design:
         return self.predictor.design
 
+    @property
+    def flow(self) -> str:
+        """The platform's table of what the tools achieved for it."""
+        return "rtl" if self.design.is_rtl else "hls"
+
     def readings(self, board: Platform) -> list[Reading]:
         """Return every known figure, the most trustworthy first."""
         # HLS writes a report for each module, and the top one's counts include the others'.
@@ -94,13 +99,12 @@ class Evidence(NamedTuple):
 
 def weigh(builds: Sequence[Build], board: Platform) -> Iterator[Evidence]:
     """Yield every known figure. Of a build's several readings of one, only the best is used."""
-    fittable = {figure for topic in topics(board) for figure in topic.figures}
+    fittable = {figure for topic in topics(board) for figure in topic.figures} | LABELS.keys()
     for build in builds:
         used = set()
         for reading in build.readings(board):
             unused = _other_stage(reading) or _implausible(build, reading, board)
-            has_ratio = reading.figure in LABELS and not build.design.is_rtl
-            if not unused and reading.figure not in fittable and not has_ratio:
+            if not unused and reading.figure not in fittable:
                 unused = "follows a rule with no constant"
             elif not unused and reading.figure in used:
                 unused = "another report gives it"

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from dse.accuracy.calibration.achieved import (
-    counted_figures,
+    reset_verdicts,
     schedule_verdicts,
     shortcomings,
     size_verdicts,
@@ -127,12 +127,7 @@ class Calibrator:
         original = self.board
         self._apply(schedule_verdicts(self.builds, original))
         self.evidence = list(weigh(self.builds, self.board))
-        # A count outranks whatever an earlier estimate made of that resource.
-        self._apply(
-            Verdict(f"hls.{name}_ratio", ratio, 1, True, note="a count has replaced it")
-            for name in sorted(counted_figures(self.evidence))
-            if (ratio := getattr(original.hls, f"{name}_ratio")) != 1
-        )
+        self._apply(reset_verdicts(self.evidence, original))
         known = list(filter(self._used, topics(self.board, [x.design for x in self.builds])))
         sizes = [topic for topic in known if topic.figures[0] in LABELS]
         for topic in sizes:
@@ -230,7 +225,9 @@ class Calibrator:
                 yield Verdict(key, befores[key], after, True, spread[key], "; ".join(remarks))
 
     def _used(self, topic: Topic) -> list[Evidence]:
-        return [e for e in self.evidence if e.reading.figure in topic.figures and not e.unused]
+        """The RTL core's size has no costs of logic to fit, and gets only its ratios."""
+        used = (e for e in self.evidence if e.reading.figure in topic.figures and not e.unused)
+        return [e for e in used if e.build.flow == "hls" or e.reading.figure not in LABELS]
 
     def _is_fitted(self, key: str) -> bool:
         return key in self.verdicts and self.verdicts[key].fitted

@@ -10,7 +10,7 @@ from dse.accuracy.calibration.trial_boards import TrialBoards
 from dse.engines import Design
 from dse.graph import Graph
 from dse.graph.graph import remembered
-from dse.hardware import Hls, Logic, Platform, load_platform
+from dse.hardware import Achieved, Logic, Platform, load_platform
 from dse.hardware.resources import LABELS, Resources
 from dse.predict.evaluate import as_built, evaluate
 from dse.predict.results import Result
@@ -28,7 +28,7 @@ class Predictor:
         self._prepared = design.prepare(graph)
         self._timed: dict[object, Result] = {}
         self._cores: dict[Logic, Resources] = {}
-        self._sizes: dict[tuple[Logic, Hls], Resources] = {}
+        self._sizes: dict[tuple[Logic, Achieved], Resources] = {}
 
     def result(self, board: Platform) -> Result:
         return self._result(self._changed(board) if self._board_changes else board)
@@ -57,14 +57,14 @@ class Predictor:
         return load_platform(board, self._board_changes)
 
     def _result(self, board: Platform) -> Result:
-        achieved = (value for key, value in vars(board.hls).items() if key not in _SIZE_RATIOS)
+        achieved = (value for key, value in self.design.achieved(board) if key not in _SIZE_RATIOS)
         timing = (board.memory, board.host, board.link, *achieved)
         if (timed := self._timed.get(timing)) is None:
             timed = self._timed[timing] = evaluate(self._graph, board, self.design)
         return replace(timed, platform=board, resources=self._size(timed.design, board))
 
     def _size(self, sized: Design, board: Platform) -> Resources:
-        if (size := self._sizes.get(key := (board.logic, board.hls))) is None:
+        if (size := self._sizes.get(key := (board.logic, sized.achieved(board)))) is None:
             if board.logic not in self._cores:
                 self._cores[board.logic] = sized.resources(self._prepared, board)
             size = self._sizes[key] = as_built(self._cores[board.logic], sized, board)

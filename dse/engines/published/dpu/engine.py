@@ -21,7 +21,7 @@ from dse.graph import Graph, Layer, Op, Precision, Task
 from dse.graph.graph import marked, remembered
 from dse.graph.passes import apply_passes
 from dse.graph.passes.floats import keep_in_floats
-from dse.hardware import Chip, Hls, Platform
+from dse.hardware import Achieved, Chip, Platform
 from dse.hardware.platform import Amount
 from dse.hardware.resources import Resources
 from dse.schedule import Work
@@ -140,8 +140,8 @@ class Dpu(TiledCore):
     def resources(self, graph: Graph, platform: Platform) -> Resources:
         return dpu_resources(self.tp, self.tn, platform)
 
-    def achieved(self, platform: Platform) -> Hls:
-        return Hls()
+    def achieved(self, platform: Platform) -> Achieved:
+        return Achieved()
 
     @classmethod
     def suits(cls, chip: Chip) -> bool:
