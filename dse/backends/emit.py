@@ -46,13 +46,19 @@ def emit(
             f"dse only predicts {result.design.summary}, which comes with the vendor's tools. "
             "For a design that it can write, run dse explore."
         )
+    if not result.platform.chip.lut:
+        raise InputError(
+            f"{result.platform.name} has no FPGA fabric, so there is nothing to write."
+        )
     golden = fidelity = None
     frames: Sequence[Frame] = ()
-    if samples is not None:
-        from dse.compiler.fidelity import golden_model, judge
-        from dse.compiler.samples import read_samples
+    if samples is not None or preparation:
+        from dse.compiler.samples import project_samples
 
-        frames = read_samples(samples, result.graph, preparation)
+        frames = project_samples(samples, result.graph, preparation)
+    if frames:
+        from dse.compiler.fidelity import golden_model, judge
+
         if golden := golden_model(result.graph, result.design, frames):
             fidelity = judge(golden)
             fidelity.check()
@@ -78,12 +84,14 @@ def project_sources(
         files = project.project_files(result, samples, golden=golden)
     else:
         files = project_files(result, tool=tool)
-    if samples and has_weights(result, files):
+    # With no frames, they may still say how to prepare a picture.
+    if samples != () and has_weights(result, files):
         from dse.backends.board.project import preparer_file
         from dse.compiler.samples import SAMPLES_NAME, frames_archive
 
-        files[SAMPLES_NAME] = frames_archive(samples, result.graph)
         files |= preparer_file(samples)
+        if samples:
+            files[SAMPLES_NAME] = frames_archive(samples, result.graph)
     return files
 
 

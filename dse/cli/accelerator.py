@@ -160,10 +160,11 @@ def emit(
     print_summary(project.result, fidelity_rows(project.result, project.fidelity))
     print_files(out, project.paths)
     target = "sim" if project.result.is_rtl else "csim"
+    has_twin = project.result.design.engine in ("tiled", "winograd")
     console().print(
         f"Check it with: make -C {shlex.quote(str(out))} {target}"
         if project.has_kernel
-        else "These are pragmas and sizes alone: dse has no kernel for this design on this board. "
-        "For Verilog, add --set flow=rtl.",
+        else "These are pragmas and sizes alone: dse has no kernel for this design on this board."
+        + " For Verilog, add --set flow=rtl." * has_twin,
         soft_wrap=True,
     )

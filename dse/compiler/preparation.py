@@ -105,10 +105,15 @@ class Preparer:
         return left, top, right, bottom
 
 
+def reads_picture(graph: Graph) -> bool:
+    shape = graph.input_shape
+    return len(graph.input_terminals) == 1 and shape.channels <= 4 and shape.pixels > 1
+
+
 def preparer(graph: Graph, preparation: Preparation | None = None) -> Preparer:
     """Settle what the user left open, by the kind of model."""
     given, shape = preparation or Preparation(), graph.input_shape
-    if len(graph.input_terminals) > 1 or shape.channels > 4 or shape.pixels == 1:
+    if not reads_picture(graph):
         shapes = " and ".join(str(each.layer_shape) for each in graph.input_terminals)
         raise InputError(
             f"{graph.name} reads {shapes}, not one picture. Give its values in a .npy or .npz file."

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -96,6 +96,23 @@ def read_samples(
     if not any(values.any() for frame in frames for values in frame.values()):
         raise InputError("--samples: every value is zero, which shows no range. Give real frames.")
     return frames
+
+
+def project_samples(
+    source: FrameSource | None,
+    graph: Graph,
+    preparation: "Preparation | None",
+    read: Callable[[FrameSource, Graph, "Preparation | None"], Frames] = read_samples,
+) -> Frames:
+    """Return any samples. A project's drivers follow `preparation` even if none is a picture."""
+    frames = Frames([]) if source is None else read(source, graph, preparation)
+    if not preparation or frames.preparer:
+        return frames
+    from dse.compiler.preparation import preparer, reads_picture
+
+    return (
+        replace(frames, preparer=preparer(graph, preparation)) if reads_picture(graph) else frames
+    )
 
 
 def frames_archive(frames: Sequence[Frame], graph: Graph) -> bytes:

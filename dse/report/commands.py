@@ -43,18 +43,21 @@ class Commands:
         return shlex.join([*words, *more, "--out", out])
 
     def sample_options(self, samples: "Sequence[Frame]", project: str) -> list[str]:
-        """Name the copy in the project, or else the pictures: a driver prepares others as those."""
+        """Name the pictures, or else the copy in the project, and say how a driver prepares one."""
         from dse.compiler.pictures import PICTURE_SUFFIXES
         from dse.compiler.samples import SAMPLES_NAME, Frames
 
-        if not (isinstance(samples, Frames) and samples.preparer and samples.paths):
-            return ["--samples", f"{project}/{SAMPLES_NAME}"]
-        paths, preparer = sorted(samples.paths), samples.preparer
-        beside = (x for x in paths[0].parent.glob("[!.]*") if x.suffix.lower() in PICTURE_SUFFIXES)
-        if len(paths) > 1 and sorted(beside) == paths:
-            paths = [paths[0].parent]
+        words = ["--samples", f"{project}/{SAMPLES_NAME}"] if samples else []
+        if not (isinstance(samples, Frames) and (preparer := samples.preparer)):
+            return words
+        if samples.pictures and (paths := sorted(samples.paths)):
+            folder = paths[0].parent
+            beside = (x for x in folder.glob("[!.]*") if x.suffix.lower() in PICTURE_SUFFIXES)
+            if len(paths) > 1 and sorted(beside) == paths:
+                paths = [folder]
+            words = [word for path in paths for word in ("--samples", self._path(path))]
         return [
-            *(word for path in paths for word in ("--samples", self._path(path))),
+            *words,
             f"--resize={preparer.resize}",
             f"--colors={preparer.colors}",
             f"--scale={'1/255' if preparer.scale == 1 / 255 else preparer.scale}",

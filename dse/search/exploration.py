@@ -127,11 +127,13 @@ def explore(
     if not 0 <= seed < 2**32:
         raise InputError(f"seed cannot be {seed}. Give 0 to {2**32 - 1}.")
     question = Question(graph, board, goal or Goal(), pinned, engine, search, seed)
-    if samples is None:
+    if samples is None and not preparation:
         return question.answer(progress)
-    from dse.compiler.samples import read_samples
+    from dse.compiler.samples import project_samples
 
-    return question.faithful_answer(read_samples(samples, graph, preparation), progress)
+    if frames := project_samples(samples, graph, preparation):
+        return question.faithful_answer(frames, progress)
+    return replace(question.answer(progress), samples=frames)
 
 
 @dataclass(frozen=True)

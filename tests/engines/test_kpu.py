@@ -132,3 +132,9 @@ def test_each_chip_is_offered_only_its_own_engines(simulate):
         dse.simulate(tiny, "zedboard", "kpu")
     with pytest.raises(dse.InfeasibleError, match="No tiled design runs"):
         dse.explore(tiny, "k210", engine="tiled")
+
+
+def test_a_fixed_chip_gets_no_project(small_model, tmp_path):
+    design = dse.explore(small_model, "k210").best.design
+    with pytest.raises(dse.InputError, match="no FPGA fabric"):
+        dse.emit(small_model, "k210", design, tmp_path)

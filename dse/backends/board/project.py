@@ -6,7 +6,6 @@ import itertools
 import json
 import posixpath
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ from dse.compiler.program.registers import fingerprint
 from dse.compiler.samples import Frames
 from dse.compiler.statistics import Frame
 from dse.engines.core.hardware import CoreHardware
-from dse.files.errors import InputError
 from dse.graph import Graph
 from dse.graph.detectors import outputs
 from dse.predict.results import Result
@@ -54,9 +52,7 @@ def board_files(result: Result, core: Core) -> dict[str, str]:
         for name, port in design.master_ports.items()
     }
     ports = masters_by_port(masters, platform) if zynq else {}
-    preparer = None
-    with suppress(InputError):  # Not every model reads a picture.
-        preparer = preparation.preparer(graph)
+    preparer = preparation.preparer(graph) if preparation.reads_picture(graph) else None
     values: dict[str, Any] = {
         "result": result,
         "design": design,
@@ -94,7 +90,7 @@ def board_files(result: Result, core: Core) -> dict[str, str]:
 
 
 def preparer_file(samples: Sequence[Frame]) -> dict[str, str]:
-    """Return what makes the drivers prepare a picture as these samples were, if they were."""
+    """Return what makes the drivers prepare a picture as these samples were, or as was asked."""
     if not (isinstance(samples, Frames) and samples.preparer):
         return {}
     name = "board/preparer.h"

@@ -12,7 +12,7 @@ from dse.backends.rtl.project import project_files
 from dse.backends.rtl.simulation import LayerRun, Simulation, build_bench, run_bench
 from dse.backends.rtl.synthesis import Synthesis, synthesize
 from dse.backends.rtl.tools import require, require_nextpnr
-from dse.compiler.samples import FrameSource, read_frames
+from dse.compiler.samples import FrameSource, project_samples, read_frames
 from dse.engines.core.engine import TiledCore
 from dse.engines.core.size import fabric_of, fabric_resources
 from dse.engines.core.twin import twin
@@ -145,7 +145,7 @@ def verify(
     require("verilator", "make", *["yosys"] * synth)
     if synth and fabric_of(board.chip) == "ecp5":
         require_nextpnr()
-    given = () if samples is None else read_frames(samples, graph, preparation)
+    given = project_samples(samples, graph, preparation, read_frames)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory(prefix="dse-")))
         paths = write_files(folder, project_files(result, given, frames), force, inputs=[design])

@@ -115,3 +115,17 @@ def test_make_writes_the_test_data_that_verify_would_and_a_later_emit_replaces_i
     dse.emit(small_model, "zedboard", KEYS, folder, samples=samples)
     assert not (folder / "project.json").exists()
     assert (folder / "build/dse.bit").exists()
+
+
+@pytest.mark.parametrize("flow", ["rtl", "hls"])
+def test_a_driver_follows_the_picture_options_with_no_pictures_given(tmp_path, small_model, flow):
+    """A quantised file needs no samples, and a project's own copy of them is arrays."""
+    keys, asked = KEYS | {"flow": flow}, dse.Preparation(resize="letterbox", colors="bgr")
+    for name, samples in {"none": None, "arrays": np.ones((1, 3, 32, 32))}.items():
+        dse.emit(small_model, "zedboard", keys, tmp_path / name, samples=samples, preparation=asked)
+    found = dse.explore(small_model, "zedboard", engine="tiled", changes=keys, preparation=asked)
+    dse.save(found, tmp_path / "found")
+    for folder in ("none", "arrays", f"found/{flow}"):
+        assert "LETTERBOX, Preparer::BGR" in (tmp_path / folder / "board/preparer.h").read_text()
+    assert not (tmp_path / "none/samples.npz").exists()
+    assert "--colors=bgr" in (tmp_path / "found/report.html").read_text()
