@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import TypeAdapter
 
-from dse.engines import Design, engine_class
-from dse.engines.design_files import design_table
+from dse.engines import Design
+from dse.engines.design_files import design_table, find_engine
 from dse.files.errors import InputError, emit_again
 from dse.files.text import read_text
 from dse.graph import Graph, Parameters
@@ -65,7 +65,8 @@ def read_snapshot(folder: Path) -> Snapshot:
             raise ValueError(f"format {document['format']}")
         graph = TypeAdapter(Graph).validate_python(document["graph"])
         table = document["design"]
-        design = engine_class(table["engine"]).class_for(table).model_validate(table)
+        _, engine = find_engine(table["engine"], folder, str(path))
+        design = engine.class_for(table).model_validate(table)
         platform = Platform.model_validate(document["platform"])
         graph = _unarchive(graph, folder / _TRAINED) if document["has_trained_file"] else graph
     except (ValueError, LookupError, TypeError, OSError) as error:

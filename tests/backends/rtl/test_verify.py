@@ -129,3 +129,12 @@ def test_a_driver_follows_the_picture_options_with_no_pictures_given(tmp_path, s
         assert "LETTERBOX, Preparer::BGR" in (tmp_path / folder / "board/preparer.h").read_text()
     assert not (tmp_path / "none/samples.npz").exists()
     assert "--colors=bgr" in (tmp_path / "found/report.html").read_text()
+
+
+@pytest.mark.needs("make")
+def test_make_finds_a_core_that_is_the_users_own_engine(tmp_path, small_model):
+    engine = tmp_path / "mine.py"
+    engine.write_text("from dse.engines.core.engine import TiledCore\nclass Mine(TiledCore): ...")
+    dse.emit(small_model, "zedboard", KEYS | {"engine": str(engine)}, tmp_path / "project")
+    subprocess.run(["make", "-C", tmp_path / "project", "test-data"], check=True)
+    assert (tmp_path / "project/board/model.bin").exists()
