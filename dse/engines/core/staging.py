@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dse.engines.core.accesses import Access, Accesses, Map, find_accesses
-from dse.engines.core.chains import Chain, Plan, Room, best_plan
+from dse.engines.core.chains import Chain
+from dse.engines.core.plans import Plan, Room, best_plan
 from dse.engines.tiled.job import Job, job_for
 from dse.graph import Graph, Layer, Task
 from dse.graph.graph import remembered
@@ -82,7 +83,7 @@ def place_maps(graph: Graph, room: Room) -> Placement:
     accesses = find_accesses(graph, room.lanes)
     if room.words and room.max_recompute:
         accesses = accesses.fused(frozenset(accesses.crowded(room.words)))
-    plan = best_plan(accesses, room) if room.words else Plan(0)
+    plan = best_plan(accesses, room) if room.words else Plan()
     residents: dict[str, Resident] = {}
     for block in _blocks(accesses, plan, room.words):
         residents |= _residents(block, accesses)
