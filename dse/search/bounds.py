@@ -20,18 +20,11 @@ _ROUNDING = 1 - 1e-6
 Merit: TypeAlias = Callable[["BoundedTable", Rows], Numbers]
 
 
-class Place(NamedTuple):
-    """One design of a table."""
-
-    bounded: "BoundedTable"
-    row: int
-    column: int
-
-
 class Lowest(NamedTuple):
     merit: float = np.inf
     chip_share: float = np.inf
-    place: Place | None = None
+    row: int = 0
+    column: int = 0
 
 
 class BoundedTable:
@@ -86,7 +79,7 @@ class BoundedTable:
             if (least := merits.min()) < np.inf:
                 shares = np.where(merits == least, self.chip_share[rows], np.inf)
                 at, column = divmod(int(shares.argmin()), shares.shape[1])
-                found = Lowest(least, shares[at, column], Place(self, int(rows[at]), column))
+                found = Lowest(least, shares[at, column], int(rows[at]), column)
         if among is None:
             self._answers[merit, cutoff, is_costed] = found
         return found
@@ -146,7 +139,7 @@ class BoundedTable:
         return np.where(is_good, self._goal.score(figures), np.inf)
 
     def _cost_batch(self, rows: Rows, cutoff: float, most_share: float) -> None:
-        designs = self.table.designs_by_axes(rows)
+        designs = self.table.designs_of(rows)
         for stack in self._costs.stacks_left(rows, designs):
             self._is_open[rows] &= self._costs.cost(rows, designs, stack)
             if cutoff < np.inf or most_share < np.inf:
@@ -155,13 +148,12 @@ class BoundedTable:
                 if not is_in_play.all():
                     if not len(rows := rows[is_in_play]):
                         return
-                    designs = self.table.designs_by_axes(rows)
+                    designs = self.table.designs_of(rows)
 
     def _take_sizes(self, used: Resources, fits: Mask) -> None:
         table, platform = self.table, self.table.platform
         added = used - Resources.of(platform.shell)
-        designs = table.designs if self.is_sized else table.outlined()
-        cycles = spread(designs.active_cycles(table.source, platform), table.shape)
+        cycles = spread(table.outlined.active_cycles(table.source, platform), table.shape)
         self.chip_share, self._base_w, self._active_mj = (
             np.broadcast_to(each, fits.shape)
             for each in (

@@ -215,7 +215,7 @@ def family_floors(family: Sequence[DesignTable]) -> Floors:
     """Tables of one family that have the same rows share the floors of equal tasks."""
     first = family[0]
     kinds = {task.signature: task for table in family for task in _frame(table.graph).kinds}
-    designs, tasks, rows = first.outlined(), [*kinds.values()], first.shape[0]
+    designs, tasks, rows = first.outlined, [*kinds.values()], first.shape[0]
     floors = np.zeros((_CHOICE, rows, 1, len(tasks)), np.float32)
     for start in range(0, len(tasks), step := max(1, BATCH_VALUES // rows)):
         parts = floor_costs(designs, tasks[start : start + step], first.platform)

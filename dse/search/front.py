@@ -6,9 +6,9 @@ import moocore
 import numpy as np
 
 from dse.predict.results import Result
-from dse.search.bounds import BoundedTable, Place
+from dse.search.bounds import BoundedTable
 from dse.search.goal import Goal, Objective
-from dse.search.ranking import TIE, Ranking
+from dse.search.ranking import TIE, Place, Ranking
 
 _SIZE_CLASSES = 10
 _ROWS_PER_CLASS = 2

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heapreplace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from dse.hardware.resources import Resources
 from dse.predict.results import Result
 from dse.schedule import Numbers
-from dse.search.bounds import BoundedTable, Lowest, Merit, Place
+from dse.search.bounds import BoundedTable, Lowest, Merit
 from dse.search.costs import Shared, family_floors
 from dse.search.goal import Goal
 from dse.search.tables import DesignTable, Mask, Rows
@@ -24,6 +25,14 @@ _FIRST_ROWS, _BATCH_GROWTH = 4, 4
 _MANY_BATCHES = 30
 # The progress looks at every table.
 _STEPS_PER_REPORT = 16
+
+
+class Place(NamedTuple):
+    """One design of a table."""
+
+    bounded: BoundedTable
+    row: int
+    column: int
 
 
 @dataclass
@@ -164,11 +173,12 @@ class Ranking:
         """Return the lowest design of all tables. With `most_share`, the merit must be the size."""
         # Only a table that has had a batch has costed rows.
         among = self.focus or (self._batches if is_costed else self.tables)
-        tables = (each for each in among if each.least_bounds[is_costed] < cutoff)
-        found = (each.lowest(merit, cutoff, is_costed, self.focus.get(each)) for each in tables)
-        small = (each for each in found if each.chip_share < most_share)
-        lowest = min(small, key=lambda each: each[:2], default=Lowest())
-        return float(lowest.merit), lowest.place
+        lowest, place = Lowest(), None
+        for each in (each for each in among if each.least_bounds[is_costed] < cutoff):
+            found = each.lowest(merit, cutoff, is_costed, self.focus.get(each))
+            if found.chip_share < most_share and found[:2] < lowest[:2]:
+                lowest, place = found, Place(each, found.row, found.column)
+        return float(lowest.merit), place
 
     def _cost(
         self, bounded: BoundedTable, merit: Merit, cutoff: float, most_share: float = np.inf

@@ -72,18 +72,29 @@ class DesignTable:
 
     @cached_property
     def designs(self) -> Design:
-        """One design of arrays: rows, by columns, by an axis kept for mappings."""
+        """One design of arrays: rows, by an axis for each key of the buffers, by one for mappings.
+
+        What depends on one buffer is then worked out once for each of its sizes.
+        """
         if self.faster:
             return self.faster.designs.replace(clock_mhz=self.template.clock_mhz)
-        return self._unsized.as_new_for(self.graph).sized_for(self.graph, self.platform)
+        rows, *buffers, _ = np.ix_(range(self.shape[0]), *self.space.buffers.values(), [0])
+        arrays = {key: values.reshape(rows.shape) for key, values in self.hardware.items()}
+        arrays |= {k: v.astype(float) for k, v in zip(self.buffers, buffers, strict=True)}
+        sized = self._sized(self.template.replace(**arrays))
+        return sized.replace(**{key: compact(array) for key, array in sized.varying.items()})
 
-    @property
-    def _columns(self) -> Columns:
-        return {key: values[:, None] for key, values in self.buffers.items()}
+    def designs_of(self, rows: Rows) -> Design:
+        by_row = {k: v for k, v in self.designs.varying.items() if v.shape[:1] > (1,)}
+        return self.designs.replace(**{key: array[rows] for key, array in by_row.items()})
 
+    @cached_property
     def outlined(self) -> Design:
-        """Return `designs`, but not yet sized if the engine's floors need no sizes."""
-        return self._unsized if (self.faster or self)._least else self.designs
+        """Rows, by columns, by an axis for tasks. It is sized only if the floors need that."""
+        return self._unsized if (self.faster or self)._least else self._sized(self._unsized)
+
+    def _sized(self, designs: Design) -> Design:
+        return designs.as_new_for(self.graph).sized_for(self.graph, self.platform)
 
     @cached_property
     def least_resources(self) -> Resources:
@@ -108,20 +119,8 @@ class DesignTable:
     @cached_property
     def _unsized(self) -> Design:
         rows = {key: values[:, None, None] for key, values in self.hardware.items()}
-        return self.template.replace(**self._columns, **rows)
-
-    def designs_by_axes(self, rows: Rows) -> Design:
-        """Return `designs`, but with an axis for each key of the buffers."""
-        arrays = {k: v[rows] if len(v) > 1 else v for k, v in self._by_axes.items()}
-        return self.designs.replace(**arrays)
-
-    @cached_property
-    def _by_axes(self) -> Columns:
-        shape = self.shape[0], *self.buffer_axes, 1
-        return {
-            k: compact(spread(v, self.shape).reshape(shape))
-            for k, v in self.designs.varying.items()
-        }
+        columns = {key: values[:, None] for key, values in self.buffers.items()}
+        return self.template.replace(**columns, **rows)
 
     def design(self, row: int, column: int) -> Design:
         values = {key: values[row].item() for key, values in self.hardware.items()}
@@ -146,7 +145,10 @@ class DesignTable:
         if self.faster:
             return self.faster.resources
         used = used_resources(self.designs, self.graph, self.platform)
-        return Resources(*(spread(count, self.shape) for count in used.counts().values()))
+        shape = self.shape[0], *self.buffer_axes, 1
+        return Resources(
+            *(np.broadcast_to(n, shape).reshape(self.shape) for n in used.counts().values())
+        )
 
     def only(self, is_kept: Mask) -> Self:
         if is_kept.all():

@@ -22,6 +22,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dse.files.errors import InputError
 from dse.files.output import file_lock
+from dse.graph.graph import remembered
 from dse.search.sampling import Trial
 from dse.search.sweep.target import SweepRow, Target
 
@@ -136,9 +137,8 @@ def _study_name(target: Target) -> str:
 
 def _insert(storage: RDBStorage, study_name: str, trials: Sequence[FrozenTrial]) -> None:
     """Write a study's trials in one transaction. Optuna's `add_trials` takes 25 ms for each."""
-    study_id, schema = storage.get_study_id_from_name(study_name), MetaData()
+    study_id, schema = storage.get_study_id_from_name(study_name), _schema(storage)
     with storage.engine.begin() as database:
-        schema.reflect(database, only=["trials", *_TRIAL_TABLES])
         table = schema.tables["trials"]
         heads = [
             {"study_id": study_id, "number": number, "state": trial.state.name}
@@ -147,15 +147,22 @@ def _insert(storage: RDBStorage, study_name: str, trials: Sequence[FrozenTrial])
         ]
         database.execute(table.insert(), heads)
         ids = select(table.c.trial_id).where(table.c.study_id == study_id).order_by(table.c.number)
-        by_id = dict(zip(database.scalars(ids), trials, strict=True))
+        by_id = dict(zip(database.scalars(ids), map(_rows, trials), strict=True))
         for name, columns in _TRIAL_TABLES.items():
             rows = [
                 dict(zip(("trial_id", *columns), (trial_id, *row), strict=True))
                 for trial_id, trial in by_id.items()
-                for row in _rows(trial)[name]
+                for row in trial[name]
             ]
             if rows:
                 database.execute(schema.tables[name].insert(), rows)
+
+
+@remembered
+def _schema(storage: RDBStorage) -> MetaData:
+    schema = MetaData()
+    schema.reflect(storage.engine, only=["trials", *_TRIAL_TABLES])
+    return schema
 
 
 def _rows(trial: FrozenTrial) -> dict[str, list[tuple[Any, ...]]]:

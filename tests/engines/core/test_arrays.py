@@ -138,5 +138,5 @@ def test_a_search_gives_no_array_the_buffers_that_a_narrower_one_needs(tmp_path)
     board, graph = dse.load_platform("zedboard"), dse.load_model(model)
     table = next(design_tables(TiledCore, graph, board, pinned | {"clock_mhz": 100}))
     designs = table.designs
-    depths = dict(zip(designs.tn.ravel(), designs.weight_depth[:, 0, 0], strict=True))
+    depths = dict(zip(designs.tn.ravel(), designs.weight_depth[:, 0, 0, 0, 0], strict=True))
     assert (depths[4], depths[12]) == (49, 32)
