@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 from dse.engines import Design
 from dse.graph import Graph
 from dse.hardware import Platform
+from dse.predict.evaluate import evaluate
 from dse.predict.inputs import Progress
 from dse.predict.results import Result
 from dse.search.front import sample_front
@@ -130,8 +132,10 @@ def _tables(
         ]
     if platform.host.cores:
         return tables
-    # If every design needs the processor, the first simulation says where to cut the model.
     able = {name: [x for x in own if not x.needs_host] for name, own in tables.items()}
+    if not any(able.values()) and (first := next(chain(*tables.values()), None)):
+        # This raises, and says where to cut the model.
+        evaluate(graph, platform, first.design(0, int(first.is_offered[0].argmax())), "formula")
     return {name: own for name, own in able.items() if own} or tables
 
 

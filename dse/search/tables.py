@@ -60,9 +60,11 @@ class DesignTable:
 
     @property
     def needs_host(self) -> bool:
-        """Whether its floors tell that some layer runs on a processor."""
-        tasks = (task for task in self.graph.tasks if not task.layer.in_place)
-        floors = (self.template.floor(task, self.platform) for task in tasks)
+        """Whether its floors tell that some layer runs on a processor, whatever stays on chip."""
+        fields = type(self.template).model_fields
+        plain = self.template.replace(**{x: fields[x].default for x in self.template.staging_keys})
+        tasks = (task for task in plain.prepare(self.source).tasks if not task.layer.in_place)
+        floors = (plain.floor(task, self.platform) for task in tasks)
         return any(floor and floor.runs_on == "host" for floor in floors)
 
     @property
