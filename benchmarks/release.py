@@ -55,6 +55,14 @@ def print_grid_times() -> None:
         print(time.process_time() - start_s)
 
 
+def amd_boards() -> list[str]:
+    """Those on which both releases search an HLS design. The first had none without a processor."""
+    from dse.files.bundled import bundled
+
+    boards = [dse.load_platform(name) for name in bundled("platforms") if name != "rtl-bench"]
+    return [board.name for board in boards if board.chip.vendor == "amd" and board.host.cores]
+
+
 def times_s(program: Path, seed: int) -> dict[str, float]:
     output = subprocess.check_output([program.with_name("python"), __file__, "--grids"], text=True)
     grids = zip(GRIDS, output.split(), strict=True)
@@ -63,9 +71,11 @@ def times_s(program: Path, seed: int) -> dict[str, float]:
         (model := Path(folder, "deep.net")).write_text(unlike_layers(2000, seed))
         deep = succeeded(program, "explore", model, "-p", "zcu102", "--out", Path(folder, "deep"))
         found["`explore`, 2,000 layers that all differ"] = deep.cpu_s
-        out = Path(folder, "sweep")
-        sweep = succeeded(program, "sweep", *MODELS, "-p", "all", "--jobs", 2, "--out", out)
-        found["`sweep`, five models on every board, two workers, by the clock"] = sweep.wall_s
+        for name, boards in (("every board", ["all"]), ("the AMD boards of both", amd_boards())):
+            options = [word for board in boards for word in ("-p", board)]
+            out = Path(folder, name)
+            sweep = succeeded(program, "sweep", *MODELS, *options, "--jobs", 2, "--out", out)
+            found[f"`sweep`, five models on {name}, two workers, by the clock"] = sweep.wall_s
     return found
 
 
