@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from dse.engines.core.accesses import Accesses, Map
 from dse.engines.core.chains import Banding, Chain, bandings, reads_every_row
-from dse.engines.core.effort import job_cycles, job_traffic, whole_efforts
+from dse.engines.core.effort import Effort, job_cycles, job_traffic, whole_efforts
 from dse.graph.graph import remembered
 
 _LONGEST_CHAIN = 8
@@ -74,41 +74,42 @@ class _Path(NamedTuple):
         )
 
 
+# The best path to each set of whole maps on chip, and paths that compete to be one.
+_Paths: TypeAlias = dict[Maps, _Path]
+_Offers: TypeAlias = Iterator[tuple[Maps, _Path]]
+
+
 def best_plan(accesses: Accesses, room: Room) -> Plan:
     """Dynamic programming along the jobs. Its state is the set of whole maps on chip."""
-    moves, efforts = (
-        _moves(accesses, room.words, room.max_recompute),
-        whole_efforts(accesses, room.tile),
-    )
-    estimate = room.tile, room.word_bytes, room.max_recompute
-    paths: list[dict[Maps, _Path]] = [{frozenset(): _Path(0)}]
-
-    def offer(live: Maps, path: _Path) -> None:
-        if live not in found or path.cycles < found[live].cycles:
-            found[live] = path
-
-    for place, effort in enumerate(efforts):
-        found: dict[Maps, _Path] = {}
-        for before, move in _each(paths[place], [moves.alone(place, x) for x in paths[place]]):
-            cycles = job_cycles(effort, move.dram_words, room.arrays, room.word_bytes)
-            offer(move.live, _Path(before.cycles + cycles, before, move.new))
+    moves = _moves(accesses, room.words, room.max_recompute)
+    paths: list[_Paths] = [{frozenset(): _Path(0)}]
+    for place, effort in enumerate(whole_efforts(accesses, room.tile)):
+        offers = list(_alone(moves, paths[place], place, effort, room))
         for banding in moves.bandings[place]:
-            starts = paths[banding.places.start]
-            for before, move in _each(starts, [moves.in_bands(banding, x) for x in starts]):
-                cycles, height = banding.fastest(move.held, move.heights, *estimate)[
-                    room.arrays - 1
-                ]
-                if cycles < inf:
-                    offer(
-                        move.live, _Path(before.cycles + cycles, before, move.new, banding, height)
-                    )
+            offers += _in_bands(moves, paths[banding.places.start], banding, room)
+        found: _Paths = {}
+        for live, path in offers:
+            if live not in found or path.cycles < found[live].cycles:
+                found[live] = path
         paths.append(dict(sorted(found.items(), key=lambda x: x[1].cycles)[:_PLANS_KEPT]))
     return paths[-1][frozenset()].plan()
 
 
-def _each(
-    paths: dict[Maps, _Path], moves: list[list[_Move | None]]
-) -> Iterator[tuple[_Path, _Move]]:
+def _alone(moves: "_Moves", starts: _Paths, place: int, effort: Effort, room: Room) -> _Offers:
+    for before, move in _each(starts, [moves.alone(place, live) for live in starts]):
+        cycles = job_cycles(effort, move.dram_words, room.arrays, room.word_bytes)
+        yield move.live, _Path(before.cycles + cycles, before, move.new)
+
+
+def _in_bands(moves: "_Moves", starts: _Paths, banding: Banding, room: Room) -> _Offers:
+    estimate = room.tile, room.word_bytes, room.max_recompute
+    for before, move in _each(starts, [moves.in_bands(banding, live) for live in starts]):
+        cycles, height = banding.fastest(move.held, move.heights, *estimate)[room.arrays - 1]
+        if cycles < inf:
+            yield move.live, _Path(before.cycles + cycles, before, move.new, banding, height)
+
+
+def _each(paths: _Paths, moves: list[list[_Move | None]]) -> Iterator[tuple[_Path, _Move]]:
     """Moves that add fewer maps come first, and so win ties."""
     for alike in zip(*moves, strict=True):
         yield from ((path, move) for path, move in zip(paths.values(), alike, strict=True) if move)

@@ -2,7 +2,7 @@
 
 import random
 
-from dse.engines.core import chains
+from dse.engines.core import effort
 
 _FILTERS = (
     *("conv({n}, 3) | relu", "conv({n}, 1) | relu", "depthwise(3) | conv({n}, 1)"),
@@ -23,8 +23,8 @@ end
 
 def favour_bands(monkeypatch):
     """Maps small enough to simulate quickly would seldom repay their bands."""
-    monkeypatch.setattr(chains, "_TURN_CYCLES", 0)
-    monkeypatch.setattr(chains, "_DRAM_BYTES_PER_CYCLE", 1)
+    monkeypatch.setattr(effort, "_TURN_CYCLES", 0)
+    monkeypatch.setattr(effort, "_DRAM_BYTES_PER_CYCLE", 1)
 
 
 def u_network(seed, folder):

@@ -122,7 +122,7 @@ def test_it_is_never_emitted_verified_or_searched(net, tmp_path):
         dse.emit(graph, "kv260", "dpu-b4096", tmp_path / "out")
     with pytest.raises(dse.InputError, match="no RTL core"):
         dse.verify(graph, "kv260", "dpu-b4096")
-    with pytest.raises(dse.InfeasibleError, match="No dpu design"):
+    with pytest.raises(dse.InputError, match="does not search it"):
         dse.explore(graph, "kv260", engine="dpu")
 
 
