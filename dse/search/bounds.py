@@ -1,7 +1,7 @@
 """A lower bound on the score of each of a table's designs, which rises as they are costed."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,14 @@ class Lowest(NamedTuple):
     column: int = 0
 
 
+class Ends(NamedTuple):
+    """The rows that are in play, with the least time and the least size of each."""
+
+    rows: Rows
+    time_ms: Numbers
+    chip_share: Numbers
+
+
 class BoundedTable:
     """A table's designs. One that is out of play has the bound `inf`.
 
@@ -40,7 +48,7 @@ class BoundedTable:
         self._costs = TaskCosts(table, floors, goal.overlaps_frames, shared)
         self.is_begun, self.is_costed = self._costs.is_begun, self._costs.is_costed
         # What was worked out from the bounds as they stand, which a search asks again and again.
-        self._answers: dict[Hashable, Any] = {}
+        self._answers: dict[Hashable, Lowest] = {}
         self._take_sizes(table.least_resources, np.asarray(table.least_resources.within(budget)))
 
     def size(self) -> None:
@@ -72,7 +80,7 @@ class BoundedTable:
         if self.least_bounds[is_costed] >= cutoff:
             return Lowest()
         if among is None and (found := self._answers.get((merit, cutoff, is_costed))):
-            return cast(Lowest, found)
+            return found
         found = Lowest()
         if len(rows := self.rows_below(cutoff, is_costed, among)):
             merits = np.where(self.bounds[rows] < cutoff, merit(self, rows), np.inf)
@@ -120,17 +128,14 @@ class BoundedTable:
             return None, None
         return float(figures.latency_ms[best]), float(figures.power_w[best])
 
-    def fastest_and_smallest(self) -> tuple[Rows, Numbers, Numbers]:
-        """Return the rows in play, with the least time and the least size of each."""
-        if "ends" not in self._answers:
-            rows = np.flatnonzero(np.isfinite(self.row_bounds))
-            is_in_play = np.isfinite(self.bounds[rows])
-            time_ms, share = (
-                np.where(is_in_play, each[rows], np.inf).min(axis=1)
-                for each in (self._costs.totals[TIME], self.chip_share)
-            )
-            self._answers["ends"] = rows, time_ms / self.table.template.copies, share
-        return cast(tuple[Rows, Numbers, Numbers], self._answers["ends"])
+    def fastest_and_smallest(self) -> Ends:
+        rows = np.flatnonzero(np.isfinite(self.row_bounds))
+        is_in_play = np.isfinite(self.bounds[rows])
+        time_ms, share = (
+            np.where(is_in_play, each[rows], np.inf).min(axis=1)
+            for each in (self._costs.totals[TIME], self.chip_share)
+        )
+        return Ends(rows, time_ms / self.table.template.copies, share)
 
     def estimates(self, rows: Rows) -> Numbers:
         """Return the score of `figures`, for the designs in play that meet the goal by them."""

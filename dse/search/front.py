@@ -6,7 +6,8 @@ import moocore
 import numpy as np
 
 from dse.predict.results import Result
-from dse.search.bounds import BoundedTable
+from dse.schedule import Numbers
+from dse.search.bounds import BoundedTable, Ends
 from dse.search.goal import Goal, Objective
 from dse.search.ranking import TIE, Place, Ranking
 
@@ -64,38 +65,49 @@ def pareto(results: Sequence[Result], winner: Result, goal: Goal) -> list[Result
 
 def _cost_every_size(tables: Sequence[BoundedTable]) -> None:
     """Cost the hardware with the best bounds in each class of size, small to large."""
+    if not (tables := [x for x in tables if min(x.least_bounds) < np.inf]):
+        return
+    ends = [bounded.fastest_and_smallest() for bounded in tables]
+    shares = np.concatenate([each.chip_share for each in ends]).clip(1e-9)
+    edges = np.geomspace(shares.min(), shares.max(), _SIZE_CLASSES + 1)[1:-1]
+    merits, is_sized = _least_merits(ends, edges), np.array([x.is_sized for x in tables])
     while True:
-        chosen = _fastest_of_each_size(tables)
-        if all(bounded.is_sized for bounded in chosen):
+        chosen = _table_of_each_class(merits * (1 + ~is_sized * _UNSIZED_MARGIN))
+        if not (unsized := [at for at in chosen if not is_sized[at]]):
             break
-        for bounded in chosen:
-            bounded.size()
-    for bounded, rows in chosen.items():
-        bounded.cost(np.array(rows))
+        for at in unsized:
+            tables[at].size()
+            ends[at], is_sized[at] = tables[at].fastest_and_smallest(), True
+        merits[:, unsized] = _least_merits([ends[at] for at in unsized], edges)
+    for at, classes in chosen.items():
+        order = np.argsort(_merit(ends[at]), kind="stable")
+        rows, own_classes = ends[at].rows[order], np.digitize(ends[at].chip_share[order], edges)
+        tables[at].cost(np.concatenate([rows[own_classes == x][:_ROWS_PER_CLASS] for x in classes]))
 
 
-def _fastest_of_each_size(tables: Sequence[BoundedTable]) -> dict[BoundedTable, list[int]]:
+def _merit(ends: Ends) -> Numbers:
+    """Of rows with one time, the smaller comes first."""
+    return ends.time_ms * (1 + 1e-9 * ends.chip_share)
+
+
+def _least_merits(ends: Sequence[Ends], edges: Numbers) -> Numbers:
+    """Return a row for each class of size, and a column for each table."""
+    merits = np.full((_SIZE_CLASSES, len(ends)), np.inf)
+    owners = np.repeat(np.arange(len(ends)), [len(each.rows) for each in ends])
+    joined = Ends(*map(np.concatenate, zip(*ends, strict=True)))
+    np.minimum.at(merits, (np.digitize(joined.chip_share, edges), owners), _merit(joined))
+    return merits
+
+
+def _table_of_each_class(merits: Numbers) -> dict[int, list[int]]:
     """Each further table takes as long to cost as many rows, so a near tie stays with the last."""
-    points = [(bounded, *bounded.fastest_and_smallest()) for bounded in tables]
-    points = [point for point in points if len(point[1])]
-    if not points:
-        return {}
-    owner = np.repeat(np.arange(len(points)), [len(point[1]) for point in points])
-    row, time_ms, share = (np.concatenate([point[n] for point in points]) for n in (1, 2, 3))
-    size = np.log(share.clip(1e-9))
-    classes = np.digitize(size, np.linspace(size.min(), size.max(), _SIZE_CLASSES + 1)[1:-1])
-    is_costly = np.array([not bounded.is_sized for bounded, *_ in points]) * _UNSIZED_MARGIN
-    chosen: dict[BoundedTable, list[int]] = {}
-    is_new = np.ones(len(points))
-    for size_class in np.flatnonzero(np.bincount(classes)):
-        members = np.flatnonzero(classes == size_class)
-        merit = time_ms[members] * (1 + is_costly + is_new * _NEW_TABLE_MARGIN)[owner[members]]
-        best = owner[members[np.lexsort((size[members], merit))[0]]]
-        members = members[owner[members] == best]
-        fastest = members[np.lexsort((size[members], time_ms[members]))[:_ROWS_PER_CLASS]]
-        chosen.setdefault(points[best][0], []).extend(row[fastest])
-        is_new[best] = 0
-    return chosen
+    classes: dict[int, list[int]] = {}
+    margins = np.full(merits.shape[1], 1 + _NEW_TABLE_MARGIN)
+    for size_class, of_tables in enumerate(merits):
+        if of_tables[best := int((of_tables * margins).argmin())] < np.inf:
+            classes.setdefault(best, []).append(size_class)
+            margins[best] = 1
+    return classes
 
 
 def front_objectives(goal: Goal) -> tuple[Objective, ...]:

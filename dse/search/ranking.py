@@ -23,8 +23,8 @@ TIE = 0.01
 _FIRST_ROWS, _BATCH_GROWTH = 4, 4
 # After this many the floors are proving loose, and every table takes larger batches.
 _MANY_BATCHES = 30
-# The progress looks at every table.
-_STEPS_PER_REPORT = 16
+# The progress looks at every table, so a search of many reports it more seldom.
+_STEPS_PER_REPORT, _TABLES_PER_STEP = 16, 32
 
 
 class Place(NamedTuple):
@@ -106,7 +106,7 @@ class Ranking:
             # Only the table at the head has changed since it was queued.
             heapreplace(queue, (self._open_bound(tables[queue[0][1]]), queue[0][1]))
             bound, hopeful = queue[0][0], tables[queue[0][1]]
-            if not step % _STEPS_PER_REPORT:
+            if not step % (_STEPS_PER_REPORT + len(tables) // _TABLES_PER_STEP):
                 yield sum(min(each.least_bounds) >= cutoff for each in tables) / len(tables)
             if bound < cutoff and bound * (1 + tolerance) < estimate:
                 # Some way past the leader, whose simulation may prove slower than its formula.
