@@ -11,13 +11,14 @@ _ENVIRONMENT = {
     # Pydantic would search every installed package for plugins.
     "PYDANTIC_DISABLE_PLUGINS": "1",
 }
-# New objects between two collections. Imports and searches make many, and few cycles.
-_OBJECTS_PER_COLLECTION = 100_000
+# New objects between two collections, and collections between two that take in older objects.
+# Imports and searches make many objects, and few cycles.
+_COLLECTION_THRESHOLDS = 100_000, 100
 
 
 def tune_process() -> None:
     """Call this before NumPy is imported. A variable that the user has set is kept."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     atexit.register(gc.freeze)  # Python's last collections would only free what the exit frees.

@@ -20,7 +20,7 @@ from dse.search.baseline import Baseline, dpu_baseline
 from dse.search.front import pareto
 from dse.search.goal import Goal
 from dse.search.outcomes import Outcome, Strategy, gap, search
-from dse.search.tables import clocks_mhz
+from dse.search.tables import clocks_mhz, unstaged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -232,7 +232,7 @@ class Question:
             for name, engine in self._asked_engines().items()
             if engine.suits(self.platform.chip)
             for clock in [{"clock_mhz": clocks_mhz(engine, self.platform)[0]}]
-            if engine.spaces(self.graph, self.platform, clock | pinned)
+            if engine.spaces(self.graph, self.platform, clock | pinned | unstaged(engine))
             if asked or engine.keeps_function(self.graph, pinned["precision"])
         }
         if not able:

@@ -1,9 +1,8 @@
 """Search each engine: Optuna first, then the bound search, and last the smallest of the best."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 from dse.engines import Design
@@ -16,7 +15,7 @@ from dse.search.front import sample_front
 from dse.search.goal import Goal
 from dse.search.ranking import TIE, Ranking, shortfalls
 from dse.search.sampling import Sampling, sample
-from dse.search.tables import DesignTable, clocks_mhz, design_tables
+from dse.search.tables import DesignTable, clocks_mhz, design_tables, unstaged
 
 Strategy: TypeAlias = Literal["auto", "optuna", "exhaustive"]
 
@@ -121,21 +120,22 @@ def _tables(
     goal: Goal,
     pinned: dict[str, Any],
 ) -> dict[str, list[DesignTable]]:
-    tables = {}
-    for name, engine in engines.items():
-        keys = {"clock_mhz": clocks_mhz(engine, platform)[0]} | pinned | {"engine": name}
+    def tables_of(name: str, held: dict[str, Any]) -> Iterator[DesignTable]:
+        engine = engines[name]
+        keys = {"clock_mhz": clocks_mhz(engine, platform)[0]} | held | {"engine": name}
         counts = engine.core_counts if goal.uses_cores and "cores" not in pinned else ()
-        tables[name] = [
-            table
-            for cores in [{"cores": count} for count in counts] or [{}]
-            for table in design_tables(engine, graph, platform, keys | cores)
-        ]
+        for cores in [{"cores": count} for count in counts] or [{}]:
+            yield from design_tables(engine, graph, platform, keys | cores)
+
     if platform.host.cores:
-        return tables
-    able = {name: [x for x in own if not x.needs_host] for name, own in tables.items()}
-    if not any(able.values()) and (first := next(chain(*tables.values()), None)):
+        return {name: [*tables_of(name, pinned)] for name in engines}
+    plain = [x for name in engines for x in tables_of(name, pinned | unstaged(engines[name]))]
+    if plain and all(table.needs_host for table in plain):
+        design = plain[0].design(0, int(plain[0].is_offered[0].argmax()))
         # This raises, and says where to cut the model.
-        evaluate(graph, platform, first.design(0, int(first.is_offered[0].argmax())), "formula")
+        evaluate(graph, platform, design, "formula")
+    tables = {name: [*tables_of(name, pinned)] for name in engines}
+    able = {name: [x for x in own if not x.needs_host] for name, own in tables.items()}
     return {name: own for name, own in able.items() if own} or tables
 
 

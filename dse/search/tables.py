@@ -61,8 +61,7 @@ class DesignTable:
     @property
     def needs_host(self) -> bool:
         """Whether its floors tell that some layer runs on a processor, whatever stays on chip."""
-        fields = type(self.template).model_fields
-        plain = self.template.replace(**{x: fields[x].default for x in self.template.staging_keys})
+        plain = self.template.replace(**unstaged(type(self.template)))
         tasks = (task for task in plain.prepare(self.source).tasks if not task.layer.in_place)
         floors = (plain.floor(task, self.platform) for task in tasks)
         return any(floor and floor.runs_on == "host" for floor in floors)
@@ -193,6 +192,11 @@ def clocks_mhz(engine: type[Design], platform: Platform) -> list[float]:
         top = max(top, highest // _EXACT_STEP_MHZ * _EXACT_STEP_MHZ)
     lower = range(_LOWER_STEP_MHZ, math.ceil(top), _LOWER_STEP_MHZ)
     return [top, *(reversed(lower) if engine.makes_own_clock else ())]
+
+
+def unstaged(engine: type[Design]) -> dict[str, Any]:
+    """Return the keys with which nothing stays on chip, so that no time goes on placing maps."""
+    return {key: engine.model_fields[key].default for key in engine.staging_keys}
 
 
 def design_tables(

@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 
 from dse.engines.core.accesses import Access, Accesses, Map
-from dse.engines.core.effort import Effort, band_effort, band_traffic, job_cycles, stored_words
-from dse.engines.core.hardware import MOST_ARRAYS
+from dse.engines.core.effort import (
+    Effort,
+    Room,
+    band_effort,
+    band_traffic,
+    job_cycles,
+    stored_words,
+)
+from dse.engines.core.hardware import MOST_ARRAYS, kernel_parts
 from dse.engines.tiled.job import Job
 from dse.graph.graph import remembered
 from dse.schedule import Number, ceil_div, maximum, minimum
@@ -93,16 +100,22 @@ class Banding:
         accesses = tuple(job.access for job in self.jobs)
         return Chain(accesses, int(self.bands[height]), tuple(int(x[height]) for x in rows))
 
+    @cached_property
+    def may_transform(self) -> bool:
+        return any(kernel_parts(job.access.job) for job in self.jobs)
+
+    def fastest(self, held: frozenset[Map], heights: int, room: Room) -> tuple[float, int]:
+        """Return the least cycles of the first heights, and which of them has it."""
+        tile = room.tile if self.may_transform else 1
+        cycles = self._cycles(held, tile, room.word_bytes, room.max_recompute)[room.arrays - 1]
+        height = int(cycles[:heights].argmin())
+        return cycles.item(height), height
+
     @remembered
-    def fastest(
-        self, held: frozenset[Map], heights: int, tile: int, word_bytes: int, max_recompute: float
-    ) -> list[tuple[float, int]]:
-        """For each count of arrays, return the least cycles of the first heights, and which."""
+    def _cycles(self, held: frozenset[Map], tile: int, word_bytes: int, recompute: float) -> Any:
         on_chip = held.union(self.links)
         each = (job.cycles(on_chip & job.touched, tile, word_bytes) for job in self.jobs)
-        cycles = np.where(self.recompute <= max_recompute, self.bands * sum(each), np.inf)
-        cycles = cycles[:, :heights]
-        return list(zip(cycles.min(axis=1).tolist(), cycles.argmin(axis=1).tolist(), strict=True))
+        return np.where(self.recompute <= recompute, self.bands * sum(each), np.inf)
 
 
 @remembered

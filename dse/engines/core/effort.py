@@ -25,6 +25,19 @@ _HALO = 1.25
 Traffic: TypeAlias = list[tuple[Map, Any]]
 
 
+class Room(NamedTuple):
+    """What a choice of maps and chains depends on."""
+
+    lanes: int
+    word_bytes: int
+    # Of the map memory, for one frame.
+    words: int
+    arrays: int
+    # Winograd's, or 1.
+    tile: int
+    max_recompute: float
+
+
 class Effort(NamedTuple):
     """Of one band of a job, on one array."""
 

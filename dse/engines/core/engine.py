@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from dse.engines.core.candidates import candidates
+from dse.engines.core.effort import Room
 from dse.engines.core.floor import job_floors
 from dse.engines.core.hardware import (
     DEEPEST_BUFFER,
@@ -20,7 +21,6 @@ from dse.engines.core.hardware import (
     bits_for,
     kernel_parts,
 )
-from dse.engines.core.plans import Room
 from dse.engines.core.prefetch import CoreWork, repeated, with_prefetches
 from dse.engines.core.schedule import Steps, weight_load
 from dse.engines.core.size import (

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from dse.engines.core.accesses import Accesses, Map
 from dse.engines.core.chains import Banding, Chain, bandings, reads_every_row
-from dse.engines.core.effort import Effort, job_cycles, job_traffic, whole_efforts
+from dse.engines.core.effort import Effort, Room, job_cycles, job_traffic, whole_efforts
 from dse.graph.graph import remembered
 
 _LONGEST_CHAIN = 8
@@ -20,19 +20,6 @@ _LONGEST_CHAIN = 8
 _PLANS_KEPT = 12
 
 Maps: TypeAlias = frozenset[Map]
-
-
-class Room(NamedTuple):
-    """What a choice of maps and chains depends on."""
-
-    lanes: int
-    word_bytes: int
-    # Of the map memory, for one frame.
-    words: int
-    arrays: int
-    # Winograd's, or 1.
-    tile: int
-    max_recompute: float
 
 
 class Plan(NamedTuple):
@@ -102,9 +89,8 @@ def _alone(moves: "_Moves", starts: _Paths, place: int, effort: Effort, room: Ro
 
 
 def _in_bands(moves: "_Moves", starts: _Paths, banding: Banding, room: Room) -> _Offers:
-    estimate = room.tile, room.word_bytes, room.max_recompute
     for before, move in _each(starts, [moves.in_bands(banding, live) for live in starts]):
-        cycles, height = banding.fastest(move.held, move.heights, *estimate)[room.arrays - 1]
+        cycles, height = banding.fastest(move.held, move.heights, room)
         if cycles < inf:
             yield move.live, _Path(before.cycles + cycles, before, move.new, banding, height)
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from dse.engines.core.accesses import Access, Accesses, Map, find_accesses
 from dse.engines.core.chains import Chain
-from dse.engines.core.plans import Plan, Room, best_plan
+from dse.engines.core.effort import Room
+from dse.engines.core.plans import Plan, best_plan
 from dse.engines.tiled.job import Job, job_for
 from dse.graph import Graph, Layer, Task
 from dse.graph.graph import remembered
