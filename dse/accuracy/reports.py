@@ -242,7 +242,11 @@ def _timing(text: str) -> tuple[FlowStage, Values]:
     if not (found := re.search(r"WNS\(ns\).*\n[- ]+\n *(-?\d+\.\d+) ", text)):
         raise ValueError("it gives no worst slack")
     stage = _vivado_stage(text) if "Design State" in text else FlowStage.IMPLEMENTED
-    return stage, {**_identity(text), "slack_ns": float(found[1])}
+    values: Values = {**_identity(text), "slack_ns": float(found[1])}
+    # The Intra Clock Table names the clock with that slack, and the Clock Summary has its period.
+    clock = re.search(rf"^ *([^\s\d-]\S*) +{re.escape(found[1])} ", text, re.MULTILINE)
+    row = clock and re.search(rf"^ *{re.escape(clock[1])} +{{.*}} +(\d+\.\d+) ", text, re.MULTILINE)
+    return stage, values | ({"slack_clock_ns": float(row[1])} if row else {})
 
 
 def _quartus(text: str) -> tuple[FlowStage, Values]:

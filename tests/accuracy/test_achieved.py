@@ -140,6 +140,58 @@ def test_vivados_timing_summary_alone_gives_the_period(calibrate):
     assert found.platform.hls == Hls(period_ns=6.25)
 
 
+TIMING = """\
+| Design Timing Summary
+    WNS(ns)      TNS(ns)  TNS Failing Endpoints
+    -------      -------  ---------------------
+     {slack:.3f}        0.000                      0
+
+| Clock Summary
+Clock       Waveform(ns)       Period(ns)      Frequency(MHz)
+-----       ------------       ----------      --------------
+clk_pl_0    {{0.000 5.000}}      10.000          100.000
+  clk_out1  {{0.000 1.000}}      {period:.3f}           {mhz:.3f}
+
+| Intra Clock Table
+Clock             WNS(ns)      TNS(ns)  TNS Failing Endpoints
+-----             -------      -------  ---------------------
+clk_pl_0            7.000        0.000                      0
+  clk_out1         {slack:.3f}        0.000                      0
+"""
+
+
+@pytest.mark.parametrize("flow", ["hls", "rtl"])
+@pytest.mark.parametrize(
+    ("design_mhz", "period", "slack", "wanted_ns"),
+    [
+        (250, 4, -1, 5),  # The report that set the limit, again.
+        (100, 10, 1.5, 5),  # An easy build says nothing of the limit.
+        (200, 5, 0.2, 4.8),
+        (250, 5, 0.2, 4.8),  # Built at the limit, and not at the design's own clock.
+        (250, 5, -0.5, 5.5),
+        (250, 13.5, -0.5, 4.5),  # That period cannot be the core's.
+    ],
+)
+def test_a_later_timing_report_moves_a_limit_of_5_ns(
+    calibrate, flow, design_mhz, period, slack, wanted_ns
+):
+    found = calibrate(
+        TIMING.format(slack=slack, period=period, mhz=1000 / period),
+        board=dse.load_platform("kv260", {f"{flow}.period_ns": 5}),
+        design=DESIGN | {"flow": flow, "clock_mhz": design_mhz},
+    )
+    assert getattr(found.platform, flow).period_ns == wanted_ns
+
+
+def test_a_dpus_build_teaches_nothing_of_the_users_own_flows(model, tmp_path):
+    (tmp_path / "timing.rpt").write_text(TIMING.format(slack=-1, period=4, mhz=250))
+    (table := tmp_path / "builds.csv").write_text("lut,ff,dsp,reports\n70000,130000,750,timing.rpt")
+    found = dse.calibrate(table, "kv260", model=model, design="dpu-b4096")
+    board = dse.load_platform("kv260")
+    assert (found.platform.hls, found.platform.logic) == (board.hls, board.logic)
+    assert {error.unused for error in found.errors} == {"the vendor's tables give its size"}
+
+
 def test_an_inner_modules_report_gives_its_loop_but_not_the_size(calibrate):
     inner = MISSED.replace("'accelerator'", "'inner'").replace("171200", "900")
     found = calibrate(inner, MET)

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from operator import attrgetter
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from dse.accuracy.calibration.builds import Build, Evidence
 from dse.accuracy.calibration.outcome import Verdict
 from dse.accuracy.hls_modules import IMPLEMENTED_SHARES, Shares, slow_modules
-from dse.accuracy.reports import FlowStage
+from dse.accuracy.reports import FlowStage, Report
 from dse.hardware import Platform
 from dse.hardware.resources import LABELS, Resources
 
 _AS_ESTIMATED = Shares(1, 1, 1)
-# A count this near to its prediction needs no ratio.
+# Figures this near count as equal.
 _SCATTER = 0.02
 _DOUBTFUL_RATIO = 4
 _RATIO_RANGE = (0.01, 100)
@@ -56,34 +57,50 @@ def schedule_verdicts(builds: Sequence[Build], board: Platform) -> Iterator[Verd
         else:
             yield from _changed(board, f"hls.{key}", 1, "every such loop met its target")
     for flow in _FLOWS:
-        if periods := [found for x in builds if x.flow == flow and (found := _period(x, board))]:
-            yield from _changed(board, f"{flow}.period_ns", *max(periods))
+        periods = [found for x in builds if x.flow == flow and (found := _period(x, board))]
+        needed = [each for each in periods if each.is_needed]
+        lower = [each for each in periods if each.ns < getattr(board, flow).period_ns]
+        if chosen := max(needed, default=None) or min(lower, default=None):
+            yield from _changed(board, f"{flow}.period_ns", chosen.ns, chosen.why)
 
 
-def _period(build: Build, board: Platform) -> tuple[float, str] | None:
-    """Return the period that a build needs, if that is news. Routing has the last word."""
-    known_ns = getattr(board, build.flow).period_ns
+class _Period(NamedTuple):
+    ns: float
+    why: str
+    # The tools stop at a clock that they meet, so such a period is enough, but may not be needed.
+    is_needed: bool
+
+
+def _period(build: Build, board: Platform) -> _Period | None:
+    """Routing has the last word."""
     if routed_ns := _routed_period_ns(build, board):
-        is_news = routed_ns > 1000 / build.design.clock_mhz or known_ns
-        return (routed_ns, "achieved by routing") if is_news else None
+        return _Period(routed_ns, "achieved by routing", routed_ns > 1000 / build.design.clock_mhz)
     if build.flow == "rtl":
         return None
     if slow := slow_modules(build.modules):
-        return slow[0].path_ns, f"estimated by HLS for {slow[0].name}"
-    targets = [report.number("clock_ns") for report in build.reports]
-    met_ns = min(filter(None, targets), default=known_ns)
-    return (met_ns, "met by HLS") if met_ns < known_ns else None
+        return _Period(slow[0].path_ns, f"estimated by HLS for {slow[0].name}", True)
+    targets = [ns for report in build.reports if (ns := report.number("clock_ns"))]
+    return _Period(min(targets), "met by HLS", False) if targets else None
 
 
 def _routed_period_ns(build: Build, board: Platform) -> float:
     periods = [report.number("achieved_clock_ns") for report in build.reports]
     periods += [1000 / mhz for report in build.reports if (mhz := report.number("clock_mhz"))]
     periods += [
-        1000 / build.design.clocked_for(board).clock_mhz - report.number("slack_ns")
+        _constraint_ns(report, build, board) - report.number("slack_ns")
         for report in build.reports
         if "slack_ns" in report.values and report.stage is FlowStage.IMPLEMENTED
     ]
     return max(periods, default=0)
+
+
+def _constraint_ns(report: Report, build: Build, board: Platform) -> float:
+    """The design's own period, unless the report shows that the board's limit had slowed it."""
+    own_ns, limited_ns = (
+        1000 / x.clock_mhz for x in (build.design, build.design.clocked_for(board))
+    )
+    reported_ns = report.number("slack_clock_ns")
+    return reported_ns if own_ns < reported_ns <= limited_ns * (1 + _SCATTER) else own_ns
 
 
 def reset_verdicts(evidence: Sequence[Evidence], board: Platform) -> Iterator[Verdict]:

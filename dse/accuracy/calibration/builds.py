@@ -61,7 +61,9 @@ class Build:
 
     @property
     def flow(self) -> str:
-        """The platform's table of what the tools achieved for it."""
+        """The platform's table of what the tools achieved for it. A vendor's core has none."""
+        if self.design.is_vendor_core:
+            return ""
         return "rtl" if self.design.is_rtl else "hls"
 
     def readings(self, board: Platform) -> list[Reading]:
@@ -106,6 +108,8 @@ def weigh(builds: Sequence[Build], board: Platform) -> Iterator[Evidence]:
             unused = _other_stage(reading) or _implausible(build, reading, board)
             if not unused and reading.figure not in fittable:
                 unused = "follows a rule with no constant"
+            elif not unused and reading.figure in LABELS and not build.flow:
+                unused = "the vendor's tables give its size"
             elif not unused and reading.figure in used:
                 unused = "another report gives it"
             elif not unused:
