@@ -110,9 +110,9 @@ def project_samples(
         return frames
     from dse.compiler.preparation import preparer, reads_picture
 
-    return (
-        replace(frames, preparer=preparer(graph, preparation)) if reads_picture(graph) else frames
-    )
+    if not reads_picture(graph):
+        raise InputError(f"{graph.name} reads no picture. Leave out the picture options.")
+    return replace(frames, preparer=preparer(graph, preparation))
 
 
 def frames_archive(frames: Sequence[Frame], graph: Graph) -> bytes:

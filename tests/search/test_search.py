@@ -329,6 +329,14 @@ def test_a_filter_gets_the_stream_engine_where_the_core_would_need_a_processor()
         dse.explore("sobel", "nexys-video", input_shape="1x32x32", engine="tiled")
 
 
+@pytest.mark.parametrize("ratio", [1, 0.3])
+def test_weights_that_no_buffer_can_keep_overflow_the_chip(ratio):
+    keys = {"flow": "rtl", "keeps_weights": True, "tn": 8, "tm": 8, "tp": 1, "map_depth": 0}
+    keys["platform.rtl.ram_blocks_ratio"] = ratio
+    with pytest.raises(dse.InfeasibleError, match="No design meets the limits"):
+        dse.explore("yolov4-tiny", "alveo-u250", engine="tiled", changes=keys)
+
+
 def test_the_smallest_design_is_the_same_where_no_dsp_is_allowed(small_model):
     needs = set()
     for most in (0, 1):

@@ -308,8 +308,8 @@ class TiledCore(CoreHardware):
         if not np.ndim(deepest := largest(design.buffer_depths.values())):
             return used
         # A search goes by size alone, so to it a core that cannot be built overflows the chip.
-        excess = where(deepest > DEEPEST_BUFFER, platform.chip.ram_blocks, 0)
-        return used + Resources(ram_blocks=excess)
+        whole_chip = platform.chip.ram_blocks / self.achieved(platform).ram_blocks_ratio
+        return used + Resources(ram_blocks=where(deepest > DEEPEST_BUFFER, whole_chip, 0))
 
     def shortfalls(self, graph: Graph) -> list[str]:
         return [

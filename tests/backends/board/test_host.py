@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -125,13 +126,17 @@ def no_core(monkeypatch):
     monkeypatch.setattr("dse.compiler.operations.job_for", lambda task, lanes: None)
 
 
+def write_test_data(project):
+    """As `make test-data` does, from the project's snapshot, but in this process with no core."""
+    with chdir(project.folder.parent):
+        data.main()
+
+
 @pytest.mark.needs("g++")
-def test_every_host_layer_matches_numpy(emit_board, tiny_core, no_core, monkeypatch):
+def test_every_host_layer_matches_numpy(emit_board, tiny_core, no_core):
     project = emit_board(every_layer(), design=tiny_core.replace(units=None))
     project.make("library")
-    # As `make test-data` does, from the project's snapshot, but in this process with no core.
-    monkeypatch.chdir(project.folder.parent)
-    data.main()
+    write_test_data(project)
     assert (project.folder / "tables.h").read_text().count("[](const Arrays &in") > 150
 
     # A board with no core, whose registers keep what is written.
@@ -178,7 +183,8 @@ def test_the_optimised_neon_code_under_qemu(
         project.shell(f"make linux CC={triple}-gcc CXX={triple}-g++")
         return project.shell(f"{qemu} -L /usr/{triple} build/demo {arguments}")
 
-    assert "PASS" in demo(emit_board(every_layer(), design=design), "--self-test")
+    write_test_data(project := emit_board(every_layer(), design=design))
+    assert "PASS" in demo(project, "--self-test")
 
     # With every map in the core's layout, a detector also takes the conversions and the decoder.
     monkeypatch.setattr(

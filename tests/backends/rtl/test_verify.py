@@ -138,3 +138,14 @@ def test_make_finds_a_core_that_is_the_users_own_engine(tmp_path, small_model):
     dse.emit(small_model, "zedboard", KEYS | {"engine": str(engine)}, tmp_path / "project")
     subprocess.run(["make", "-C", tmp_path / "project", "test-data"], check=True)
     assert (tmp_path / "project/board/model.bin").exists()
+
+
+def test_picture_options_that_no_driver_would_follow_are_refused(tmp_path):
+    asked, shape = dse.Preparation(mean=[5]), "1x32x32"
+    found = dse.explore("sobel", "zedboard", input_shape=shape, preparation=asked)
+    with pytest.raises(dse.InputError, match="no driver for pictures"):
+        dse.save(found, tmp_path / "out")
+    (wide := tmp_path / "wide.net").write_text("input(16, 8, 8)\nconv(8)")
+    with pytest.raises(dse.InputError, match="wide reads no picture"):
+        dse.emit(wide, "zedboard", KEYS, tmp_path / "out", preparation=asked)
+    assert not (tmp_path / "out").exists()
