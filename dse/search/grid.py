@@ -154,9 +154,9 @@ def _latency_ms(grid: _Grid, graph: Graph, board: Platform) -> Numbers:
 def _stack_times_ms(grid: _Grid, stack: Stack, board: Platform) -> dict[str, Numbers]:
     """Return the parts of a `Cost` that are not zero. Designs alike to a task share them."""
     seen, places = grid._replace(designs=grid.designs.seen_by(stack.tasks[0])), {}
-    if seen.designs is not grid.designs:
-        for axis in range(len(grid.shape) - 1):
-            seen, places[axis] = seen.distinct(axis)
+    changed = (v for k, v in grid.designs.varying.items() if getattr(seen.designs, k) is not v)
+    for axis in sorted({axis for v in changed for axis, n in enumerate(v.shape) if n > 1}):
+        seen, places[axis] = seen.distinct(axis)
     parts: dict[str, Numbers] = defaultdict(lambda: np.zeros((*seen.shape[:-1], len(stack.tasks))))
     _fill(seen, stack, board, parts)
     for axis in reversed([axis for axis in places if seen.shape[axis] < grid.shape[axis]]):

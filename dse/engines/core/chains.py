@@ -25,7 +25,7 @@ _MOST_BANDS = 64
 _ARRAYS = np.arange(1.0, MOST_ARRAYS + 1)[:, None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chain:
     """Jobs that take turns. Each reads what the one before it made, and nothing else does."""
 

@@ -84,13 +84,18 @@ def place_maps(graph: Graph, room: Room) -> Placement:
     accesses = find_accesses(graph, room.lanes)
     if room.words and room.max_recompute:
         accesses = accesses.fused(frozenset(accesses.crowded(room.words)))
-    plan = best_plan(accesses, room) if room.words else Plan()
+    return _placement(accesses, best_plan(accesses, room) if room.words else Plan(), room.words)
+
+
+@remembered
+def _placement(accesses: Accesses, plan: Plan, words: int) -> Placement:
+    """Many rooms of one size have the same plan."""
     residents: dict[str, Resident] = {}
-    for block in _blocks(accesses, plan, room.words):
+    for block in _blocks(accesses, plan, words):
         residents |= _residents(block, accesses)
     chains = [chain for _, chain in plan.chains]
     return Placement(
-        _staged_graph(graph, tuple(_marks(accesses, residents, chains).items())),
+        _staged_graph(accesses.graph, tuple(_marks(accesses, residents, chains).items())),
         residents,
         {accesses.task(access).layer.name: access for access in accesses.order},
         {accesses.task(chain.accesses[0]).layer.name: chain for chain in chains},

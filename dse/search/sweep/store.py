@@ -7,16 +7,21 @@ import sqlite3
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import optuna
-from optuna.distributions import CategoricalDistribution, FloatDistribution, distribution_to_json
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    distribution_to_json,
+)
 from optuna.exceptions import ExperimentalWarning, OptunaError
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import MetaData, select
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -34,6 +39,8 @@ _TRIAL_TABLES = {
     "trial_values": ("objective", "value", "value_type"),
     "trial_user_attributes": ("key", "value_json"),
 }
+# One trial's rows in each of those.
+_TrialRows: TypeAlias = dict[str, list[tuple[Any, ...]]]
 _DATABASE_ERRORS = (OSError, RuntimeError, ValueError, SQLAlchemyError, OptunaError)
 # A ? begins a URL's options only if one follows; otherwise it is a part of the file's name.
 _SQLITE_URL = re.compile(
@@ -135,19 +142,24 @@ def _study_name(target: Target) -> str:
     return f"{target.label[:200].encode(errors='replace').decode()} [{target.fingerprint}]"
 
 
-def _insert(storage: RDBStorage, study_name: str, trials: Sequence[FrozenTrial]) -> None:
+def _insert(storage: RDBStorage, study_name: str, trials: Sequence[_TrialRows]) -> None:
     """Write a study's trials in one transaction. Optuna's `add_trials` takes 25 ms for each."""
     study_id, schema = storage.get_study_id_from_name(study_name), _schema(storage)
     with storage.engine.begin() as database:
-        table = schema.tables["trials"]
+        table, now = schema.tables["trials"], datetime.now()
         heads = [
-            {"study_id": study_id, "number": number, "state": trial.state.name}
-            | {"datetime_start": trial.datetime_start, "datetime_complete": trial.datetime_complete}
+            {
+                "study_id": study_id,
+                "number": number,
+                "datetime_start": now,
+                "datetime_complete": now,
+            }
+            | {"state": "COMPLETE" if trial["trial_values"] else "PRUNED"}
             for number, trial in enumerate(trials)
         ]
         database.execute(table.insert(), heads)
         ids = select(table.c.trial_id).where(table.c.study_id == study_id).order_by(table.c.number)
-        by_id = dict(zip(database.scalars(ids), map(_rows, trials), strict=True))
+        by_id = dict(zip(database.scalars(ids), trials, strict=True))
         for name, columns in _TRIAL_TABLES.items():
             rows = [
                 dict(zip(("trial_id", *columns), (trial_id, *row), strict=True))
@@ -165,44 +177,42 @@ def _schema(storage: RDBStorage) -> MetaData:
     return schema
 
 
-def _rows(trial: FrozenTrial) -> dict[str, list[tuple[Any, ...]]]:
-    return {
-        "trial_params": [
-            (key, each.to_internal_repr(trial.params[key]), distribution_to_json(each))
-            for key, each in trial.distributions.items()
-        ],
-        "trial_values": [(n, value, "FINITE") for n, value in enumerate(trial.values or ())],
-        "trial_user_attributes": [(k, json.dumps(value)) for k, value in trial.user_attrs.items()],
-    }
-
-
-def _trials(sampled: Sequence[tuple[str, Trial]], front: list[dict[str, Any]]) -> list[FrozenTrial]:
+def _trials(sampled: Sequence[tuple[str, Trial]], front: list[dict[str, Any]]) -> list[_TrialRows]:
     """The parameters are the design keys that differ among them."""
     points: list[dict[str, Any]] = [
         {"design": {"engine": engine, **trial.hardware}, "found_by": "optuna", **vars(trial)}
         for engine, trial in sampled
     ]
     points += [point | {"found_by": "bound search"} for point in front]
+    params = [(key, each, distribution_to_json(each)) for key, each in _distributions(points)]
+    return [
+        {
+            "trial_params": [
+                (key, each.to_internal_repr(value), text)
+                for key, each, text in params
+                if (value := point["design"].get(key)) is not None
+            ],
+            "trial_values": [
+                (n, point[name], "FINITE")
+                for n, name in enumerate(_OBJECTIVES)
+                if point["latency_ms"]
+            ],
+            "trial_user_attributes": [
+                (key, json.dumps(point[key])) for key in ("found_by", "resources") if key in point
+            ],
+        }
+        for point in points
+    ]
+
+
+def _distributions(points: list[dict[str, Any]]) -> Iterator[tuple[str, BaseDistribution]]:
     values: dict[str, list[Any]] = {}
     for point in points:
         for key, value in point["design"].items():
             if isinstance(value, str | float | int) and value not in values.setdefault(key, []):
                 values[key].append(value)
-    distributions = {
-        key: CategoricalDistribution(seen)
-        if isinstance(seen[0], str | bool)
-        else FloatDistribution(min(seen), max(seen))
-        for key, seen in values.items()
-        if len(seen) > 1
-    }
-    return [
-        optuna.trial.create_trial(
-            state=TrialState.COMPLETE if point["latency_ms"] else TrialState.PRUNED,
-            params={key: point["design"][key] for key in keys},
-            distributions={key: distributions[key] for key in keys},
-            values=[point[name] for name in _OBJECTIVES] if point["latency_ms"] else None,
-            user_attrs={key: point[key] for key in ("found_by", "resources") if key in point},
-        )
-        for point in points
-        for keys in [[key for key in distributions if point["design"].get(key) is not None]]
-    ]
+    for key, seen in values.items():
+        if len(seen) > 1 and isinstance(seen[0], str | bool):
+            yield key, CategoricalDistribution(seen)
+        elif len(seen) > 1:
+            yield key, FloatDistribution(min(seen), max(seen))

@@ -42,15 +42,8 @@ class Target:
         question = self.question
         engine = Path(str(question.engine or question.pinned.get("engine")))
         engine_code = engine.read_bytes() if engine.is_file() else b""
-        described = repr(
-            (
-                question,
-                self.settings,
-                _coefficients(question.graph),
-                engine_code,
-                code_fingerprint(),
-            )
-        )
+        asked = vars(question) | {"graph": _text(question.graph)}
+        described = repr((asked, self.settings, engine_code, code_fingerprint()))
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
@@ -90,6 +83,11 @@ def answer(target: Target, expected_code: str) -> SweepRow:
 def _first_seen(graph: Graph, coefficients: str) -> Graph:
     """Each target arrives with a copy of its graph; the first copy has its passes worked out."""
     return graph
+
+
+@remembered
+def _text(graph: Graph) -> str:
+    return repr(graph) + _coefficients(graph)
 
 
 @remembered
