@@ -87,7 +87,7 @@ def main() -> None:
     theirs, ours = (times_s(program, arguments.seed) for program in (arguments.release, DSE))
     print("| Work | Then | Now | Ratio |\n|---|---|---|---|")
     for name, now_s in ours.items():
-        print(f"| {name} | {theirs[name]:.1f} s | {now_s:.1f} s | {theirs[name] / now_s:.1f} |")
+        print(f"| {name} | {theirs[name]:.1f} s | {now_s:.1f} s | {theirs[name] / now_s:.3g} |")
 
 
 if __name__ == "__main__":

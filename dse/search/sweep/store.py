@@ -148,13 +148,9 @@ def _insert(storage: RDBStorage, study_name: str, trials: Sequence[_TrialRows]) 
     with storage.engine.begin() as database:
         table, now = schema.tables["trials"], datetime.now()
         heads = [
-            {
-                "study_id": study_id,
-                "number": number,
-                "datetime_start": now,
-                "datetime_complete": now,
-            }
+            {"study_id": study_id, "number": number}
             | {"state": "COMPLETE" if trial["trial_values"] else "PRUNED"}
+            | {"datetime_start": now, "datetime_complete": now}
             for number, trial in enumerate(trials)
         ]
         database.execute(table.insert(), heads)
