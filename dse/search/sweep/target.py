@@ -42,7 +42,7 @@ class Target:
         question = self.question
         engine = Path(str(question.engine or question.pinned.get("engine")))
         engine_code = engine.read_bytes() if engine.is_file() else b""
-        asked = vars(question) | {"graph": _text(question.graph)}
+        asked = vars(question) | {"graph": _digest(question.graph)}
         described = repr((asked, self.settings, engine_code, code_fingerprint()))
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
@@ -86,8 +86,8 @@ def _first_seen(graph: Graph, coefficients: str) -> Graph:
 
 
 @remembered
-def _text(graph: Graph) -> str:
-    return repr(graph) + _coefficients(graph)
+def _digest(graph: Graph) -> str:
+    return hashlib.sha256((repr(graph) + _coefficients(graph)).encode()).hexdigest()
 
 
 @remembered
