@@ -84,22 +84,17 @@ def project_sources(
         files = project.project_files(result, samples, golden=golden)
     else:
         files = project_files(result, tool=tool)
-    if is_prepared(samples) and has_weights(result, files):
+    if has_weights(result, files):
         from dse.backends.board.project import preparer_file
-
-        files |= preparer_file(samples)
-    elif is_prepared(samples) and not samples:
-        raise InputError("this project has no driver for pictures. Leave out the picture options.")
-    if samples and has_weights(result, files):
         from dse.compiler.samples import SAMPLES_NAME, frames_archive
 
-        files[SAMPLES_NAME] = frames_archive(samples, result.graph)
+        # With no frames, they may still say how to prepare a picture.
+        files |= preparer_file(samples)
+        if samples:
+            files[SAMPLES_NAME] = frames_archive(samples, result.graph)
+    elif not samples and getattr(samples, "preparer", None):
+        raise InputError("this project has no driver for pictures. Leave out the picture options.")
     return files
-
-
-def is_prepared(samples: "Sequence[Frame]") -> bool:
-    """Whether they say how to prepare a picture, which they may do with no frames."""
-    return bool(getattr(samples, "preparer", None))
 
 
 def has_weights(result: Result, files: Container[str]) -> bool:

@@ -44,13 +44,14 @@ class Commands:
 
     def sample_options(self, samples: "Sequence[Frame]", project: str) -> list[str]:
         """Name the pictures, or else the copy in the project, and say how a driver prepares one."""
-        from dse.compiler.pictures import PICTURE_SUFFIXES
         from dse.compiler.samples import SAMPLES_NAME, Frames
 
         words = ["--samples", f"{project}/{SAMPLES_NAME}"] if samples else []
         if not (isinstance(samples, Frames) and (preparer := samples.preparer)):
             return words
         if samples.pictures and (paths := sorted(samples.paths)):
+            from dse.compiler.pictures import PICTURE_SUFFIXES
+
             folder = paths[0].parent
             beside = (x for x in folder.glob("[!.]*") if x.suffix.lower() in PICTURE_SUFFIXES)
             if len(paths) > 1 and sorted(beside) == paths:

@@ -78,7 +78,7 @@ def save_pipeline(
 
 
 def _exploration_files(found: "Exploration", commands: Commands) -> Files:
-    from dse.backends.emit import has_weights, is_prepared, project_sources
+    from dse.backends.emit import has_weights, project_sources
     from dse.report.exploration import exploration_report
 
     best = found.best
@@ -90,8 +90,7 @@ def _exploration_files(found: "Exploration", commands: Commands) -> Files:
     flow, sources = "rtl" if best.is_rtl else "hls", {}
     if best.platform.chip.lut:  # A fixed chip has no fabric to write a project for.
         sources = project_sources(best, found.samples, found.golden)
-    takes_samples = (found.samples or is_prepared(found.samples)) and has_weights(best, sources)
-    samples = commands.sample_options(found.samples, flow) if takes_samples else []
+    samples = commands.sample_options(found.samples, flow) if has_weights(best, sources) else []
     emits = [
         commands.emit(best.graph.source, best.platform, file, f"project-{number}", samples)
         for number, file in enumerate(designs, 1)
