@@ -127,16 +127,22 @@ def _tables(
         for cores in [{"cores": count} for count in counts] or [{}]:
             yield from design_tables(engine, graph, platform, keys | cores)
 
-    if platform.host.cores:
-        return {name: [*tables_of(name, pinned)] for name in engines}
-    plain = [x for name in engines for x in tables_of(name, pinned | unstaged(engines[name]))]
-    if plain and all(table.needs_host for table in plain):
-        design = plain[0].design(0, int(plain[0].is_offered[0].argmax()))
-        # This raises, and says where to cut the model.
-        evaluate(graph, platform, design, "formula")
+    if not platform.host.cores:
+        _check_runs_without_host(
+            x for name in engines for x in tables_of(name, pinned | unstaged(engines[name]))
+        )
     tables = {name: [*tables_of(name, pinned)] for name in engines}
+    if platform.host.cores:
+        return tables
     able = {name: [x for x in own if not x.needs_host] for name, own in tables.items()}
     return {name: own for name, own in able.items() if own} or tables
+
+
+def _check_runs_without_host(tables: Iterator[DesignTable]) -> None:
+    """If every table needs one, evaluating a design raises, and says where to cut the model."""
+    if (first := next(tables, None)) and first.needs_host and all(x.needs_host for x in tables):
+        design = first.design(0, int(first.is_offered[0].argmax()))
+        evaluate(first.source, first.platform, design, "formula")
 
 
 def _trials(strategy: Strategy, hardware: int) -> int:
